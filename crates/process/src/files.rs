@@ -1,0 +1,48 @@
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use stackbraid_snapshot::Memory;
+
+use crate::{Mapping, Process};
+
+const LARGEST_VDSO: u64 = 1 << 20;
+
+/// A file that lives in our memory alone.
+pub fn file_from_bytes(bytes: &[u8]) -> io::Result<File> {
+    let mut file = File::from(memfd_create(c"stackbraid", MFdFlags::MFD_CLOEXEC)?);
+    file.write_all(bytes)?;
+    Ok(file)
+}
+
+/// Opens a path that the target chose, where it may have put a pipe or a device.
+pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)
+}
+
+impl Process {
+    /// Opens the very file that is mapped, even if its path means another one to us.
+    pub fn open_mapped(self, mapping: &Mapping) -> io::Result<File> {
+        if mapping.is_vdso() {
+            let image =
+                self.memory().bytes(mapping.range.start, mapping.length().min(LARGEST_VDSO));
+            return file_from_bytes(&image.ok_or(io::ErrorKind::NotFound)?);
+        }
+        let range = format!("map_files/{:x}-{:x}", mapping.range.start.0, mapping.range.end.0);
+        let inside = self.root().join(mapping.path.strip_prefix("/").unwrap_or(&mapping.path));
+        // The first needs a privilege; the last two serve a chroot and a replaced program.
+        [&self.path(&range), &inside, &mapping.path, &self.path("exe")]
+            .into_iter()
+            .filter_map(|path| open_regular(path).ok())
+            .find(|file| file.metadata().is_ok_and(|found| found.ino() == mapping.inode))
+            .map(Ok)
+            // Stacked file systems report an inode that `stat` does not.
+            .or_else(|| (!mapping.deleted).then(|| open_regular(&inside)))
+            .unwrap_or_else(|| Err(io::Error::other("it was deleted or replaced")))
+    }
+}

@@ -1,0 +1,161 @@
+use std::path::PathBuf;
+use std::{fs, io};
+
+use nix::errno::Errno;
+use stackbraid_snapshot::{Address, Fields, Pid, Tid};
+
+use crate::{LiveMemory, Mapping};
+
+/// Why a process can't be looked into.
+#[derive(Debug, thiserror::Error)]
+pub enum AccessError {
+    /// It does not exist.
+    #[error("there is no process {0}; `pgrep -a ruby` lists the Ruby processes here")]
+    NoSuchProcess(Pid),
+    /// It has no memory.
+    #[error("process {0} has exited or is a kernel thread; choose a running program")]
+    NoMemory(Pid),
+    /// We may not read it.
+    #[error(
+        "no permission to read process {0}; run stackbraid with sudo or CAP_SYS_PTRACE, or let \
+         it start the program: `stackbraid record -- COMMAND`"
+    )]
+    Denied(Pid),
+    /// The id is that of a thread.
+    #[error("{0} is a thread of process {1}; use --pid {1}")]
+    Thread(Tid, Pid),
+}
+
+/// A running process. Once it is gone, its lists are empty.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Process(pub Pid);
+
+impl Process {
+    /// Checks that the process exists and that we may read it.
+    pub fn open(pid: Pid) -> Result<Self, AccessError> {
+        let process = Self(pid);
+        let group = process.status("status", "Tgid").and_then(|id| id.parse().ok());
+        match group.ok_or(AccessError::NoSuchProcess(pid))? {
+            group if group != pid => Err(AccessError::Thread(pid, group)),
+            _ => match process.memory().try_read(Address::NULL, &mut [0]) {
+                Ok(_) | Err(Errno::EFAULT) => Ok(process),
+                Err(Errno::ESRCH) => Err(AccessError::NoMemory(pid)),
+                Err(_) => Err(AccessError::Denied(pid)),
+            },
+        }
+    }
+
+    pub(crate) fn path(self, entry: &str) -> PathBuf {
+        format!("/proc/{}/{entry}", self.0).into()
+    }
+
+    fn text(self, entry: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(entry)).unwrap_or_default()).into_owned()
+    }
+
+    fn status(self, entry: &str, key: &str) -> Option<String> {
+        let text = self.text(entry);
+        let value = text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
+        Some(value.trim().to_owned())
+    }
+
+    /// Its memory.
+    pub fn memory(self) -> LiveMemory {
+        LiveMemory(self.0)
+    }
+
+    /// Its root directory, as we can reach it.
+    pub fn root(self) -> PathBuf {
+        self.path("root")
+    }
+
+    /// Its mappings, in order of address.
+    pub fn mappings(self) -> io::Result<Vec<Mapping>> {
+        let text = fs::read(self.path("maps"))?;
+        Ok(text.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect())
+    }
+
+    /// Its threads, the main one first.
+    pub fn threads(self) -> Vec<Tid> {
+        let entries = fs::read_dir(self.path("task")).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    }
+
+    /// The processes that one of its threads started.
+    pub fn children_of(self, tid: Tid) -> Vec<Pid> {
+        let text = self.text(&format!("task/{tid}/children"));
+        text.split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+    }
+
+    /// Itself and its descendants, parents first. Our own process is left out.
+    pub fn family(self) -> Vec<Self> {
+        let mut family = vec![self];
+        let mut next = 0;
+        while let Some(&parent) = family.get(next) {
+            let children = parent.threads().into_iter().flat_map(|tid| parent.children_of(tid));
+            for child in children.filter(|&pid| pid != std::process::id()).map(Self) {
+                if !family.contains(&child) {
+                    family.push(child);
+                }
+            }
+            next += 1;
+        }
+        family
+    }
+
+    /// Its command line; `None` once it has exited.
+    pub fn title(self) -> Option<String> {
+        let title = self.text("cmdline").replace('\0', " ");
+        Some(title.trim_end().to_owned()).filter(|title| !title.is_empty())
+    }
+
+    /// The kernel's name for one of its threads.
+    pub fn thread_name(self, tid: Tid) -> Option<String> {
+        self.text(&format!("task/{tid}/comm")).strip_suffix('\n').map(str::to_owned)
+    }
+
+    /// Whether it lives in a PID namespace below ours.
+    pub fn is_in_inner_namespace(self) -> bool {
+        self.status("status", "NSpid").is_some_and(|ids| ids.contains('\t'))
+    }
+
+    /// The id by which the process itself knows one of its threads.
+    pub fn inner_tid(self, tid: Tid) -> Option<Tid> {
+        self.status(&format!("task/{tid}/status"), "NSpid")?.rsplit('\t').next()?.parse().ok()
+    }
+
+    /// The debugger or tracer that holds it, if there is one.
+    pub fn tracer(self) -> Option<Pid> {
+        self.status("status", "TracerPid")?.parse().ok().filter(|&pid| pid != 0)
+    }
+
+    /// A field of `stat`, numbered as in `proc(5)`, from the third on.
+    fn stat(self, number: usize) -> Option<String> {
+        let text = self.text("stat");
+        Some(text.rsplit_once(") ")?.1.split(' ').nth(number - 3)?.to_owned())
+    }
+
+    /// Whether it has not yet exited.
+    pub fn is_alive(self) -> bool {
+        let ended = self.stat(3).is_none_or(|state| state == "Z" || state == "X");
+        !ended || self.threads().len() > 1
+    }
+
+    /// The root end of its main stack. Each `exec` chooses a new one, and `fork` keeps it.
+    pub fn stack_start(self) -> Option<Address> {
+        self.stat(28)?.parse().ok().map(Address)?.non_null()
+    }
+
+    /// Its resident memory in bytes.
+    pub fn resident_bytes(self) -> Option<u64> {
+        let pages: u64 = self.text("statm").split(' ').nth(1)?.parse().ok()?;
+        Some(pages * stackbraid_snapshot::PAGE_SIZE)
+    }
+
+    /// The address of the 16 random bytes that the kernel gives each new program.
+    pub fn random_bytes_address(self) -> Option<Address> {
+        let vector = fs::read(self.path("auxv")).ok()?;
+        let mut entries = vector.chunks_exact(16);
+        entries.find(|entry| entry.word_at(0) == Some(nix::libc::AT_RANDOM))?.pointer_at(8)
+    }
+}

@@ -1,0 +1,198 @@
+//! These types are written to recordings: add variants and fields at the end only.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CodeAddress, Source};
+
+/// Which time a recording keeps.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Clock {
+    /// Time on and off the CPU.
+    #[default]
+    Wall,
+    /// Time on the CPU only.
+    Cpu,
+}
+
+/// How much of a stack can be trusted, best first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Quality {
+    /// It reaches its thread's or fiber's root, with no gap.
+    Exact,
+    /// The same, but caught inside a call or return: only the leaf may be off.
+    Transitional,
+    /// It has a gap.
+    Partial,
+}
+
+/// What a thread was doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// On a CPU.
+    Running,
+    /// On a CPU, in code that has released the GVL.
+    RunningWithoutGvl,
+    /// Ready, but preempted or throttled.
+    Runnable,
+    /// Ready, but another thread has the GVL.
+    WaitingForGvl,
+    /// Waiting for anything else.
+    Blocked,
+}
+
+/// What the garbage collector was doing on a thread.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GcPhase {
+    /// Finding the live objects.
+    Marking,
+    /// Freeing the others.
+    Sweeping,
+    /// Moving objects together.
+    Compacting,
+}
+
+/// The circumstances in which a stack was seen.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Activity {
+    /// What the thread was doing.
+    pub state: State,
+    /// Whether it owned its Ractor's GVL; `None` where there is none.
+    pub holds_gvl: Option<bool>,
+    /// Set while the thread was collecting garbage.
+    pub gc: Option<GcPhase>,
+    /// How much of the stack can be trusted.
+    pub quality: Quality,
+}
+
+/// What a sample stands for.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Weights {
+    /// Timer samples on the CPU.
+    pub samples: u64,
+    /// Time on the CPU.
+    pub cpu_ns: u64,
+    /// Time on and off the CPU.
+    pub wall_ns: u64,
+    /// An estimate of the objects allocated.
+    pub allocations: u64,
+}
+
+impl std::ops::AddAssign for Weights {
+    fn add_assign(&mut self, other: Self) {
+        self.samples = self.samples.saturating_add(other.samples);
+        self.cpu_ns = self.cpu_ns.saturating_add(other.cpu_ns);
+        self.wall_ns = self.wall_ns.saturating_add(other.wall_ns);
+        self.allocations = self.allocations.saturating_add(other.allocations);
+    }
+}
+
+/// Names a thread within one recording, since the kernel uses its ids again.
+pub type ThreadKey = u32;
+
+/// A timer sample, or an interval that a thread spent in one place.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sample {
+    /// Whose it is.
+    pub thread: ThreadKey,
+    /// When it began, counted from the start of the recording.
+    pub start_ns: u64,
+    /// Its circumstances.
+    pub activity: Activity,
+    /// What it stands for.
+    pub weights: Weights,
+}
+
+/// How a recording was made.
+#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Start {
+    /// When it began, since the Unix epoch.
+    pub unix_ns: u64,
+    /// `ebpf` or `ptrace`.
+    pub backend: String,
+    /// Why a better backend could not be had.
+    pub fallback_reason: Option<String>,
+    /// Timer samples asked for in each second on the CPU.
+    pub rate_hz: u32,
+    /// Which time it keeps.
+    pub clock: Clock,
+    /// Whether allocations were sampled.
+    pub allocations: bool,
+}
+
+/// A language runtime.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RuntimeVersion {
+    /// Such as `ruby`.
+    pub name: String,
+    /// Such as `3.4.8`.
+    pub version: String,
+}
+
+/// A process. A later one with the same key replaces it.
+#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    /// Names it within one recording.
+    pub key: u32,
+    /// Its id as we saw it.
+    pub pid: u32,
+    /// Its command line, which servers rewrite to say what they are.
+    pub title: String,
+    /// Its runtime, if it has one that we know.
+    pub runtime: Option<RuntimeVersion>,
+}
+
+/// A thread. A later one with the same key replaces it.
+#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Thread {
+    /// What its samples call it.
+    pub key: ThreadKey,
+    /// Its process's key.
+    pub process: u32,
+    /// Its kernel thread; `None` for a parked M:N thread.
+    pub tid: Option<u32>,
+    /// Its name in the runtime, else in the kernel.
+    pub name: String,
+    /// The Ractor whose GVL it uses.
+    pub ractor: Option<u32>,
+}
+
+/// The end of a recording.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct End {
+    /// Its length.
+    pub duration_ns: u64,
+    /// Why it ended, as a clause.
+    pub reason: String,
+}
+
+/// Whatever a recording holds beside its samples.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Event {
+    /// The first event.
+    Start(Start),
+    /// The last event of a recording that was not cut short.
+    End(End),
+    /// A process appeared or changed.
+    Process(Process),
+    /// A thread appeared or changed.
+    Thread(Thread),
+    /// This many timer samples were due and not taken.
+    Lost(u64),
+    /// Something that the user should know.
+    Warning(String),
+    /// Debug information for frames anywhere in the recording.
+    Source(CodeAddress, Source),
+}
+
+/// Takes what a recorder yields.
+pub trait Sink {
+    /// Takes a sample and its stack, root first.
+    fn sample(&mut self, sample: &Sample, stack: &[std::rc::Rc<crate::Frame>]);
+
+    /// Takes anything else.
+    fn event(&mut self, event: Event);
+}

@@ -1,0 +1,153 @@
+//! These types are written to recordings: add variants at the end only, and no fields.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+/// Frames, root first.
+pub type Stack = Vec<Rc<Frame>>;
+
+/// What runs in a frame.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// Ruby code that has bytecode.
+    Ruby,
+    /// A Ruby method written in C.
+    Cfunc,
+    /// A machine frame of compiled code.
+    Native,
+    /// A machine frame of JIT code.
+    Jit,
+    /// A managed .NET method.
+    Dotnet,
+    /// Something that could not be read. Its name is the reason.
+    Gap,
+}
+
+/// What decides the views in which a frame appears.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Role {
+    /// Any ordinary frame.
+    Work,
+    /// The runtime's machinery for running and calling code.
+    Plumbing,
+    /// A `rescue` or `ensure` clause, which Ruby's backtraces merge with its method.
+    Handler,
+    /// A gap in the machine stack alone.
+    MachineGap,
+    /// A gap in the runtime's stack alone.
+    RuntimeGap,
+}
+
+/// How an optimiser hid a frame that was put back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Recovered {
+    /// Its code was merged into its caller's.
+    Inlined,
+    /// It left by a jump.
+    TailCall,
+}
+
+/// How far a recovered frame can be trusted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Certainty {
+    /// The compiler or the runtime said so.
+    Recorded,
+    /// It is on every path that fits.
+    Inferred,
+    /// It is on one of several paths that fit.
+    Ambiguous,
+}
+
+/// An ELF file of the target.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Module {
+    /// Its path as the target sees it.
+    pub path: String,
+    /// Its GNU build id in hexadecimal; empty if it has none.
+    pub build_id: String,
+}
+
+impl Module {
+    /// The last part of the path.
+    pub fn file_name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+/// A byte of machine code, in terms that hold on another machine.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CodeAddress {
+    /// The file that holds it.
+    pub module: Rc<Module>,
+    /// Its address as that file's symbols count. For a caller, this lies inside the call.
+    pub offset: u64,
+}
+
+/// One frame of a stack.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    /// What runs in it.
+    pub kind: Kind,
+    /// Which views show it.
+    pub role: Role,
+    /// A label, a symbol or a gap's reason.
+    pub name: Rc<str>,
+    /// Its source file.
+    pub file: Option<Rc<str>>,
+    /// The line that it is at.
+    pub line: Option<u32>,
+    /// Its machine code.
+    pub code: Option<CodeAddress>,
+    /// Ruby code that ran as JIT code.
+    pub compiled: bool,
+    /// The line may be that of an earlier call.
+    pub line_approximate: bool,
+    /// Set if the frame was not physically on the stack.
+    pub recovered: Option<(Recovered, Certainty)>,
+}
+
+impl Frame {
+    /// An ordinary frame with nothing but a name.
+    pub fn new(kind: Kind, name: impl Into<Rc<str>>) -> Self {
+        Self {
+            kind,
+            role: Role::Work,
+            name: name.into(),
+            file: None,
+            line: None,
+            code: None,
+            compiled: false,
+            line_approximate: false,
+            recovered: None,
+        }
+    }
+
+    /// A frame that stands for what could not be read.
+    pub fn gap(role: Role, reason: &str) -> Rc<Self> {
+        Rc::new(Self { role, ..Self::new(Kind::Gap, format!("[{reason}]")) })
+    }
+}
+
+/// A function and a place in it, from debug information.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceFrame {
+    /// The function's demangled name.
+    pub name: Option<String>,
+    /// Its source file.
+    pub file: Option<String>,
+    /// The line that it is at.
+    pub line: Option<u32>,
+}
+
+/// What debug information says about one [`CodeAddress`].
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source {
+    /// The physical function, then each function inlined in the one before.
+    pub frames: Vec<SourceFrame>,
+    /// The compiler recorded a tail call here.
+    pub tail_call: bool,
+}

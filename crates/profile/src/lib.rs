@@ -1,0 +1,12 @@
+//! Frames, stacks, samples and events, and the recording file that holds them.
+
+#![forbid(unsafe_code)]
+
+mod event;
+mod frame;
+mod inspection;
+pub mod recording;
+
+pub use event::*;
+pub use frame::*;
+pub use inspection::*;

@@ -1,0 +1,131 @@
+use std::io::{self, Write};
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::{BLOCK_TARGET, MAGIC, StackId, VERSION, tag};
+use crate::{Event, Frame, Sample, Sink, ThreadKey};
+
+/// Past these sizes the tables start afresh, so that a long recording takes no more memory.
+const MAX_FRAMES: usize = 40_000;
+const MAX_NODES: usize = 400_000;
+const MAX_THREADS: usize = 1000;
+const COMPRESSION_LEVEL: i32 = 3;
+
+/// Writes a recording. Records gather in memory until [`flush`](Self::flush), which is also
+/// where a failure to write is reported.
+pub struct Writer<W> {
+    output: W,
+    failure: Option<io::Error>,
+    block: Vec<u8>,
+    body: Vec<u8>,
+    compressor: zstd::bulk::Compressor<'static>,
+    frames: FxHashMap<Rc<Frame>, u32>,
+    /// Spares hashing a frame's text. The `Rc` keeps the address from being used again.
+    frames_by_address: FxHashMap<*const Frame, (Rc<Frame>, u32)>,
+    nodes: FxHashMap<(StackId, u32), StackId>,
+    /// A thread's next stack mostly begins like its last.
+    last_stacks: FxHashMap<ThreadKey, Vec<(*const Frame, StackId)>>,
+}
+
+impl<W: Write> Writer<W> {
+    /// Starts a recording by writing its header.
+    pub fn new(mut output: W) -> io::Result<Self> {
+        output.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
+        let mut compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
+        compressor.include_checksum(true)?;
+        Ok(Self {
+            output,
+            failure: None,
+            block: Vec::new(),
+            body: Vec::new(),
+            compressor,
+            frames: FxHashMap::default(),
+            frames_by_address: FxHashMap::default(),
+            nodes: FxHashMap::default(),
+            last_stacks: FxHashMap::default(),
+        })
+    }
+
+    /// Writes out everything so far, as a block that a reader can use if we die.
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.end_block();
+        self.failure.take().map_or_else(|| self.output.flush(), Err)
+    }
+
+    fn end_block(&mut self) {
+        if !self.block.is_empty() && self.failure.is_none() {
+            let written = self.compressor.compress(&self.block).and_then(|packed| {
+                self.output.write_all(&[&(packed.len() as u32).to_le_bytes(), &packed[..]].concat())
+            });
+            self.failure = written.err();
+        }
+        self.block.clear();
+    }
+
+    fn record(&mut self, tag: u8, body: &impl Serialize) {
+        self.body.clear();
+        postcard::to_io(body, &mut self.body)
+            .and_then(|body| postcard::to_io(&(tag, &body[..]), &mut self.block))
+            .expect("records are plain data, written to memory");
+        if self.block.len() >= BLOCK_TARGET {
+            self.end_block();
+        }
+    }
+
+    fn frame_id(&mut self, frame: &Rc<Frame>) -> u32 {
+        if let Some(&(_, id)) = self.frames_by_address.get(&Rc::as_ptr(frame)) {
+            return id;
+        }
+        let next = self.frames.len() as u32;
+        let id = *self.frames.entry(Rc::clone(frame)).or_insert(next);
+        if id == next {
+            self.record(tag::FRAME, frame);
+        }
+        self.frames_by_address.insert(Rc::as_ptr(frame), (Rc::clone(frame), id));
+        id
+    }
+
+    fn stack_id(&mut self, thread: ThreadKey, stack: &[Rc<Frame>]) -> StackId {
+        let mut path = self.last_stacks.remove(&thread).unwrap_or_default();
+        let shared = path.iter().zip(stack).take_while(|(old, new)| old.0 == Rc::as_ptr(new));
+        path.truncate(shared.count());
+        let mut node = path.last().map_or(0, |&(_, node)| node);
+        for frame in &stack[path.len()..] {
+            let (parent, frame_id) = (node, self.frame_id(frame));
+            let next = self.nodes.len() as StackId + 1;
+            node = *self.nodes.entry((parent, frame_id)).or_insert(next);
+            if node == next {
+                self.record(tag::NODE, &(next - parent, frame_id));
+            }
+            path.push((Rc::as_ptr(frame), node));
+        }
+        self.last_stacks.insert(thread, path);
+        node
+    }
+
+    fn bound_tables(&mut self) {
+        if self.frames_by_address.len() > MAX_FRAMES || self.nodes.len() > MAX_NODES {
+            self.record(tag::FORGET, &());
+            self.frames.clear();
+            self.frames_by_address.clear();
+            self.nodes.clear();
+            self.last_stacks.clear();
+        } else if self.last_stacks.len() > MAX_THREADS {
+            self.last_stacks.clear();
+        }
+    }
+}
+
+impl<W: Write> Sink for Writer<W> {
+    fn sample(&mut self, sample: &Sample, stack: &[Rc<Frame>]) {
+        self.bound_tables();
+        let stack = self.stack_id(sample.thread, stack);
+        self.record(tag::SAMPLE, &(stack, sample));
+    }
+
+    fn event(&mut self, event: Event) {
+        self.record(tag::EVENT, &event);
+    }
+}
