@@ -1,1 +1,97 @@
-//! x
+//! Taking [`Snapshot`]s of threads, by eBPF or by ptrace, as a [`CapturePlan`] directs.
+//! Nothing here knows a runtime.
+
+mod copy;
+pub mod ebpf;
+pub mod ptrace;
+mod sleeper;
+
+pub use copy::{StackEnds, copy};
+pub use sleeper::copy_sleeper;
+use stackbraid_process::{Mapping, Process};
+use stackbraid_snapshot::{CapturePlan, Pid, Snapshot, Tid};
+
+/// What to sample, and how often.
+#[derive(Debug, Clone, Copy)]
+pub struct Settings {
+    /// The process to start from.
+    pub root: Process,
+    /// It is our child, and waits to `exec` the command.
+    pub launched: bool,
+    /// Whether its descendants are followed too.
+    pub subprocesses: bool,
+    /// The CPU time between two samples of a thread.
+    pub period_ns: u64,
+}
+
+impl Settings {
+    /// The processes that are to be followed, as they are now.
+    pub fn processes(&self) -> Vec<Process> {
+        if self.subprocesses { self.root.family() } else { vec![self.root] }
+    }
+}
+
+/// Something that happened to a thread.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Event {
+    /// Its process.
+    pub pid: Pid,
+    /// The thread.
+    pub tid: Tid,
+    /// When, on the monotonic clock.
+    pub time_ns: u64,
+    /// What.
+    pub kind: EventKind,
+}
+
+/// What can happen to a thread. All but samples may be reported twice.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum EventKind {
+    /// It was sampled on a CPU.
+    Sampled {
+        /// The CPU time that the sample stands for.
+        cpu_ns: u64,
+    },
+    /// It began.
+    Started {
+        /// The process that started it: its own, unless this is a fork.
+        parent: Pid,
+    },
+    /// It ended.
+    Ended,
+    /// Its process now runs another program.
+    Exec,
+    /// Its process mapped code.
+    Mapped(Mapping),
+    /// It got this name in the kernel.
+    Renamed(String),
+}
+
+/// What a sampler could not deliver.
+#[derive(Debug, Default, Clone, PartialEq, Eq)]
+pub struct Losses {
+    /// Samples that were due.
+    pub samples: u64,
+    /// Whether other events were lost, so that mappings and threads must be listed again.
+    pub events: bool,
+    /// What the user should know.
+    pub warnings: Vec<String>,
+}
+
+/// A backend. It works in rounds, each of which yields events in order of time.
+pub trait Sampler {
+    /// Sets what is copied from a process, and from its forks, until it runs another program.
+    fn set_plan(&mut self, process: Process, plan: &CapturePlan);
+
+    /// Starts a round, and tells what was lost since the last.
+    fn begin_round(&mut self) -> Losses;
+
+    /// The round's next event. A sample's contents are put in `snapshot`.
+    fn next_event(&mut self, snapshot: &mut Snapshot) -> Option<Event>;
+
+    /// When the next round should begin at the latest, on the monotonic clock.
+    fn next_round_ns(&self) -> u64;
+
+    /// Whether it yields [`EventKind::Mapped`]. If not, its user must watch the mappings.
+    fn reports_mappings(&self) -> bool;
+}

@@ -1,1 +1,21 @@
-//! x
+//! Native frames: unwinding, naming, and putting back what optimisers hid. A language runtime adds
+//! its own frames through [`Runtime`].
+
+#![forbid(unsafe_code)]
+
+mod binary;
+mod code;
+mod elf;
+mod location;
+mod runtime;
+mod stack;
+mod tail_calls;
+mod unwind;
+
+pub use binary::{Binaries, Binary};
+pub use code::{Callee, Code, Object};
+pub use location::Location;
+pub use runtime::*;
+pub use stack::{native_stack, push_hidden_callers};
+pub use tail_calls::Hidden;
+pub use unwind::{Anchor, Cursor, GeneratedCode, MachineFrame, Place, Walker};

@@ -10,10 +10,11 @@ use crate::{Mapping, Process};
 
 const LARGEST_VDSO: u64 = 1 << 20;
 
-/// A file that lives in our memory alone.
-pub fn file_from_bytes(bytes: &[u8]) -> io::Result<File> {
+/// The vDSO is a whole ELF file that lies in memory alone.
+pub(crate) fn copy_of_vdso(memory: &dyn Memory, mapping: &Mapping) -> io::Result<File> {
+    let image = memory.bytes(mapping.range.start, mapping.length().min(LARGEST_VDSO));
     let mut file = File::from(memfd_create(c"stackbraid", MFdFlags::MFD_CLOEXEC)?);
-    file.write_all(bytes)?;
+    file.write_all(&image.ok_or(io::ErrorKind::NotFound)?)?;
     Ok(file)
 }
 
@@ -29,9 +30,7 @@ impl Process {
     /// Opens the very file that is mapped, even if its path means another one to us.
     pub fn open_mapped(self, mapping: &Mapping) -> io::Result<File> {
         if mapping.is_vdso() {
-            let image =
-                self.memory().bytes(mapping.range.start, mapping.length().min(LARGEST_VDSO));
-            return file_from_bytes(&image.ok_or(io::ErrorKind::NotFound)?);
+            return copy_of_vdso(&self.memory(), mapping);
         }
         let range = format!("map_files/{:x}-{:x}", mapping.range.start.0, mapping.range.end.0);
         let inside = self.root().join(mapping.path.strip_prefix("/").unwrap_or(&mapping.path));

@@ -3,17 +3,18 @@
 
 #![forbid(unsafe_code)]
 
+mod core_dump;
 mod files;
 mod mapping;
 mod memory;
 mod process;
 mod thread;
 
-pub use files::file_from_bytes;
+pub use core_dump::{CoreDump, CoreError, DumpedThread};
 pub use mapping::Mapping;
 pub use memory::LiveMemory;
 pub use process::{AccessError, Process};
-pub use thread::{Schedule, Sleep, ThreadWatch};
+pub use thread::{Backoff, Schedule, Sleep, ThreadWatch};
 
 /// Nanoseconds on the monotonic clock, which all our timestamps use.
 pub fn now_ns() -> u64 {

@@ -81,6 +81,12 @@ impl Process {
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
     }
 
+    /// How many threads it has, found far more cheaply than by listing them.
+    pub fn thread_count(self) -> usize {
+        use std::os::unix::fs::MetadataExt;
+        fs::metadata(self.path("task")).map_or(0, |task| task.nlink().saturating_sub(2) as usize)
+    }
+
     /// The processes that one of its threads started.
     pub fn children_of(self, tid: Tid) -> Vec<Pid> {
         let text = self.text(&format!("task/{tid}/children"));
@@ -146,6 +152,13 @@ impl Process {
         self.stat(28)?.parse().ok().map(Address)?.non_null()
     }
 
+    /// The CPU time of all its threads, those that have ended too.
+    pub fn cpu_ns(self) -> Option<u64> {
+        let clock =
+            nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(self.0 as i32)).ok()?;
+        Some(std::time::Duration::from(clock.now().ok()?).as_nanos() as u64)
+    }
+
     /// Its resident memory in bytes.
     pub fn resident_bytes(self) -> Option<u64> {
         let pages: u64 = self.text("statm").split(' ').nth(1)?.parse().ok()?;
@@ -154,8 +167,10 @@ impl Process {
 
     /// The address of the 16 random bytes that the kernel gives each new program.
     pub fn random_bytes_address(self) -> Option<Address> {
-        let vector = fs::read(self.path("auxv")).ok()?;
-        let mut entries = vector.chunks_exact(16);
-        entries.find(|entry| entry.word_at(0) == Some(nix::libc::AT_RANDOM))?.pointer_at(8)
+        auxiliary_value(&fs::read(self.path("auxv")).ok()?, nix::libc::AT_RANDOM)
     }
+}
+
+pub(crate) fn auxiliary_value(vector: &[u8], key: u64) -> Option<Address> {
+    vector.chunks_exact(16).find(|entry| entry.word_at(0) == Some(key))?.pointer_at(8)
 }

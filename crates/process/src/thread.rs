@@ -86,3 +86,31 @@ fn fields<'a>(file: &File, buffer: &'a mut [u8]) -> Option<std::str::SplitAsciiW
     let length = file.read_at(buffer, 0).ok()?;
     Some(str::from_utf8(&buffer[..length]).ok()?.split_ascii_whitespace())
 }
+
+/// Spaces out the looks at a thread that has long been idle, when it is one of many.
+#[derive(Debug, Default)]
+pub struct Backoff {
+    last: Schedule,
+    idle_looks: u32,
+    skipped: u32,
+}
+
+impl Backoff {
+    const CROWD: usize = 32;
+    const LONGEST_SKIP: u32 = 7;
+
+    /// Whether to look in this round, at one of `threads` threads.
+    pub fn is_due(&mut self, threads: usize) -> bool {
+        let due =
+            threads < Self::CROWD || self.skipped >= (self.idle_looks / 4).min(Self::LONGEST_SKIP);
+        self.skipped = if due { 0 } else { self.skipped + 1 };
+        due
+    }
+
+    /// Takes what a look found, and says whether the thread has been active since the last.
+    pub fn note(&mut self, schedule: Schedule, awake: bool) -> bool {
+        let active = std::mem::replace(&mut self.last, schedule) != schedule || awake;
+        self.idle_looks = if active { 0 } else { self.idle_looks.saturating_add(1) };
+        active
+    }
+}

@@ -38,6 +38,8 @@ pub enum Role {
     MachineGap,
     /// A gap in the runtime's stack alone.
     RuntimeGap,
+    /// Both stacks are whole, but their order around here is not known.
+    OrderGap,
 }
 
 /// How an optimiser hid a frame that was put back.

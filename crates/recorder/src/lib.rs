@@ -1,1 +1,20 @@
-//! x
+//! The pipeline: it follows processes, picks each one's runtime, and yields samples and events.
+
+#![forbid(unsafe_code)]
+
+mod activity;
+mod backend;
+mod error;
+mod inspect;
+mod output;
+mod program;
+mod recorder;
+mod target;
+mod thread_names;
+mod wall;
+
+pub use backend::Backend;
+pub use error::Error;
+pub use inspect::{InspectOptions, Inspector};
+pub use recorder::{Options, Recorder};
+pub use stackbraid_process::{Process, now_ns};

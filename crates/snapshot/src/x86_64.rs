@@ -43,6 +43,8 @@ const KERNEL_ORDER: [u64; COUNT] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3,
 pub const PT_REGS_SIZE: u64 = 21 * 8;
 /// Where both hold the stack pointer.
 pub const PT_REGS_SP: u64 = KERNEL_ORDER[Register::SP.0 as usize] * 8;
+/// Where both hold the number of the system call that is under way, or a negative number.
+pub const PT_REGS_SYSTEM_CALL: u64 = 15 * 8;
 /// Where `user_regs_struct` holds the thread pointer.
 pub const USER_REGS_THREAD_POINTER: u64 = PT_REGS_SIZE;
 

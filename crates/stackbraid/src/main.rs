@@ -1,1 +1,52 @@
-fn main() {}
+//! The command line.
+
+mod arguments;
+mod files;
+mod record;
+mod report;
+mod snapshot;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use stackbraid_report::printable;
+
+use crate::arguments::{Arguments, Command};
+
+fn main() -> ExitCode {
+    let result = match Arguments::parse().command {
+        Command::Record(arguments) => record::run(&arguments),
+        Command::Report(arguments) => report::run(&arguments),
+        Command::Snapshot(arguments) => snapshot::run(&arguments),
+    };
+    result.unwrap_or_else(|error| fail(&error))
+}
+
+fn fail(error: &anyhow::Error) -> ExitCode {
+    // A reader such as `head` may stop when it has had enough.
+    let is_closed_pipe = |cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe;
+    if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_closed_pipe) {
+        return ExitCode::SUCCESS;
+    }
+    tell(format_args!("{error:#}"));
+    ExitCode::FAILURE
+}
+
+/// Writes a line to standard error, which may be closed or full.
+fn tell(message: impl Display) {
+    let _ = writeln!(io::stderr(), "stackbraid: {}", printable(&message.to_string()));
+}
+
+fn warn(warning: impl Display) {
+    tell(format_args!("warning: {warning}"));
+}
+
+/// Runs work that may use ptrace on a thread of its own, whose end releases whatever it holds.
+fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    // Only the tracer may take the signal that announces a stop.
+    let _ = nix::sys::signal::SigSet::from(nix::sys::signal::Signal::SIGCHLD).thread_block();
+    std::thread::scope(|scope| scope.spawn(work).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

@@ -1,0 +1,144 @@
+//! Carries out a plan from outside. The eBPF program does the same from inside the kernel.
+
+use stackbraid_snapshot::plan::*;
+use stackbraid_snapshot::x86_64::RED_ZONE;
+use stackbraid_snapshot::{Address, Fields, Frozen, Memory, Registers, Snapshot, WORD};
+
+/// Addresses past which no native stack goes. Either may be null if it is not known.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct StackEnds {
+    /// The thread pointer, which glibc puts just past a thread's stack.
+    pub thread_pointer: Address,
+    /// The root end of the process's main stack.
+    pub main: Address,
+}
+
+/// Copies a thread that stands still.
+pub fn copy(
+    plan: &CapturePlan,
+    memory: &dyn Memory,
+    registers: Registers,
+    ends: StackEnds,
+    snapshot: &mut Snapshot,
+) {
+    snapshot.memory.clear();
+    let mut copier = Copier { memory, frozen: &mut snapshot.memory, buffer: Vec::new(), ends };
+    let found = copier.small_reads(plan);
+    let context =
+        plan.interpreter.and_then(|interpreter| Some((interpreter, found[interpreter.context]?)));
+    let sp = registers.sp();
+    match context {
+        Some((interpreter, context)) => copier.with_interpreter(&interpreter, context, sp),
+        None => copier.native(sp - RED_ZONE, sp + MAX_NATIVE_STACK),
+    }
+    snapshot.registers = registers;
+    snapshot.context = context.map(|(_, context)| context);
+}
+
+struct Copier<'a> {
+    memory: &'a dyn Memory,
+    frozen: &'a mut Frozen,
+    buffer: Vec<u8>,
+    ends: StackEnds,
+}
+
+impl Copier<'_> {
+    fn take(&mut self, at: Address, length: u64) -> bool {
+        self.buffer.resize(length as usize, 0);
+        let read = self.memory.read_some(at, &mut self.buffer);
+        self.frozen.insert(at, &self.buffer[..read]);
+        read == self.buffer.len()
+    }
+
+    fn small_reads(&mut self, plan: &CapturePlan) -> Vec<Option<Address>> {
+        let mut found: Vec<Option<Address>> = Vec::new();
+        for read in plan.reads() {
+            let base = match read.base {
+                Base::Absolute => Some(Address::NULL),
+                Base::ThreadPointer => self.ends.thread_pointer.non_null(),
+                Base::Pointer { read, at } => {
+                    found[read].and_then(|earlier| self.frozen.pointer(earlier + at)?.non_null())
+                }
+            };
+            found
+                .push(base.map(|base| base + read.offset).filter(|&at| self.take(at, read.length)));
+        }
+        found
+    }
+
+    fn native(&mut self, start: Address, end: Address) {
+        let limits = [end, self.ends.thread_pointer, self.ends.main + WORD];
+        let length = limits.iter().map(|limit| limit.above(start)).fold(MAX_NATIVE_STACK, u64::min);
+        self.take(start, length);
+    }
+
+    fn with_interpreter(&mut self, interpreter: &Interpreter, context: Address, sp: Address) {
+        let field = |offset| self.frozen.pointer(context + offset).unwrap_or_default();
+        let (area, frame) = (field(interpreter.area), field(interpreter.frame));
+        let area_end = area + field(interpreter.area_words).0.wrapping_mul(WORD);
+        let (end, anchor) = (field(interpreter.native_end), field(interpreter.native_anchor));
+        let reach = field(interpreter.native_size).0.wrapping_mul(2);
+
+        if end.above(sp) <= reach {
+            self.native(sp - RED_ZONE, end + ROOT_FRAMES);
+        } else {
+            self.native(sp - RED_ZONE, sp + FOREIGN_STACK);
+            if !anchor.is_null() && end.above(anchor) <= reach {
+                // A read from outside stops at the first hole, so the part that must exist goes alone.
+                self.native((anchor - FOREIGN_STACK).page(), anchor.page());
+                self.native(anchor.page(), end + ROOT_FRAMES);
+            }
+        }
+        // The area may lie on the native stack, below the frames that started the thread.
+        if self.ends.thread_pointer.above(area_end) < LARGEST_TLS {
+            self.native(area_end, area_end + ROOT_FRAMES);
+        }
+        if !area.is_null() && (area..area_end).contains(&frame) {
+            self.interpreter_stacks(interpreter, area, frame, area_end);
+        }
+    }
+
+    fn interpreter_stacks(
+        &mut self,
+        interpreter: &Interpreter,
+        area: Address,
+        leaf: Address,
+        end: Address,
+    ) {
+        if !self.take(leaf, end.above(leaf).min(MAX_INTERPRETER_STACK)) {
+            return;
+        }
+        let frames = std::mem::take(&mut self.buffer);
+        // A JIT may not yet have written the leaf's top, so take the highest of three candidates.
+        let top = [
+            interpreter.frame_top,
+            interpreter.frame_environment,
+            interpreter.frame_size + interpreter.frame_top,
+        ]
+        .into_iter()
+        .filter_map(|offset| Some(frames.pointer_at(offset)? + WORD))
+        .filter(|top| (area..=leaf).contains(top))
+        .fold(area, Address::max);
+        let length = top.above(area).min(MAX_INTERPRETER_STACK);
+        self.take(top - length, length);
+
+        let mut budget = MAX_ENVIRONMENTS;
+        for frame in frames.chunks_exact(interpreter.frame_size as usize) {
+            let mut environment =
+                frame.pointer_at(interpreter.frame_environment).unwrap_or_default();
+            for _ in 0..ENVIRONMENT_HOPS {
+                let start = environment + WORD - ENVIRONMENT_SIZE;
+                if self.frozen.slice(start, ENVIRONMENT_SIZE).is_none() && budget > 0 {
+                    budget -= 1;
+                    self.take(start, ENVIRONMENT_SIZE);
+                }
+                match (self.frozen.word(environment), self.frozen.word(environment - WORD)) {
+                    (Some(flags), Some(parent)) if flags & interpreter.outermost_flag == 0 => {
+                        environment = Address(parent & !PARENT_TAG);
+                    }
+                    _ => break,
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Putting samples together from the records of several CPUs.
+
+use rustc_hash::FxHashMap;
+use stackbraid_snapshot::{Address, Fields, Frozen, Registers, Snapshot, WORD};
+
+use super::layout::{Commit, ENVIRONMENT_ENTRY, Header, kind, reads};
+
+#[derive(Default)]
+pub struct Assembly {
+    /// For each CPU, the time of the sample that it is sending, and what has come of it.
+    partial: FxHashMap<u64, (u64, Frozen)>,
+}
+
+impl Assembly {
+    /// Takes a record. If it ends a sample, fills `snapshot` and returns the commit and its time.
+    pub fn add(&mut self, record: &[u8], snapshot: &mut Snapshot) -> Option<(Commit, u64)> {
+        let (header, body) = record.split_at_checked(size_of::<Header>())?;
+        let header: Header = bytemuck::pod_read_unaligned(header);
+        let (time_ns, memory) = self.partial.entry(header.cpu).or_default();
+        if std::mem::replace(time_ns, header.time_ns) != header.time_ns {
+            memory.clear();
+        }
+        match header.kind {
+            kind::MEMORY => memory.insert(Address(header.address), body),
+            kind::ENVIRONMENTS => {
+                for entry in body.chunks_exact(ENVIRONMENT_ENTRY as usize) {
+                    memory.insert(entry.pointer_at(0)?, &entry[WORD as usize..]);
+                }
+            }
+            _ => {
+                let (commit, small_reads) = body.split_at_checked(size_of::<Commit>())?;
+                let commit: Commit = bytemuck::pod_read_unaligned(commit);
+                add_small_reads(small_reads.get(reads::FIRST as usize..)?, memory);
+                std::mem::swap(&mut snapshot.memory, memory);
+                snapshot.registers = Registers::from_kernel(&commit.registers);
+                snapshot.context = Address(header.address).non_null();
+                return Some((commit, header.time_ns));
+            }
+        }
+        None
+    }
+}
+
+fn add_small_reads(mut rest: &[u8], memory: &mut Frozen) {
+    while let (Some(address), Some(length)) = (rest.pointer_at(0), rest.word_at(reads::LENGTH))
+        && let Some((bytes, after)) =
+            rest[reads::BYTES as usize..].split_at_checked(length as usize)
+    {
+        if !address.is_null() {
+            memory.insert(address, bytes);
+        }
+        rest = after;
+    }
+}

@@ -1,0 +1,165 @@
+//! The structs that the eBPF program shares with us. Every field is a word.
+
+use bytemuck::{Pod, Zeroable};
+use stackbraid_snapshot::plan::{
+    self, Base, ENVIRONMENT_SIZE, MAX_ENVIRONMENTS, MAX_INTERPRETER_STACK, MAX_READ_LENGTH,
+    MAX_READS,
+};
+use stackbraid_snapshot::x86_64::PT_REGS_SIZE;
+use stackbraid_snapshot::{CapturePlan, WORD};
+
+/// A sample is a run of records from one CPU with one time, and ends with its commit.
+pub mod kind {
+    /// The memory at the header's address.
+    pub const MEMORY: u64 = 1;
+    /// Environments, each an address and three words.
+    pub const ENVIRONMENTS: u64 = 2;
+    /// A [`Commit`](super::Commit), then the small reads.
+    pub const COMMIT: u64 = 3;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Header {
+    pub kind: u64,
+    pub cpu: u64,
+    pub time_ns: u64,
+    /// For a commit: the thread's context, or 0.
+    pub address: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Commit {
+    pub pid: u64,
+    pub tid: u64,
+    /// The period of the perf event that fired, by which we know the event.
+    pub period: u64,
+    pub registers: [u8; PT_REGS_SIZE as usize],
+}
+
+/// Small reads follow one another, each as its address (0 if it failed), its length and its bytes.
+/// Before them stand two words that serve as the pointers of the first reads.
+pub mod reads {
+    /// Holds 1, since a null pointer is not followed.
+    pub const ONE: u64 = 0;
+    pub const THREAD_POINTER: u64 = 8;
+    pub const FIRST: u64 = 16;
+    pub const LENGTH: u64 = 8;
+    pub const BYTES: u64 = 16;
+    /// Every position keeps its value under this mask.
+    pub const POSITION_MASK: u64 = 0x1ff8;
+
+    const _: () = assert!(
+        FIRST + super::MAX_READS as u64 * (BYTES + super::MAX_READ_LENGTH) <= POSITION_MASK
+    );
+}
+
+pub const ENVIRONMENT_ENTRY: u64 = WORD + ENVIRONMENT_SIZE;
+
+/// One CPU's working memory. Each record is built behind its header, and sent in one piece.
+/// The arrays are longer than their contents, so that the verifier accepts the largest offset
+/// together with the largest length.
+#[repr(C)]
+pub struct Scratch {
+    pub main_stack_end: u64,
+    /// The ring had no room for a part of this sample.
+    pub dropped: u64,
+    pub first_page: u64,
+    pub frame_size: u64,
+    pub frame_environment: u64,
+    pub outermost_flag: u64,
+    pub area: u64,
+    pub area_end: u64,
+    pub leaf_frame: u64,
+    pub frames_length: u64,
+    pub values_start: u64,
+    pub values_length: u64,
+    pub environments_length: u64,
+    pub header: Header,
+    pub commit: Commit,
+    pub reads: [u8; (reads::POSITION_MASK + reads::BYTES + MAX_READ_LENGTH) as usize],
+    pub frames_header: Header,
+    pub frames: [u8; (MAX_INTERPRETER_STACK + WORD) as usize],
+    pub values_header: Header,
+    pub values: [u8; (MAX_INTERPRETER_STACK + ENVIRONMENT_SIZE) as usize],
+    pub environments_header: Header,
+    pub environments: [u8; (MAX_ENVIRONMENTS * ENVIRONMENT_ENTRY) as usize],
+}
+
+/// A fork keeps its parent's stack and `exec` makes a new one, so a plan that is also stored with
+/// a pid of 0 passes to forks, and to no other program.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct PlanKey {
+    pub main_stack_end: u64,
+    pub pid: u64,
+}
+
+/// A small read. All but `offset` and `length` are positions among the small reads.
+#[repr(C)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+pub struct PlannedRead {
+    /// A word that is 0 if the read that holds the pointer failed.
+    pub guard: u64,
+    pub pointer: u64,
+    pub offset: u64,
+    pub length: u64,
+    pub position: u64,
+}
+
+/// A [`CapturePlan`], with the context's fields as positions among the small reads.
+#[repr(C)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+pub struct Plan {
+    pub reads: [PlannedRead; MAX_READS],
+    pub reads_length: u64,
+    /// 0 if there is no interpreter.
+    pub context: u64,
+    pub area: u64,
+    pub area_words: u64,
+    pub frame: u64,
+    pub native_anchor: u64,
+    pub native_end: u64,
+    pub native_size: u64,
+    pub frame_size: u64,
+    pub frame_top: u64,
+    pub frame_environment: u64,
+    pub outermost_flag: u64,
+}
+
+impl From<&CapturePlan> for Plan {
+    fn from(source: &CapturePlan) -> Self {
+        let mut planned = [PlannedRead::default(); MAX_READS];
+        let mut position = reads::FIRST;
+        for (index, &plan::Read { base, offset, length }) in source.reads().iter().enumerate() {
+            let (guard, pointer, offset) = match base {
+                Base::Absolute => (reads::ONE, reads::ONE, offset.wrapping_sub(1)),
+                Base::ThreadPointer => (reads::ONE, reads::THREAD_POINTER, offset),
+                Base::Pointer { read, at } => {
+                    (planned[read].position, planned[read].position + reads::BYTES + at, offset)
+                }
+            };
+            planned[index] = PlannedRead { guard, pointer, offset, length, position };
+            position += reads::BYTES + length;
+        }
+        let plan = Self { reads: planned, reads_length: position, ..Self::default() };
+        let Some(interpreter) = source.interpreter else { return plan };
+        let context = planned[interpreter.context].position;
+        let field = |offset| context + reads::BYTES + offset;
+        Self {
+            context,
+            area: field(interpreter.area),
+            area_words: field(interpreter.area_words),
+            frame: field(interpreter.frame),
+            native_anchor: field(interpreter.native_anchor),
+            native_end: field(interpreter.native_end),
+            native_size: field(interpreter.native_size),
+            frame_size: interpreter.frame_size,
+            frame_top: interpreter.frame_top,
+            frame_environment: interpreter.frame_environment,
+            outermost_flag: interpreter.outermost_flag,
+            ..plan
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The program and its maps, in the kernel and not yet attached to anything.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::{fs, io};
+
+use super::bpf::{self, Map, MapKind};
+use super::btf::KernelOffsets;
+use super::layout::{Plan, PlanKey, Scratch};
+use super::program::{self, Maps};
+use super::ring::SampleRing;
+
+/// Room for 200 ms of a deep stack at 1 kHz.
+const RING_SIZE: usize = 16 << 20;
+const MAX_PLANS: usize = 8192;
+const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
+
+/// Why eBPF can't be used.
+#[derive(Debug, thiserror::Error)]
+pub enum Unavailable {
+    /// We lack a capability, or seccomp forbids the calls.
+    #[error("no permission to use eBPF; it needs root, or CAP_BPF and CAP_PERFMON")]
+    Denied,
+    /// The kernel does not describe its structs.
+    #[error(
+        "the kernel has no usable {KERNEL_BTF}; eBPF needs one built with CONFIG_DEBUG_INFO_BTF"
+    )]
+    NoBtf,
+    /// The buffers could not be had.
+    #[error("too little locked memory for eBPF's buffers; raise `ulimit -l`, or add CAP_IPC_LOCK")]
+    NoMemory,
+    /// There is one descriptor for each thread and CPU.
+    #[error("too many threads for the limit on open files; raise `ulimit -n`")]
+    NoDescriptors,
+    /// Anything else.
+    #[error("the kernel refused the eBPF program ({0}); it needs Linux 5.17 or later")]
+    Refused(io::Error),
+}
+
+impl From<io::Error> for Unavailable {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::PermissionDenied => Self::Denied,
+            io::ErrorKind::OutOfMemory => Self::NoMemory,
+            _ if error.raw_os_error() == Some(libc::EMFILE) => Self::NoDescriptors,
+            _ => Self::Refused(error),
+        }
+    }
+}
+
+/// The loaded program.
+pub struct Loaded {
+    pub(super) program: OwnedFd,
+    pub(super) plans: Map,
+    pub(super) lost: Map,
+    pub(super) ring: SampleRing,
+    pub(super) cpus: Vec<usize>,
+}
+
+impl Loaded {
+    /// Loads the program.
+    pub fn new() -> Result<Self, Unavailable> {
+        let lost = Map::new(MapKind::Array, size_of::<u32>(), size_of::<u64>(), 1)?;
+        let btf = fs::read(KERNEL_BTF).ok();
+        let kernel = btf.and_then(|btf| KernelOffsets::from_btf(&btf)).ok_or(Unavailable::NoBtf)?;
+        let cpus = online_cpus()?;
+        let cpu_count = cpus.last().map_or(1, |last| last + 1);
+        // The kernel's own per-CPU arrays can't hold values this large.
+        let scratch = Map::new(MapKind::Array, size_of::<u32>(), size_of::<Scratch>(), cpu_count)?;
+        let plans = Map::new(MapKind::LruHash, size_of::<PlanKey>(), size_of::<Plan>(), MAX_PLANS)?;
+        let ring = Map::new(MapKind::Ring, 0, 0, RING_SIZE)?;
+        let maps = Maps {
+            scratch: scratch.as_fd(),
+            plans: plans.as_fd(),
+            ring: ring.as_fd(),
+            lost: lost.as_fd(),
+        };
+        let pid_namespace = fs::metadata("/proc/self/ns/pid")?.ino();
+        let program = bpf::load(&program::emit(maps, &kernel, pid_namespace))?;
+        Ok(Self { program, ring: SampleRing::new(ring.as_fd(), RING_SIZE)?, plans, lost, cpus })
+    }
+}
+
+/// Reads a list such as `0-3,8`.
+fn online_cpus() -> io::Result<Vec<usize>> {
+    let list = fs::read_to_string("/sys/devices/system/cpu/online")?;
+    let ranges = list.trim().split(',').filter_map(|range| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(first.parse().ok()?..=last.parse().ok()?)
+    });
+    Ok(ranges.flatten().collect())
+}

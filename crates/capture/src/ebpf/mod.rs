@@ -1,0 +1,161 @@
+//! The backend that never stops the target. A CPU clock on each thread runs our program, which
+//! copies the thread into a ring; threads and children inherit the clock.
+
+mod assembler;
+mod assembly;
+mod bpf;
+mod btf;
+mod layout;
+mod loaded;
+mod perf;
+mod program;
+mod ring;
+mod tracking;
+mod x86_64;
+
+use std::io;
+use std::os::fd::AsFd;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use stackbraid_process::{Process, now_ns};
+use stackbraid_snapshot::{CapturePlan, Pid, Snapshot, Tid};
+
+use self::assembly::Assembly;
+use self::layout::{Plan, PlanKey};
+pub use self::loaded::{Loaded, Unavailable};
+use self::perf::PerfEvent;
+use self::tracking::Tracking;
+use crate::{Event, EventKind, Losses, Sampler, Settings};
+
+/// Names are read from the target after the sample, so a sample should not wait long.
+const ROUND_NS: u64 = 10_000_000;
+const URGENT_ROUND_NS: u64 = 1_000_000;
+/// Attaching lists the threads again until it finds no new one, but at most this often.
+const MAX_PASSES: u64 = 8;
+
+/// Samples by eBPF.
+pub struct Ebpf {
+    loaded: Loaded,
+    settings: Settings,
+    tracking: Tracking,
+    clocks: Vec<PerfEvent>,
+    assembly: Assembly,
+    /// A thread that starts while we attach may both inherit a clock and get its own. The clocks of
+    /// each pass differ in their period by a nanosecond, and only the first one heard from counts.
+    clock_of_thread: FxHashMap<Tid, u64>,
+    /// A sample that waits for the events that came before it.
+    held: Option<Event>,
+    held_snapshot: Snapshot,
+    lost: u64,
+    round_start_ns: u64,
+    next_round_ns: u64,
+}
+
+impl Ebpf {
+    /// Starts to sample. A launched command is sampled from its `exec` on.
+    pub fn attach(loaded: Loaded, settings: Settings) -> Result<Self, Unavailable> {
+        let mut ebpf = Self {
+            loaded,
+            settings,
+            tracking: Tracking::default(),
+            clocks: Vec::new(),
+            assembly: Assembly::default(),
+            clock_of_thread: FxHashMap::default(),
+            held: None,
+            held_snapshot: Snapshot::default(),
+            lost: 0,
+            round_start_ns: 0,
+            next_round_ns: 0,
+        };
+        let mut seen = FxHashSet::default();
+        for pass in 0..MAX_PASSES {
+            let threads = settings.processes().into_iter().flat_map(Process::threads);
+            let new: Vec<Tid> = threads.filter(|&tid| seen.insert(tid)).collect();
+            if new.is_empty() {
+                break;
+            }
+            for tid in new {
+                match ebpf.follow(tid, settings.period_ns + pass) {
+                    Err(error) if error.raw_os_error() != Some(libc::ESRCH) => {
+                        return Err(error.into());
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(ebpf)
+    }
+
+    fn follow(&mut self, tid: Tid, period_ns: u64) -> io::Result<()> {
+        self.tracking.follow(&self.settings, tid, &self.loaded.cpus)?;
+        self.clocks.push(PerfEvent::clock(
+            &self.settings,
+            tid,
+            period_ns,
+            self.loaded.program.as_fd(),
+        )?);
+        Ok(())
+    }
+
+    fn next_sample(&mut self) -> Option<Event> {
+        loop {
+            let record = self.loaded.ring.next()?;
+            let Some((commit, time_ns)) = self.assembly.add(record, &mut self.held_snapshot) else {
+                continue;
+            };
+            let (pid, tid) = (commit.pid as Pid, commit.tid as Tid);
+            if *self.clock_of_thread.entry(tid).or_insert(commit.period) == commit.period {
+                let kind = EventKind::Sampled { cpu_ns: self.settings.period_ns };
+                return Some(Event { pid, tid, time_ns, kind });
+            }
+        }
+    }
+}
+
+impl Sampler for Ebpf {
+    fn set_plan(&mut self, process: Process, plan: &CapturePlan) {
+        let Some(stack) = process.stack_start() else { return };
+        for pid in [process.0.into(), 0] {
+            // A full map drops its oldest plan instead of failing.
+            let _ =
+                self.loaded.plans.set(PlanKey { main_stack_end: stack.0, pid }, Plan::from(plan));
+        }
+    }
+
+    fn begin_round(&mut self) -> Losses {
+        self.round_start_ns = now_ns();
+        // In this order, every event that came before a sample of this round is known.
+        let filling_up = self.loaded.ring.refill() > 0.1;
+        let events = self.tracking.collect();
+        self.next_round_ns =
+            self.round_start_ns + if filling_up { URGENT_ROUND_NS } else { ROUND_NS };
+        let total = self.loaded.lost.get(0u32).unwrap_or(self.lost);
+        Losses {
+            samples: total - std::mem::replace(&mut self.lost, total),
+            events,
+            warnings: Vec::new(),
+        }
+    }
+
+    fn next_event(&mut self, snapshot: &mut Snapshot) -> Option<Event> {
+        if self.held.is_none() {
+            self.held = self.next_sample();
+        }
+        let until = self.held.as_ref().map_or(self.round_start_ns, |sample| sample.time_ns);
+        if let Some(event) = self.tracking.next_by(until) {
+            if event.kind == EventKind::Ended {
+                self.clock_of_thread.remove(&event.tid);
+            }
+            return Some(event);
+        }
+        self.held.take().inspect(|_| std::mem::swap(snapshot, &mut self.held_snapshot))
+    }
+
+    fn next_round_ns(&self) -> u64 {
+        self.next_round_ns
+    }
+
+    fn reports_mappings(&self) -> bool {
+        true
+    }
+}

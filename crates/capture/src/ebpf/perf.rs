@@ -1,0 +1,101 @@
+//! perf events. Each is bound to one thread and to what that thread starts.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use nix::errno::Errno;
+use perf_event_open_sys::bindings::{self, perf_event_attr};
+use perf_event_open_sys::{ioctls, perf_event_open};
+use stackbraid_snapshot::Tid;
+
+use crate::Settings;
+
+pub struct PerfEvent(OwnedFd);
+
+impl PerfEvent {
+    fn attributes(settings: &Settings, kind: u32, config: u32) -> perf_event_attr {
+        let size = size_of::<perf_event_attr>() as u32;
+        let mut attributes =
+            perf_event_attr { type_: kind, size, config: config.into(), ..Default::default() };
+        attributes.set_inherit(1);
+        attributes.set_inherit_thread((!settings.subprocesses).into());
+        attributes
+    }
+
+    fn open(mut attributes: perf_event_attr, tid: Tid, cpu: Option<usize>) -> io::Result<Self> {
+        let (cpu, flags) =
+            (cpu.map_or(-1, |cpu| cpu as i32), bindings::PERF_FLAG_FD_CLOEXEC.into());
+        // SAFETY: the attributes are live and carry their size; nothing else owns the descriptor.
+        unsafe {
+            let fd = Errno::result(perf_event_open(&mut attributes, tid as i32, cpu, -1, flags))?;
+            Ok(Self(OwnedFd::from_raw_fd(fd)))
+        }
+    }
+
+    /// Runs `program` each time that the thread has used `period_ns` of CPU time.
+    pub fn clock(
+        settings: &Settings,
+        tid: Tid,
+        period_ns: u64,
+        program: BorrowedFd<'_>,
+    ) -> io::Result<Self> {
+        let mut attributes = Self::attributes(
+            settings,
+            bindings::PERF_TYPE_SOFTWARE,
+            bindings::PERF_COUNT_SW_CPU_CLOCK,
+        );
+        attributes.__bindgen_anon_1.sample_period = period_ns;
+        attributes.set_disabled(1);
+        attributes.set_enable_on_exec(settings.launched.into());
+        let event = Self::open(attributes, tid, None)?;
+        // SAFETY: the request takes a descriptor's number, and touches none of our memory.
+        Errno::result(unsafe { ioctls::SET_BPF(event.0.as_raw_fd(), program.as_raw_fd() as u32) })?;
+        if !settings.launched {
+            event.set_enabled(true)?;
+        }
+        Ok(event)
+    }
+
+    /// Reports the thread's forks, execs, names, exits and code mappings on one CPU.
+    pub fn tracker(settings: &Settings, tid: Tid, cpu: usize) -> io::Result<Self> {
+        let mut attributes =
+            Self::attributes(settings, bindings::PERF_TYPE_SOFTWARE, bindings::PERF_COUNT_SW_DUMMY);
+        attributes.sample_type = bindings::PERF_SAMPLE_TIME.into();
+        attributes.clockid = libc::CLOCK_MONOTONIC;
+        for set in [
+            perf_event_attr::set_use_clockid,
+            perf_event_attr::set_sample_id_all,
+            perf_event_attr::set_exclude_kernel,
+            perf_event_attr::set_task,
+            perf_event_attr::set_comm,
+            perf_event_attr::set_comm_exec,
+            perf_event_attr::set_mmap,
+            perf_event_attr::set_mmap2,
+        ] {
+            set(&mut attributes, 1);
+        }
+        Self::open(attributes, tid, Some(cpu))
+    }
+
+    /// Switches it on or off, with all its inherited copies.
+    pub fn set_enabled(&self, enabled: bool) -> io::Result<()> {
+        let request = if enabled { ioctls::ENABLE } else { ioctls::DISABLE };
+        // SAFETY: the request touches none of our memory.
+        Ok(Errno::result(unsafe { request(self.0.as_raw_fd(), 0) }).map(drop)?)
+    }
+
+    /// Sends its records to another event's ring.
+    pub fn share_ring(&self, owner: &Self) -> io::Result<()> {
+        // SAFETY: the request takes a descriptor's number, and touches none of our memory.
+        Ok(Errno::result(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), owner.0.as_raw_fd()) })
+            .map(drop)?)
+    }
+}
+
+impl AsFd for PerfEvent {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

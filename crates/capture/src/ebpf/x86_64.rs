@@ -1,0 +1,8 @@
+//! What the kernel keeps in a place of its own on x86-64.
+
+use stackbraid_snapshot::x86_64::PT_REGS_SIZE;
+
+/// Where the program's argument holds the period of the event that fired.
+pub const CONTEXT_PERIOD: u64 = PT_REGS_SIZE;
+/// The path from `task_struct` to the thread pointer.
+pub const TASK_THREAD_POINTER: &[&str] = &["thread", "fsbase"];

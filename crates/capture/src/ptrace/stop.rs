@@ -1,0 +1,146 @@
+//! Holding one thread for a moment: seize, interrupt, look, detach.
+
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use stackbraid_process::{Process, ThreadWatch, now_ns};
+use stackbraid_snapshot::{Address, Pid, Registers, Tid};
+
+use super::sys::{self, Status};
+
+/// A thread that is throttled or in an uninterruptible call is not waited for longer than this.
+const PATIENCE: Duration = Duration::from_millis(40);
+
+/// Why a thread could not be held.
+#[derive(Debug, thiserror::Error)]
+pub enum StopError {
+    /// It has exited.
+    #[error("the thread has exited")]
+    Gone,
+    /// It did not stop in time.
+    #[error("the thread did not stop in time")]
+    Slow,
+    /// Only one tracer can hold a thread.
+    #[error("process {0} is being traced by process {1}; detach that, or use eBPF")]
+    Busy(Pid, Pid),
+    /// The system forbids it.
+    #[error(
+        "no permission to trace process {0}; run stackbraid with sudo, or in a container add \
+         CAP_SYS_PTRACE and allow ptrace in its seccomp profile"
+    )]
+    Denied(Pid),
+}
+
+/// Stops threads. Whatever it still holds is let go when the thread that used it ends.
+pub struct Tracer {
+    /// Our own child, whose exit status is not ours to take.
+    child: Option<Pid>,
+    /// Threads that were interrupted and had not yet stopped.
+    stragglers: Vec<(Pid, Tid)>,
+    rested_ns: u64,
+}
+
+impl Tracer {
+    /// A tracer for the calling thread.
+    pub fn new(child: Option<Pid>) -> Self {
+        // A stop is announced by this signal, which stays pending only if it is blocked.
+        let _ = SigSet::from(Signal::SIGCHLD).thread_block();
+        Self { child, stragglers: Vec::new(), rested_ns: 0 }
+    }
+
+    /// Checks that a process may be traced. Seizing alone does not disturb it, and ending the
+    /// seizing thread lets it go without a stop.
+    pub fn check(process: Process) -> Result<(), StopError> {
+        let seized = std::thread::spawn(move || seize(process.0, process.0)).join();
+        seized.unwrap_or(Err(StopError::Denied(process.0)))?;
+        // `join` returns a moment before the kernel lets the tracee go.
+        for _ in 0..100 {
+            if process.tracer().is_none() {
+                break;
+            }
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        let watch = ThreadWatch::open(process, process.0);
+        watch.map(drop).map_err(|_| StopError::Denied(process.0))
+    }
+
+    /// Calls `look` with a thread's registers and thread pointer while it is stopped.
+    pub fn while_stopped<T>(
+        &mut self,
+        pid: Pid,
+        tid: Tid,
+        look: impl FnOnce(Registers, Address) -> T,
+    ) -> Result<T, StopError> {
+        if self.stragglers.contains(&(pid, tid)) {
+            return Err(StopError::Slow);
+        }
+        // If we were suspended now, the thread would be too.
+        let job_control = Signal::SIGTSTP | Signal::SIGTTIN | Signal::SIGTTOU;
+        let mask = job_control.thread_swap_mask(SigmaskHow::SIG_BLOCK);
+        let result = self.hold(pid, tid, look);
+        let _ = mask.and_then(|mask| mask.thread_set_mask());
+        result
+    }
+
+    fn hold<T>(
+        &mut self,
+        pid: Pid,
+        tid: Tid,
+        look: impl FnOnce(Registers, Address) -> T,
+    ) -> Result<T, StopError> {
+        seize(pid, tid)?;
+        sys::interrupt(tid);
+        let deadline = now_ns() + PATIENCE.as_nanos() as u64;
+        let mut status = sys::status(tid);
+        while status == Status::Running && now_ns() < deadline {
+            sys::await_child_signal(Duration::from_millis(1));
+            status = sys::status(tid);
+        }
+        let stopped_ns = now_ns();
+        let result = match status {
+            Status::Stopped { .. } => sys::registers(tid)
+                .map(|(registers, pointer)| look(registers, pointer))
+                .ok_or(StopError::Gone),
+            Status::Running => Err(StopError::Slow),
+            Status::Exited | Status::Unknown => Err(StopError::Gone),
+        };
+        self.release(pid, tid, status);
+        self.rested_ns = now_ns() + 3 * (now_ns() - stopped_ns);
+        result
+    }
+
+    fn release(&mut self, pid: Pid, tid: Tid, status: Status) {
+        match status {
+            Status::Stopped { signal } if sys::detach(tid, signal) => {}
+            // A thread that is killed while stopped can't be detached, and must be reaped.
+            Status::Running | Status::Stopped { .. } => self.stragglers.push((pid, tid)),
+            Status::Exited if self.child != Some(tid) => sys::reap(tid),
+            // A thread that calls `exec` takes its process's id, and stops under that.
+            Status::Unknown if tid != pid => self.stragglers.push((pid, pid)),
+            Status::Exited | Status::Unknown => {}
+        }
+    }
+
+    /// Lets go of the threads that have stopped since we gave up waiting for them.
+    pub fn release_stragglers(&mut self) {
+        for (pid, tid) in std::mem::take(&mut self.stragglers) {
+            self.release(pid, tid, sys::status(tid));
+        }
+    }
+
+    /// When the last thread held will have had three times as long to run.
+    pub(super) fn rested_ns(&self) -> u64 {
+        self.rested_ns
+    }
+}
+
+fn seize(pid: Pid, tid: Tid) -> Result<(), StopError> {
+    sys::seize(tid).map_err(|error| match Process(pid).tracer() {
+        _ if error == Errno::ESRCH => StopError::Gone,
+        Some(tracer) => StopError::Busy(pid, tracer),
+        // A thread that is exiting is refused with the same error.
+        None if !Process(tid).is_alive() || Process(tid).stack_start().is_none() => StopError::Gone,
+        None => StopError::Denied(pid),
+    })
+}

@@ -1,0 +1,81 @@
+//! The system calls of tracing. `nix` can't name real-time signals, which we must pass on too.
+
+#![allow(unsafe_code)]
+
+use std::time::Duration;
+use std::{mem, ptr};
+
+use nix::errno::Errno;
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::time::TimeSpec;
+use nix::sys::wait::{WaitPidFlag, waitpid};
+use stackbraid_snapshot::x86_64::USER_REGS_THREAD_POINTER;
+use stackbraid_snapshot::{Address, Fields, Registers, Tid};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Running,
+    /// It stopped for us, or on its way to receive `signal`.
+    Stopped {
+        signal: i32,
+    },
+    Exited,
+    /// We trace no thread of this id.
+    Unknown,
+}
+
+fn request(request: libc::c_uint, tid: Tid, value: usize) -> nix::Result<()> {
+    // SAFETY: the requests made through here take a number, and touch none of our memory.
+    Errno::result(unsafe { libc::ptrace(request, tid, 0usize, value) }).map(drop)
+}
+
+pub fn seize(tid: Tid) -> nix::Result<()> {
+    request(libc::PTRACE_SEIZE, tid, 0)
+}
+
+pub fn interrupt(tid: Tid) {
+    // If this fails the thread is dying, and its status will say so.
+    let _ = request(libc::PTRACE_INTERRUPT, tid, 0);
+}
+
+pub fn detach(tid: Tid, signal: i32) -> bool {
+    request(libc::PTRACE_DETACH, tid, signal as usize).is_ok()
+}
+
+/// A stopped thread's registers and thread pointer.
+pub fn registers(tid: Tid) -> Option<(Registers, Address)> {
+    let mut bytes = [0u8; mem::size_of::<libc::user_regs_struct>()];
+    // SAFETY: the kernel writes one `user_regs_struct`, for which `bytes` has room.
+    Errno::result(unsafe { libc::ptrace(libc::PTRACE_GETREGS, tid, 0usize, bytes.as_mut_ptr()) })
+        .ok()?;
+    Some((Registers::from_kernel(&bytes), bytes.pointer_at(USER_REGS_THREAD_POINTER)?))
+}
+
+/// Looks without taking: a signal that we had taken would be lost if we were killed now.
+pub fn status(tid: Tid) -> Status {
+    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
+    // SAFETY: all zeros is a valid `siginfo_t`, and `waitid` fills the fields that are read.
+    let (result, pid, code, status) = unsafe {
+        let mut info: libc::siginfo_t = mem::zeroed();
+        let result = libc::waitid(libc::P_PID, tid, &mut info, flags);
+        (result, info.si_pid(), info.si_code, info.si_status())
+    };
+    match code {
+        _ if result != 0 => Status::Unknown,
+        _ if pid == 0 => Status::Running,
+        // An event number above the signal marks a stop that delivers nothing.
+        libc::CLD_TRAPPED => Status::Stopped { signal: if status >> 8 == 0 { status } else { 0 } },
+        _ => Status::Exited,
+    }
+}
+
+pub fn reap(tid: Tid) {
+    let flags = WaitPidFlag::WNOHANG | WaitPidFlag::__WALL;
+    let _ = waitpid(nix::unistd::Pid::from_raw(tid as i32), Some(flags));
+}
+
+pub fn await_child_signal(timeout: Duration) {
+    let (signals, timeout) = (SigSet::from(Signal::SIGCHLD), TimeSpec::from(timeout));
+    // SAFETY: both pointers are to live values, and the information may be null.
+    unsafe { libc::sigtimedwait(signals.as_ref(), ptr::null_mut(), timeout.as_ref()) };
+}

@@ -1,0 +1,239 @@
+//! What we know of one ELF file, shared by all the processes that map it.
+
+use std::cell::{OnceCell, RefCell};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use stackbraid_machine::{Outline, Target};
+use stackbraid_profile::Module;
+
+use crate::elf::Elf;
+use crate::elf::cfi::{Cfi, Piece, Rule};
+use crate::elf::symbols::{Functions, Table, source_name};
+
+/// No function that we decode is longer.
+const LONGEST_FUNCTION: u64 = 1 << 20;
+/// Files that no process maps any more are kept for the next one, up to this many.
+const KEPT_FILES: usize = 256;
+
+/// An ELF file. Its tables are read when they are first needed, and its addresses count as its
+/// own symbols do.
+pub struct Binary {
+    /// How recordings name it.
+    pub module: Rc<Module>,
+    pub(crate) elf: Elf,
+    cfi: OnceCell<Cfi>,
+    exports: OnceCell<Table>,
+    functions: OnceCell<Functions>,
+    slots: OnceCell<FxHashMap<u64, String>>,
+    outlines: RefCell<FxHashMap<u64, Rc<Outline>>>,
+}
+
+impl Binary {
+    /// Reads the headers of the file that the target knows by `path`.
+    pub fn open(file: File, path: String) -> io::Result<Self> {
+        let elf = Elf::parse(file).map_err(|error| {
+            let unsupported = matches!(error, crate::elf::ElfError::OtherCpu);
+            io::Error::new(
+                if unsupported { io::ErrorKind::Unsupported } else { io::ErrorKind::InvalidData },
+                error,
+            )
+        })?;
+        let build_id = elf.build_id.as_ref().map(|(id, _)| hex::encode(id)).unwrap_or_default();
+        Ok(Self {
+            module: Rc::new(Module { path, build_id }),
+            elf,
+            cfi: OnceCell::new(),
+            exports: OnceCell::new(),
+            functions: OnceCell::new(),
+            slots: OnceCell::new(),
+            outlines: RefCell::default(),
+        })
+    }
+
+    /// The open file.
+    pub fn file(&self) -> &File {
+        &self.elf.file
+    }
+
+    pub(crate) fn cfi(&self) -> &Cfi {
+        self.cfi.get_or_init(|| Cfi::load(&self.elf).unwrap_or_default())
+    }
+
+    fn exports(&self) -> &Table {
+        self.exports.get_or_init(|| Table::load(&self.elf, ".dynsym").unwrap_or_default())
+    }
+
+    fn functions(&self) -> &Functions {
+        self.functions.get_or_init(|| {
+            let table = [".symtab", ".dynsym"].iter().find_map(|name| Table::load(&self.elf, name));
+            Functions::new(table.unwrap_or_default())
+        })
+    }
+
+    /// Reads now the tables that the first sample would otherwise wait for.
+    pub fn prepare(&self) {
+        let _ = (self.cfi(), self.functions(), self.slots());
+    }
+
+    /// Whether it has unwind information.
+    pub fn has_unwind_information(&self) -> bool {
+        !self.cfi().is_empty()
+    }
+
+    /// Whether it names more than its exported functions.
+    pub fn has_symbols(&self) -> bool {
+        self.elf.section(".symtab").is_some()
+    }
+
+    /// The address of an exported symbol.
+    pub fn export(&self, name: &str) -> Option<u64> {
+        self.exports().address_of(name)
+    }
+
+    /// The slots that the loader fills with functions and data, with their symbols' names.
+    pub fn slots(&self) -> &FxHashMap<u64, String> {
+        self.slots.get_or_init(|| self.exports().slots(&self.elf))
+    }
+
+    /// What the file puts at these addresses, before it is relocated.
+    pub fn bytes(&self, range: Range<u64>) -> Option<Vec<u8>> {
+        self.elf.bytes(range)
+    }
+
+    /// Its writable addresses.
+    pub fn data_ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.elf
+            .segments
+            .iter()
+            .filter(|segment| segment.writable)
+            .map(|segment| segment.addresses.clone())
+    }
+
+    /// The slot that the PLT stub at this address jumps through.
+    pub(crate) fn stub_slot(&self, address: u64) -> Option<u64> {
+        let entry = self.elf.plt_entry(address)?;
+        let code = self.bytes(entry..entry + 16).or_else(|| self.bytes(entry..entry + 8))?;
+        stackbraid_machine::stub_slot(&code, entry)
+    }
+
+    /// The start of the function that holds this address. A cold part counts as its parent.
+    pub fn function_at(&self, address: u64) -> Option<u64> {
+        match self.cfi().piece_at(address) {
+            _ if self.elf.plt_entry(address).is_some() => None,
+            Some(piece) if self.is_cold_part(piece) => Some(piece.previous),
+            Some(piece) => Some(piece.range.start),
+            None => self.functions().at(address).map(|(_, range)| range.start),
+        }
+    }
+
+    /// GCC moves a function's unlikely blocks ahead of all other code, and describes them right
+    /// after the function. Unlike a function, they have a frame from their first instruction, or
+    /// are entered by a conditional jump.
+    fn is_cold_part(&self, piece: &Piece) -> bool {
+        let start = piece.range.start;
+        if let Some((name, _)) = self.functions().at(start) {
+            return name.contains(".cold") && piece.previous != 0;
+        }
+        let branches_here = |parent: Rc<Outline>| {
+            let inside = |target| matches!(target, Target::Direct(to) if piece.range.contains(&to));
+            parent.jumps.iter().any(|jump| jump.conditional && inside(jump.target))
+        };
+        start < piece.previous
+            && (self
+                .cfi()
+                .rule_at(start)
+                .is_some_and(|rule| !rule.has_no_frame() && !rule.is_signal_frame)
+                || self.outline_at(piece.previous).is_some_and(branches_here))
+    }
+
+    /// How control leaves the piece of code that holds this address.
+    pub fn outline_at(&self, address: u64) -> Option<Rc<Outline>> {
+        let described = self.cfi().piece_at(address).map(|piece| piece.range.clone());
+        let range = described
+            .or_else(|| Some(self.functions().at(address)?.1).filter(|range| !range.is_empty()))?;
+        if let Some(outline) = self.outlines.borrow().get(&range.start) {
+            return Some(Rc::clone(outline));
+        }
+        let code =
+            self.bytes(range.start..range.end.min(range.start.saturating_add(LONGEST_FUNCTION)))?;
+        let outline = Rc::new(stackbraid_machine::outline(&code, range.start));
+        self.outlines.borrow_mut().insert(range.start, Rc::clone(&outline));
+        Some(outline)
+    }
+
+    /// The outlines of the function that starts here and of its cold part.
+    pub fn outlines_of(&self, function: u64) -> impl Iterator<Item = Rc<Outline>> {
+        let next = self.cfi().piece_at(function).and_then(|piece| self.cfi().piece_at(piece.next));
+        let cold = next.filter(|next| next.previous == function && self.is_cold_part(next));
+        [Some(function), cold.map(|cold| cold.range.start)]
+            .into_iter()
+            .filter_map(|start| self.outline_at(start?))
+    }
+
+    pub(crate) fn rule_at(&self, address: u64) -> Option<Rule> {
+        // Some linkers describe no stubs. A stub has only jumped, unless it is binding lazily.
+        self.cfi()
+            .rule_at(address)
+            .or_else(|| (self.elf.plt_entry(address)? == address).then(Rule::at_entry))
+    }
+
+    /// The name of the code at this address.
+    pub(crate) fn name_at(&self, address: u64) -> String {
+        if self.elf.plt_entry(address).is_some() {
+            let symbol = self.stub_slot(address).and_then(|slot| self.slots().get(&slot));
+            let symbol =
+                symbol.filter(|symbol| !symbol.is_empty()).map(|symbol| source_name(symbol));
+            return format!("{}@plt", symbol.as_deref().unwrap_or(self.module.file_name()));
+        }
+        let function = self.function_at(address).unwrap_or(address);
+        let named = [Some(address), Some(function), self.vdso_entry_of(function)];
+        match named.into_iter().find_map(|address| self.functions().at(address?)) {
+            Some((symbol, _)) => source_name(&symbol),
+            None => format!("{}+{function:#x}", self.module.file_name()),
+        }
+    }
+
+    /// The vDSO exports only jumps to its functions.
+    fn vdso_entry_of(&self, function: u64) -> Option<u64> {
+        let leads_there = |outline: Rc<Outline>| {
+            outline.jumps.iter().any(|jump| jump.target == Target::Direct(function))
+        };
+        let mut entries = (self.module.path == "[vdso]").then(|| self.functions().starts())?;
+        entries.find(|&entry| self.outline_at(entry).is_some_and(leads_there))
+    }
+}
+
+/// The files that have been opened, so that each is read once.
+#[derive(Default)]
+pub struct Binaries(FxHashMap<(String, [u64; 5]), Rc<Binary>>);
+
+impl Binaries {
+    /// The binary for a file that was just opened.
+    pub fn get(&mut self, file: File, path: String) -> io::Result<Rc<Binary>> {
+        let status = file.metadata()?;
+        let key = (
+            path,
+            [
+                status.dev(),
+                status.ino(),
+                status.size(),
+                status.mtime() as u64,
+                status.mtime_nsec() as u64,
+            ],
+        );
+        if let Some(binary) = self.0.get(&key) {
+            return Ok(Rc::clone(binary));
+        }
+        if self.0.len() >= KEPT_FILES {
+            self.0.retain(|_, binary| Rc::strong_count(binary) > 1);
+        }
+        let binary = Rc::new(Binary::open(file, key.0.clone())?);
+        self.0.insert(key, Rc::clone(&binary));
+        Ok(binary)
+    }
+}

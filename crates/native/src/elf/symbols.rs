@@ -1,0 +1,134 @@
+//! Symbol tables, and the names of a file's imports.
+
+use std::borrow::Cow;
+use std::ffi::CStr;
+use std::ops::Range;
+
+use object::elf::{self, Rela64, Sym64};
+use object::{LittleEndian as LE, pod};
+use rustc_hash::FxHashMap;
+
+use super::Elf;
+
+/// One table, as the file has it.
+#[derive(Default)]
+pub struct Table {
+    entries: Vec<u8>,
+    strings: Vec<u8>,
+}
+
+impl Table {
+    pub fn load(elf: &Elf, section: &str) -> Option<Self> {
+        elf.symbol_table(section).map(|(entries, strings)| Self { entries, strings })
+    }
+
+    fn entries(&self) -> &[Sym64<LE>] {
+        pod::slice_from_all_bytes(&self.entries).unwrap_or_default()
+    }
+
+    fn name(&self, symbol: &Sym64<LE>) -> &[u8] {
+        let rest = self.strings.get(symbol.st_name.get(LE) as usize..).unwrap_or_default();
+        CStr::from_bytes_until_nul(rest).unwrap_or_default().to_bytes()
+    }
+
+    /// The address of a symbol that the file defines.
+    pub fn address_of(&self, name: &str) -> Option<u64> {
+        let mut defined =
+            self.entries().iter().filter(|symbol| symbol.st_shndx.get(LE) != elf::SHN_UNDEF);
+        defined
+            .find(|symbol| self.name(symbol) == name.as_bytes())
+            .map(|symbol| symbol.st_value.get(LE))
+    }
+
+    /// For each slot that the loader fills with a symbol's address, that symbol's name. The name
+    /// is empty where a resolver chooses the function.
+    pub fn slots(&self, elf: &Elf) -> FxHashMap<u64, String> {
+        let mut slots = FxHashMap::default();
+        for bytes in
+            [".rela.dyn", ".rela.plt"].iter().filter_map(|name| elf.contents(elf.section(name)?))
+        {
+            for relocation in pod::slice_from_all_bytes::<Rela64<LE>>(&bytes).unwrap_or_default() {
+                let kinds =
+                    [elf::R_X86_64_JUMP_SLOT, elf::R_X86_64_GLOB_DAT, elf::R_X86_64_IRELATIVE];
+                if kinds.contains(&relocation.r_type(LE, false))
+                    && let Some(symbol) = self.entries().get(relocation.r_sym(LE, false) as usize)
+                {
+                    let name = String::from_utf8_lossy(self.name(symbol)).into_owned();
+                    slots.insert(relocation.r_offset.get(LE), name);
+                }
+            }
+        }
+        slots
+    }
+}
+
+/// A table's functions, by address.
+pub struct Functions {
+    table: Table,
+    /// Sorted, with one entry for each address: its range and its index in the table.
+    sorted: Vec<(Range<u64>, usize)>,
+}
+
+impl Functions {
+    pub fn new(table: Table) -> Self {
+        let entries = table.entries();
+        let is_function = |symbol: &Sym64<LE>| {
+            matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC)
+                && symbol.st_shndx.get(LE) != elf::SHN_UNDEF
+        };
+        let mut sorted: Vec<_> = (0..entries.len())
+            .filter(|&index| is_function(&entries[index]))
+            .map(|index| {
+                let start = entries[index].st_value.get(LE);
+                (start..start.saturating_add(entries[index].st_size.get(LE)), index)
+            })
+            .collect();
+        // Of several names for one address, the public one is what a reader knows.
+        let obscurity = |index: usize| {
+            let name = table.name(&entries[index]);
+            let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
+            (entries[index].st_bind() == elf::STB_LOCAL, underscores, name.len())
+        };
+        sorted.sort_unstable_by(|a, b| {
+            a.0.start.cmp(&b.0.start).then_with(|| obscurity(a.1).cmp(&obscurity(b.1)))
+        });
+        sorted.dedup_by_key(|(range, _)| range.start);
+        Self { table, sorted }
+    }
+
+    /// The raw name and the range of the function that holds this address.
+    pub fn at(&self, address: u64) -> Option<(Cow<'_, str>, Range<u64>)> {
+        let after = self.sorted.partition_point(|(range, _)| range.start <= address);
+        let (range, index) = self.sorted[..after].last()?;
+        let name = String::from_utf8_lossy(self.table.name(&self.table.entries()[*index]));
+        (address < range.end || address == range.start).then(|| (name, range.clone()))
+    }
+
+    pub fn starts(&self) -> impl Iterator<Item = u64> {
+        self.sorted.iter().map(|(range, _)| range.start)
+    }
+}
+
+/// A symbol as its author wrote it: demangled, without a version or an optimiser's suffix.
+pub fn source_name(symbol: &str) -> String {
+    let suffixes =
+        ["@", ".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".localalias"];
+    let end = suffixes.iter().filter_map(|suffix| symbol.find(suffix)).filter(|&at| at > 0).min();
+    addr2line::demangle_auto(symbol[..end.unwrap_or(symbol.len())].into(), None).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::source_name;
+
+    #[test]
+    fn names_are_as_the_source_has_them() {
+        assert_eq!(source_name("gc_start.part.0.isra.0.cold"), "gc_start");
+        assert_eq!(source_name("memcpy@@GLIBC_2.14"), "memcpy");
+        assert_eq!(source_name("_ZN5shape4areaEi.cold"), "shape::area(int)");
+        assert_eq!(
+            source_name("_ZN4yjit4core8gen_stub17h0123456789abcdefE"),
+            "yjit::core::gen_stub"
+        );
+    }
+}

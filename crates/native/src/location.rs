@@ -1,0 +1,126 @@
+//! One address of compiled code, and all that has been worked out about it.
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+
+use stackbraid_profile::{CodeAddress, Frame, Kind, Role};
+use stackbraid_snapshot::Address;
+
+use crate::elf::cfi::Rule;
+use crate::tail_calls::{self, Hidden};
+use crate::{Callee, Code, Object};
+
+/// A program's first function lies within this many bytes of its entry point.
+const ENTRY_CODE: u64 = 0x60;
+/// Many functions can jump to one; only this many are remembered.
+const MAX_CALLEES: usize = 64;
+
+/// A frame in both the roles that it can have.
+#[derive(Debug)]
+pub(crate) struct EitherRole {
+    work: Rc<Frame>,
+    plumbing: OnceCell<Rc<Frame>>,
+}
+
+impl EitherRole {
+    pub fn new(frame: Frame) -> Self {
+        Self { work: Rc::new(frame), plumbing: OnceCell::new() }
+    }
+
+    pub fn get(&self, is_plumbing: bool) -> Rc<Frame> {
+        let as_plumbing = || Rc::new(Frame { role: Role::Plumbing, ..(*self.work).clone() });
+        Rc::clone(if is_plumbing { self.plumbing.get_or_init(as_plumbing) } else { &self.work })
+    }
+}
+
+/// An instruction in a file. A caller's location is the last byte of its call.
+pub struct Location {
+    /// Its address.
+    pub address: Address,
+    /// The file that holds it; `None` if that could not be read.
+    pub object: Option<Object>,
+    /// The start of its function, if that is known.
+    pub function: Option<Address>,
+    pub(crate) rule: Option<Rule>,
+    frame: OnceCell<EitherRole>,
+    callee: OnceCell<Option<Callee>>,
+    hidden: RefCell<Vec<(Address, Rc<Hidden>)>>,
+}
+
+impl Location {
+    fn new(address: Address) -> Self {
+        let (frame, callee, hidden) = Default::default();
+        Self { address, object: None, function: None, rule: None, frame, callee, hidden }
+    }
+
+    pub(crate) fn in_object(address: Address, object: Object) -> Self {
+        let offset = address.above(object.base);
+        let function = object.binary.function_at(offset).map(|start| object.base + start);
+        Self {
+            function,
+            rule: object.binary.rule_at(offset),
+            object: Some(object),
+            ..Self::new(address)
+        }
+    }
+
+    pub(crate) fn in_unknown_file(address: Address, name: &str) -> Self {
+        Self { frame: EitherRole::new(Frame::new(Kind::Native, name)).into(), ..Self::new(address) }
+    }
+
+    /// Its frame.
+    pub fn frame(&self, is_plumbing: bool) -> Rc<Frame> {
+        let named = || {
+            let object =
+                self.object.as_ref().expect("a location without an object is named from the start");
+            EitherRole::new(native_frame(object, self.address))
+        };
+        self.frame.get_or_init(named).get(is_plumbing)
+    }
+
+    /// Whether it lies in this object.
+    pub fn is_in(&self, object: &Object) -> bool {
+        self.object.as_ref().is_some_and(|own| own.is(object))
+    }
+
+    /// Whether it lies in the dynamic loader.
+    pub fn is_in_loader(&self) -> bool {
+        self.object
+            .as_ref()
+            .is_some_and(|object| object.binary.module.file_name().starts_with("ld-"))
+    }
+
+    /// Whether it lies in the first function of a program, which may lack unwind information.
+    pub(crate) fn is_entry_code(&self) -> bool {
+        self.object.as_ref().is_some_and(|object| {
+            let entry = object.binary.elf.entry;
+            // Older linkers give a library the start of its code as an entry point.
+            let is_program = self.is_in_loader() || object.binary.elf.section(".interp").is_some();
+            is_program && self.address.above(object.base + entry) < ENTRY_CODE
+        })
+    }
+
+    /// Where the call that ends here leads; `None` if no call ends here.
+    pub fn callee(&self, code: &Code) -> Option<Callee> {
+        *self.callee.get_or_init(|| code.decode_call(self.address + 1))
+    }
+
+    /// What lies between a call to `called` and this location, which is where the call has got to.
+    pub fn hidden_since(&self, code: &Code, called: Address) -> Option<Rc<Hidden>> {
+        self.function.filter(|&function| function != called)?;
+        let mut known = self.hidden.borrow_mut();
+        if let Some((_, hidden)) = known.iter().find(|(key, _)| *key == called) {
+            return Some(Rc::clone(hidden));
+        }
+        let hidden = Rc::new(tail_calls::between(code, called, self));
+        known.truncate(MAX_CALLEES - 1);
+        known.push((called, Rc::clone(&hidden)));
+        Some(hidden)
+    }
+}
+
+pub(crate) fn native_frame(object: &Object, address: Address) -> Frame {
+    let offset = address.above(object.base);
+    let code = Some(CodeAddress { module: Rc::clone(&object.binary.module), offset });
+    Frame { code, ..Frame::new(Kind::Native, object.binary.name_at(offset)) }
+}

@@ -1,0 +1,223 @@
+//! A core file, from the kernel or from `gcore`.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{LittleEndian as LE, ReadCache, elf};
+use stackbraid_snapshot::x86_64::{PT_REGS_SYSTEM_CALL, USER_REGS_THREAD_POINTER};
+use stackbraid_snapshot::{Address, Fields, Memory, Pid, Registers, Tid, WORD};
+
+use crate::Mapping;
+use crate::files::open_regular;
+
+/// Offsets in `elf_prstatus` and `elf_prpsinfo`.
+const STATUS_TID: u64 = 32;
+const STATUS_REGISTERS: usize = 112;
+const INFO_PID: u64 = 24;
+const INFO_NAME: Range<usize> = 40..56;
+const INFO_ARGUMENTS: Range<usize> = 56..136;
+
+/// Why a core file can't be read.
+#[derive(Debug, thiserror::Error)]
+pub enum CoreError {
+    /// It is something else.
+    #[error("it is not an ELF core file; if it is compressed, unpack it first")]
+    NotACore,
+    /// It comes from another kind of machine.
+    #[error("it is from another CPU, and stackbraid reads x86-64 only")]
+    OtherCpu,
+    /// Its list of threads is missing.
+    #[error(
+        "it is cut short before its list of threads; raise `ulimit -c`, free some disk, and dump again"
+    )]
+    Truncated,
+    /// It could not be read.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// A thread at the moment of the dump.
+#[derive(Debug, Clone, Copy)]
+pub struct DumpedThread {
+    /// Its id.
+    pub tid: Tid,
+    /// Its registers.
+    pub registers: Registers,
+    /// Its thread pointer.
+    pub thread_pointer: Address,
+    /// It was waiting in a system call.
+    pub is_asleep: bool,
+}
+
+/// A dumped process. Code is mostly not dumped, and is read from the files that were mapped.
+#[derive(Debug)]
+pub struct CoreDump {
+    file: File,
+    /// The dumped ranges, in order, with their places in the file.
+    segments: Vec<(Range<Address>, u64)>,
+    trusted: Vec<(Mapping, File)>,
+    /// The process's id.
+    pub pid: Pid,
+    /// The kernel's name for it.
+    pub name: String,
+    /// The start of its command line.
+    pub title: String,
+    /// Its threads.
+    pub threads: Vec<DumpedThread>,
+    /// Its mapped files. Which parts hold code is not recorded.
+    pub files: Vec<Mapping>,
+    /// Its executable ranges that have no file, the vDSO among them.
+    pub other_code: Vec<Mapping>,
+    /// Some of the memory that it lists is missing from the file.
+    pub is_truncated: bool,
+}
+
+impl CoreDump {
+    /// Reads a core file's tables.
+    pub fn open(path: &Path) -> Result<Self, CoreError> {
+        let file = open_regular(path)?;
+        let (size, data) = (file.metadata()?.len(), ReadCache::new(file.try_clone()?));
+        let header = elf::FileHeader64::<LE>::parse(&data).map_err(|_| CoreError::NotACore)?;
+        match (header.e_type(LE), header.e_machine(LE)) {
+            (elf::ET_CORE, elf::EM_X86_64) => {}
+            (elf::ET_CORE, _) => return Err(CoreError::OtherCpu),
+            _ => return Err(CoreError::NotACore),
+        }
+        let (segments, trusted, name, title, threads, files, other_code) = Default::default();
+        let mut core = Self {
+            file,
+            segments,
+            trusted,
+            pid: 0,
+            name,
+            title,
+            threads,
+            files,
+            other_code,
+            is_truncated: false,
+        };
+        let mut vdso = None;
+        for segment in header.program_headers(LE, &data).map_err(|_| CoreError::Truncated)? {
+            let (start, (offset, length)) = (Address(segment.p_vaddr(LE)), segment.file_range(LE));
+            core.is_truncated |= offset.saturating_add(length) > size;
+            if segment.p_type(LE) == elf::PT_LOAD {
+                core.segments.push((start..start + length, offset));
+                if segment.p_flags(LE).0 & elf::PF_X.0 != 0 {
+                    core.other_code.push(mapping(start..start + segment.p_memsz(LE), 0, b""));
+                }
+            }
+            let Ok(Some(mut notes)) = segment.notes(LE, &data) else { continue };
+            while let Ok(Some(note)) = notes.next() {
+                let body = note.desc();
+                match note.n_type(LE) {
+                    _ if note.name() != elf::ELF_NOTE_CORE => {}
+                    elf::NT_PRSTATUS => core.threads.extend(thread(body)),
+                    elf::NT_PRPSINFO => core.describe(body),
+                    elf::NT_FILE => core.files = mapped_files(body).unwrap_or_default(),
+                    elf::NT_AUXV => {
+                        vdso = crate::process::auxiliary_value(body, nix::libc::AT_SYSINFO_EHDR)
+                    }
+                    _ => {}
+                }
+            }
+        }
+        core.segments.sort_by_key(|(range, _)| range.start);
+        core.other_code
+            .retain(|code| !core.files.iter().any(|file| file.range.contains(&code.range.start)));
+        for code in core.other_code.iter_mut().filter(|code| Some(code.range.start) == vdso) {
+            code.path = "[vdso]".into();
+        }
+        if core.threads.is_empty() { Err(CoreError::Truncated) } else { Ok(core) }
+    }
+
+    fn describe(&mut self, info: &[u8]) {
+        let text = |range| {
+            String::from_utf8_lossy(info.get(range).unwrap_or_default())
+                .replace('\0', " ")
+                .trim_end()
+                .to_owned()
+        };
+        (self.pid, self.name, self.title) =
+            (info.u32_at(INFO_PID).unwrap_or(0), text(INFO_NAME), text(INFO_ARGUMENTS));
+    }
+
+    /// Opens a mapped file by its path, which may lead to another file by now.
+    pub fn open_mapped(&self, mapping: &Mapping) -> io::Result<File> {
+        if mapping.is_vdso() {
+            crate::files::copy_of_vdso(self, mapping)
+        } else {
+            open_regular(&mapping.path)
+        }
+    }
+
+    /// From now on, reads what was not dumped of this path's mappings from `file`.
+    pub fn trust(&mut self, path: &Path, file: &File) -> io::Result<()> {
+        for mapping in self.files.iter().filter(|mapping| mapping.path == path) {
+            self.trusted.push((mapping.clone(), file.try_clone()?));
+        }
+        Ok(())
+    }
+
+    /// The file and offset that hold an address, and how many bytes follow it there.
+    fn source_of(&self, at: Address) -> Option<(&File, u64, u64)> {
+        let after = self.segments.partition_point(|(range, _)| range.start <= at);
+        let dumped =
+            self.segments[..after].last().map(|(range, offset)| (&self.file, range, *offset));
+        let mapped =
+            self.trusted.iter().map(|(mapping, file)| (file, &mapping.range, mapping.offset));
+        let (file, range, offset) =
+            dumped.into_iter().chain(mapped).find(|(_, range, _)| range.contains(&at))?;
+        Some((file, offset.checked_add(at.above(range.start))?, range.end.above(at)))
+    }
+}
+
+impl Memory for CoreDump {
+    fn read_some(&self, at: Address, into: &mut [u8]) -> usize {
+        let mut done = 0;
+        while done < into.len()
+            && let Some((file, offset, available)) = self.source_of(at + done as u64)
+            && let length = (into.len() - done).min(available as usize)
+            && let Ok(read @ 1..) = file.read_at(&mut into[done..][..length], offset)
+        {
+            done += read;
+        }
+        done
+    }
+}
+
+fn mapping(range: Range<Address>, offset: u64, name: &[u8]) -> Mapping {
+    let (path, deleted) = Mapping::parse_name(name);
+    Mapping { range, executable: true, offset, inode: 0, path, deleted }
+}
+
+fn thread(status: &[u8]) -> Option<DumpedThread> {
+    let registers = status.get(STATUS_REGISTERS..)?;
+    // A thread that aborts is in the call that sends the signal.
+    let system_call = registers.word_at(PT_REGS_SYSTEM_CALL)? as i64;
+    Some(DumpedThread {
+        tid: status.u32_at(STATUS_TID)?,
+        registers: Registers::from_kernel(registers),
+        thread_pointer: registers.pointer_at(USER_REGS_THREAD_POINTER)?,
+        is_asleep: system_call >= 0 && system_call != nix::libc::SYS_tgkill,
+    })
+}
+
+/// A count, the page size, each mapping's start, end and page offset, and then the names.
+fn mapped_files(note: &[u8]) -> Option<Vec<Mapping>> {
+    const ENTRY: usize = 3 * WORD as usize;
+    let (count, page_size) = (note.word_at(0)? as usize, note.word_at(WORD)?);
+    let (entries, names) =
+        note.get(2 * WORD as usize..)?.split_at_checked(count.checked_mul(ENTRY)?)?;
+    let parse = |(entry, name): (&[u8], _)| {
+        Some(mapping(
+            entry.pointer_at(0)?..entry.pointer_at(WORD)?,
+            entry.word_at(2 * WORD)?.checked_mul(page_size)?,
+            name,
+        ))
+    };
+    entries.chunks_exact(ENTRY).zip(names.split(|&byte| byte == 0)).map(parse).collect()
+}

@@ -1,0 +1,27 @@
+//! A thread's state, from what the kernel and the runtime each know.
+
+use stackbraid_native::{Gvl, Reading};
+use stackbraid_profile::{Activity, State};
+
+fn gvl(reading: &Reading) -> Option<Gvl> {
+    reading.thread.as_ref()?.gvl
+}
+
+fn activity(reading: &Reading, state: State) -> Activity {
+    let holds_gvl = gvl(reading).map(|gvl| gvl == Gvl::Held);
+    Activity { state, holds_gvl, gc: reading.gc, quality: reading.quality }
+}
+
+/// Of a thread that is on a CPU.
+pub fn running(reading: &Reading) -> Activity {
+    let has_let_go = gvl(reading).is_some_and(|gvl| gvl != Gvl::Held);
+    activity(reading, if has_let_go { State::RunningWithoutGvl } else { State::Running })
+}
+
+/// Of a thread that is asleep or parked.
+pub fn asleep(reading: &Reading) -> Activity {
+    activity(
+        reading,
+        if gvl(reading) == Some(Gvl::Wanted) { State::WaitingForGvl } else { State::Blocked },
+    )
+}

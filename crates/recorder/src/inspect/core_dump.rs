@@ -1,0 +1,111 @@
+//! Inspecting a core file.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use stackbraid_capture::{StackEnds, copy};
+use stackbraid_native::Object;
+use stackbraid_process::{CoreDump, Mapping};
+use stackbraid_profile::{Inspection, Stack};
+use stackbraid_snapshot::{Memory, Snapshot};
+
+use super::{Inspector, Seen};
+use crate::program::Program;
+use crate::{Error, activity};
+
+impl Inspector {
+    /// Reads a core file.
+    pub fn core(&mut self, path: &Path) -> Result<Inspection, Error> {
+        let (core, mut program) = self.open_core(path)?;
+        let plan = program.plan();
+        let seen = core.threads.iter().map(|thread| {
+            let (mut snapshot, mut stack) = (Snapshot::default(), Stack::new());
+            let ends = StackEnds { thread_pointer: thread.thread_pointer, ..StackEnds::default() };
+            copy(&plan, &*core, thread.registers, ends, &mut snapshot);
+            let reading = program.read(&snapshot, &mut stack);
+            let activity = if thread.is_asleep {
+                activity::asleep(&reading)
+            } else {
+                activity::running(&reading)
+            };
+            Seen { tid: Some(thread.tid), kernel_name: core.name.clone(), reading, activity, stack }
+        });
+        let seen = seen.collect();
+        Ok(self.complete(&mut program, core.pid, core.title.clone(), seen))
+    }
+
+    pub(crate) fn open_core(&mut self, path: &Path) -> Result<(Rc<CoreDump>, Program), Error> {
+        let mut core = CoreDump::open(path).map_err(|error| Error::Core(path.to_owned(), error))?;
+        if core.is_truncated {
+            self.loader.warn(format!(
+                "{} is cut short, so some memory is missing; raise `ulimit -c`, or free some disk",
+                path.display()
+            ));
+        }
+        let mut mappings: Vec<(Mapping, Option<Object>)> = Vec::new();
+        for mapping in core.other_code.clone() {
+            let vdso = mapping
+                .is_vdso()
+                .then(|| self.loader.load(&mapping, || core.open_mapped(&mapping)));
+            let object = vdso.and_then(|binary| Object::mapped_at(binary.ok()?, &mapping));
+            mappings.push((mapping, object));
+        }
+        for file in core.files.clone().chunk_by(|a, b| a.path == b.path && b.offset != 0) {
+            let object = self
+                .verified_object(&core, file)
+                .filter(|object| core.trust(&file[0].path, object.binary.file()).is_ok());
+            let is_code = |mapping: &&Mapping| {
+                object.as_ref().is_none_or(|own| {
+                    Object::mapped_at(Rc::clone(&own.binary), mapping).is_some_and(|at| at.is(own))
+                })
+            };
+            mappings.extend(
+                file.iter().filter(is_code).map(|mapping| (mapping.clone(), object.clone())),
+            );
+        }
+        let core = Rc::new(core);
+        let mut program = Program::new(Rc::<CoreDump>::clone(&core));
+        for (mapping, object) in mappings {
+            program.map(&mapping, object);
+        }
+        match (program.refusal.take(), program.settle()) {
+            (Some(reason), _) => return Err(Error::Unsupported(core.pid, reason)),
+            (_, Err(_)) => self.loader.warn(
+                "Ruby's VM is not whole in this core file, so only native frames are shown".into(),
+            ),
+            _ => {}
+        }
+        Ok((core, program))
+    }
+
+    /// The object that a file's mappings load, unless the file at its path is another by now.
+    fn verified_object(&mut self, core: &CoreDump, mappings: &[Mapping]) -> Option<Object> {
+        let first = &mappings[0];
+        // The dump has the first page of every ELF file, and it holds the build id.
+        let was_elf = core.bytes(first.range.start, 4).is_some_and(|magic| magic == b"\x7fELF");
+        let binary = match self.loader.load(first, || core.open_mapped(first)) {
+            Ok(binary) => binary,
+            Err(error) => {
+                if was_elf {
+                    self.loader.warn(format!(
+                        "can't read {}: {error}; its frames are missing",
+                        first.path.display()
+                    ));
+                }
+                return None;
+            }
+        };
+        let object = Object::loaded_at(binary, first.range.start)?;
+        let differs = |(bytes, at): (Vec<u8>, _)| {
+            core.bytes(at, bytes.len() as u64).is_some_and(|dumped| dumped != bytes)
+        };
+        if object.signature().is_some_and(differs) {
+            self.loader.warn(format!(
+                "{} has another build id than the file in the dump, and is not used; put the original there",
+                first.path.display()
+            ));
+            return None;
+        }
+        Some(object)
+    }
+}

@@ -1,0 +1,163 @@
+//! Inspecting a running process. Only a thread that is running is stopped, and only for a moment.
+
+use stackbraid_capture::copy;
+use stackbraid_capture::ptrace::{StopError, Tracer};
+use stackbraid_native::{ListedThread, Reading};
+use stackbraid_process::{AccessError, Process, Sleep, ThreadWatch};
+use stackbraid_profile::{Activity, Frame, Inspection, Quality, Role, Stack};
+use stackbraid_snapshot::{Pid, Snapshot, Tid};
+
+use super::{Inspector, Seen};
+use crate::program::Program;
+use crate::wall::sleepers::Sleepers;
+use crate::{Error, activity};
+
+/// A thread that keeps changing between sleeping and running is tried this often.
+const TRIES: usize = 50;
+
+struct Live {
+    process: Process,
+    program: Program,
+    listed: Vec<ListedThread>,
+    sleepers: Sleepers,
+    tracer: Tracer,
+}
+
+impl Inspector {
+    /// Reads a process, and its descendants if they were asked for.
+    pub fn process(&mut self, pid: Pid) -> Result<Vec<Inspection>, Error> {
+        let root = Process::open(pid)?;
+        let program = Program::open(root, &mut self.loader)?;
+        let mut inspections = vec![self.live(root, program)?];
+        let family = if self.options.subprocesses { root.family() } else { Vec::new() };
+        for child in family.into_iter().skip(1) {
+            let program = Program::open(child, &mut self.loader).unwrap_or_else(|error| {
+                if !matches!(error, Error::Access(_)) {
+                    self.loader.warn(format!("{error}. Only native frames are shown"));
+                }
+                Program::listed(child, &mut self.loader)
+            });
+            match self.live(child, program) {
+                Ok(inspection) => inspections.push(inspection),
+                Err(error) if child.is_alive() => self.loader.warn(error.to_string()),
+                Err(_) => {}
+            }
+        }
+        Ok(inspections)
+    }
+
+    fn live(&mut self, process: Process, program: Program) -> Result<Inspection, Error> {
+        let (title, listed) = (process.title().unwrap_or_default(), Vec::new());
+        let mut live = Live {
+            process,
+            program,
+            listed,
+            sleepers: Sleepers::new(process),
+            tracer: Tracer::new(None),
+        };
+        let mut seen = Vec::new();
+        for tid in process.threads() {
+            let watch = match ThreadWatch::open(process, tid) {
+                Ok(watch) => watch,
+                Err(_) if Process(tid).stack_start().is_none() => continue,
+                Err(_) => return Err(AccessError::Denied(process.0).into()),
+            };
+            let mut stack = Stack::new();
+            let (reading, activity) = match live.thread(tid, &watch, &mut stack) {
+                Ok(read) => read,
+                Err(StopError::Gone) => continue,
+                Err(error) => {
+                    self.loader.warn(format!("a running thread could not be read: {error}"));
+                    stack = vec![Frame::gap(Role::Work, "thread could not be stopped")];
+                    let thread = live.carried_by(tid).map(|thread| thread.status);
+                    let reading = Reading { thread, ..Reading::native(Quality::Partial) };
+                    (reading.clone(), activity::running(&reading))
+                }
+            };
+            seen.push(Seen {
+                tid: Some(tid),
+                kernel_name: process.thread_name(tid).unwrap_or_default(),
+                reading,
+                activity,
+                stack,
+            });
+        }
+        live.tracer.release_stragglers();
+        if seen.is_empty() {
+            return Err(AccessError::NoMemory(process.0).into());
+        }
+        Ok(self.complete(&mut live.program, process.0, title, seen))
+    }
+}
+
+impl Live {
+    /// The runtime's thread that a kernel thread carries now.
+    fn carried_by(&mut self, tid: Tid) -> Option<ListedThread> {
+        let (runtime, code) = (self.program.runtime()?, &self.program.code);
+        let mut find = |listed: &[ListedThread]| {
+            let id = listed.iter().find(|thread| self.sleepers.carries(tid, thread))?.status.id;
+            runtime.thread(code, id).filter(|thread| self.sleepers.carries(tid, thread))
+        };
+        find(&self.listed).or_else(|| {
+            self.listed = runtime.threads(code);
+            find(&self.listed)
+        })
+    }
+
+    fn thread(
+        &mut self,
+        tid: Tid,
+        watch: &ThreadWatch,
+        stack: &mut Stack,
+    ) -> Result<(Reading, Activity), StopError> {
+        let mut best = None;
+        for tries_left in (0..TRIES).rev() {
+            let mut frames = Stack::new();
+            let read = match self.try_thread(tid, watch, &mut frames) {
+                Err(StopError::Slow) if tries_left > 0 => {
+                    self.tracer.release_stragglers();
+                    continue;
+                }
+                Err(error) if best.is_none() => return Err(error),
+                read => read.ok().flatten(),
+            };
+            let Some((reading, activity)) = read else { continue };
+            // A running thread that was caught in a call or return is simply caught again.
+            let is_final = reading.quality == Quality::Exact
+                || watch.sleep() != Some(Sleep::Awake)
+                || TRIES - tries_left >= 3;
+            (best, *stack) = (Some((reading, activity)), frames);
+            if is_final {
+                break;
+            }
+        }
+        best.ok_or(StopError::Slow)
+    }
+
+    fn try_thread(
+        &mut self,
+        tid: Tid,
+        watch: &ThreadWatch,
+        stack: &mut Stack,
+    ) -> Result<Option<(Reading, Activity)>, StopError> {
+        let (schedule, sleep) = watch.schedule().zip(watch.sleep()).ok_or(StopError::Gone)?;
+        if sleep != Sleep::Awake {
+            let thread = self.carried_by(tid);
+            let reading =
+                self.sleepers.read(&mut self.program, watch, schedule, thread.as_ref(), stack);
+            return Ok(reading.map(|reading| (reading.clone(), activity::asleep(&reading))));
+        }
+        let (plan, mut snapshot) = (self.program.plan(), Snapshot::default());
+        self.tracer.while_stopped(self.process.0, tid, |registers, thread_pointer| {
+            copy(
+                &plan,
+                &self.process.memory(),
+                registers,
+                self.sleepers.stack_ends(thread_pointer),
+                &mut snapshot,
+            );
+        })?;
+        let reading = self.program.read(&snapshot, stack);
+        Ok(Some((reading.clone(), activity::running(&reading))))
+    }
+}

@@ -1,0 +1,129 @@
+//! Reading every stack of a process once, for `stackbraid snapshot`.
+
+mod core_dump;
+mod live;
+
+use stackbraid_native::{ListedThread, Reading};
+use stackbraid_profile::{Activity, InspectedThread, Inspection, Stack, Wait};
+use stackbraid_snapshot::{Address, Pid, Tid};
+
+use crate::activity;
+use crate::program::{Loader, Program};
+use crate::thread_names::runtime_name;
+use crate::wall::sleepers;
+
+/// What to include.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct InspectOptions {
+    /// Suspended fibers.
+    pub fibers: bool,
+    /// The process's descendants.
+    pub subprocesses: bool,
+}
+
+/// Reads processes and core files.
+pub struct Inspector {
+    options: InspectOptions,
+    loader: Loader,
+}
+
+/// A thread that has been read.
+struct Seen {
+    tid: Option<Tid>,
+    kernel_name: String,
+    reading: Reading,
+    activity: Activity,
+    stack: Stack,
+}
+
+impl Seen {
+    fn id(&self) -> Option<Address> {
+        Some(self.reading.thread.as_ref()?.id)
+    }
+}
+
+impl Inspector {
+    /// An inspector that has read nothing yet.
+    pub fn new(options: InspectOptions) -> Self {
+        Self { options, loader: Loader::default() }
+    }
+
+    /// What the user should know about all that was read since the last call.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.loader.warnings)
+    }
+
+    /// Adds what only the runtime knows to the kernel's threads: parked threads, waits and fibers.
+    fn complete(
+        &self,
+        program: &mut Program,
+        pid: Pid,
+        title: String,
+        mut seen: Vec<Seen>,
+    ) -> Inspection {
+        let mut listed =
+            program.runtime().map(|runtime| runtime.threads(&program.code)).unwrap_or_default();
+        for thread in &listed {
+            let mut stack = Stack::new();
+            if !seen.iter().any(|seen| seen.id() == Some(thread.status.id))
+                && let Some(reading) = sleepers::read_parked(program, thread, &mut stack)
+            {
+                seen.push(Seen {
+                    tid: None,
+                    kernel_name: String::new(),
+                    activity: activity::asleep(&reading),
+                    reading,
+                    stack,
+                });
+            }
+        }
+        let place = |id: Option<Address>, listed: &[ListedThread]| {
+            listed.iter().position(|thread| Some(thread.status.id) == id)
+        };
+        seen.sort_by_key(|seen| {
+            (seen.tid != Some(pid), place(seen.id(), &listed).unwrap_or(usize::MAX), seen.tid)
+        });
+
+        let mut fibers = Vec::new();
+        if let Some(runtime) = program.runtime() {
+            runtime.find_waits(&program.code, &mut listed);
+            fibers.extend(
+                self.options
+                    .fibers
+                    .then(|| runtime.suspended_fibers(&program.code, &listed))
+                    .into_iter()
+                    .flatten(),
+            );
+        }
+        let ids: Vec<_> = seen.iter().map(Seen::id).collect();
+        let threads = seen.into_iter().map(|seen| {
+            let waits_for = place(seen.id(), &listed)
+                .and_then(|index| listed[index].waits_for)
+                .and_then(|(reason, other)| {
+                    Some(Wait { reason, thread: ids.iter().position(|&id| id == Some(other))? })
+                });
+            let own_fibers =
+                fibers.iter().filter(|fiber| Some(fiber.thread) == seen.id()).filter_map(|fiber| {
+                    let (snapshot, mut stack) = (
+                        sleepers::copy_coroutine(program, fiber.context, fiber.saved_sp)?,
+                        Stack::new(),
+                    );
+                    Some((program.read(&snapshot, &mut stack).quality, stack))
+                });
+            let (fibers, status) = (own_fibers.collect(), seen.reading.thread.as_ref());
+            InspectedThread {
+                tid: seen.tid,
+                name: status
+                    .and_then(|status| runtime_name(status, seen.tid == Some(pid)))
+                    .unwrap_or(seen.kernel_name),
+                ractor: status.and_then(|status| status.ractor),
+                activity: seen.activity,
+                stack: seen.stack,
+                waits_for,
+                fibers,
+            }
+        });
+        let threads = threads.collect();
+        Inspection { pid, title, runtime: program.version(), threads }
+    }
+}

@@ -1,0 +1,222 @@
+//! One program in one process: its code, and its runtime if it has one that we know.
+
+use std::fs::File;
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+use stackbraid_native::{
+    Binaries, Binary, Code, Object, Reading, Runtime, Unsupported, native_stack,
+};
+use stackbraid_process::{Mapping, Process};
+use stackbraid_profile::{RuntimeVersion, Stack};
+use stackbraid_ruby::Ruby;
+use stackbraid_snapshot::{Address, CapturePlan, Memory, Snapshot};
+
+use crate::Error;
+
+/// How long a runtime that was just started gets to pass validation.
+const START_UP: Duration = Duration::from_millis(500);
+
+/// Opens the files that programs map, each once.
+#[derive(Default)]
+pub struct Loader {
+    binaries: Binaries,
+    vdso: Option<Rc<Binary>>,
+    reported: FxHashSet<String>,
+    /// What the user has not yet been told.
+    pub warnings: Vec<String>,
+}
+
+impl Loader {
+    pub fn load(
+        &mut self,
+        mapping: &Mapping,
+        open: impl FnOnce() -> io::Result<File>,
+    ) -> io::Result<Rc<Binary>> {
+        if let Some(vdso) = self.vdso.as_ref().filter(|_| mapping.is_vdso()) {
+            return Ok(Rc::clone(vdso));
+        }
+        let binary = self.binaries.get(open()?, mapping.path.to_string_lossy().into_owned())?;
+        if mapping.is_vdso() {
+            self.vdso = Some(Rc::clone(&binary));
+        }
+        Ok(binary)
+    }
+
+    /// Says a thing once, however many processes it is true of.
+    pub fn warn(&mut self, warning: String) {
+        if self.reported.insert(warning.clone()) {
+            self.warnings.push(warning);
+        }
+    }
+}
+
+pub struct Program {
+    pub code: Code,
+    runtime: Option<Box<dyn Runtime>>,
+    is_settled: bool,
+    /// Why its runtime, or its code, can never be read.
+    pub refusal: Option<Unsupported>,
+    /// Executable mappings, as they were last listed.
+    listed: Vec<Mapping>,
+    /// Bytes that each library has in memory for as long as it is loaded.
+    signatures: Vec<(Object, Option<(Vec<u8>, Address)>)>,
+}
+
+impl Program {
+    pub fn new(memory: Rc<dyn Memory>) -> Self {
+        let (listed, signatures) = Default::default();
+        Self {
+            code: Code::new(memory),
+            runtime: None,
+            is_settled: false,
+            refusal: None,
+            listed,
+            signatures,
+        }
+    }
+
+    /// The program that a process runs now. Fails if it has a runtime that we can't read.
+    pub fn open(process: Process, loader: &mut Loader) -> Result<Self, Error> {
+        if process.0 == std::process::id() {
+            return Err(Error::Itself(process.0));
+        }
+        let mut program = Self::listed(process, loader);
+        let began = std::time::Instant::now();
+        loop {
+            match (program.refusal.clone(), program.settle()) {
+                (None, Ok(())) => return Ok(program),
+                (None, Err(_)) if began.elapsed() < START_UP => {
+                    std::thread::sleep(Duration::from_millis(2))
+                }
+                (Some(reason), _) | (_, Err(reason)) => {
+                    Process::open(process.0)?;
+                    return Err(Error::Unsupported(process.0, reason));
+                }
+            }
+        }
+    }
+
+    /// The program that a process runs now, whatever it is.
+    pub fn listed(process: Process, loader: &mut Loader) -> Self {
+        let mut program = Self::new(Rc::new(process.memory()));
+        program.list_mappings(process, loader);
+        program
+    }
+
+    pub fn forked(&self, child: Process) -> Self {
+        Self {
+            code: self.code.forked(Rc::new(child.memory())),
+            runtime: self.runtime.as_ref().map(|runtime| runtime.forked()),
+            is_settled: self.is_settled,
+            refusal: self.refusal.clone(),
+            listed: self.listed.clone(),
+            signatures: self.signatures.clone(),
+        }
+    }
+
+    /// Takes in the mappings that have changed since they were last listed.
+    pub fn list_mappings(&mut self, process: Process, loader: &mut Loader) {
+        let mut mappings = process.mappings().unwrap_or_default();
+        mappings.retain(|mapping| mapping.executable);
+        for mapping in &mappings {
+            if !self.listed.contains(mapping) {
+                self.map_live(process, mapping, loader);
+            }
+        }
+        self.listed = mappings;
+    }
+
+    pub fn map_live(&mut self, process: Process, mapping: &Mapping, loader: &mut Loader) {
+        let binary = (mapping.has_file() || mapping.is_vdso())
+            .then(|| loader.load(mapping, || process.open_mapped(mapping)));
+        match &binary {
+            Some(Err(error)) if error.kind() == io::ErrorKind::Unsupported => {
+                self.refusal = Some(Unsupported(format!("{}: {error}", mapping.path.display())));
+            }
+            // A file that is no ELF file holds generated code, and a process that is gone needs none.
+            Some(Err(error))
+                if error.kind() != io::ErrorKind::InvalidData && process.is_alive() =>
+            {
+                loader.warn(format!(
+                    "can't read {}: {error}; its frames are missing",
+                    mapping.path.display()
+                ));
+            }
+            _ => {}
+        }
+        self.map(mapping, binary.and_then(|binary| Object::mapped_at(binary.ok()?, mapping)));
+    }
+
+    pub fn map(&mut self, mapping: &Mapping, object: Option<Object>) {
+        if let Some(object) = object.as_ref().filter(|_| self.runtime.is_none()) {
+            match Ruby::detect(object) {
+                Some(Ok(ruby)) => self.runtime = Some(Box::new(ruby)),
+                Some(Err(reason)) => self.refusal = Some(reason),
+                None => {}
+            }
+        }
+        self.code.map(mapping, object);
+    }
+
+    /// Whether a library that a stack runs through has been unloaded, for a backend that does not
+    /// report that.
+    pub fn has_stale_mapping(&mut self, stack: &Stack) -> bool {
+        let mut modules: Vec<_> = stack
+            .iter()
+            .filter_map(|frame| Some(Rc::as_ptr(&frame.code.as_ref()?.module)))
+            .collect();
+        modules.sort_unstable();
+        modules.dedup();
+        self.code
+            .objects()
+            .filter(|object| modules.contains(&Rc::as_ptr(&object.binary.module)))
+            .any(|object| {
+                let known =
+                    self.signatures.iter().position(|(known, _)| known.is(object)).unwrap_or_else(
+                        || {
+                            self.signatures.push((object.clone(), object.signature()));
+                            self.signatures.len() - 1
+                        },
+                    );
+                let differs = |(bytes, at): &(Vec<u8>, Address)| {
+                    self.code.memory().bytes(*at, bytes.len() as u64).as_ref() != Some(bytes)
+                };
+                self.signatures[known].1.as_ref().is_some_and(differs)
+            })
+    }
+
+    /// Whether it has a runtime that has not yet been found running.
+    pub fn is_starting(&self) -> bool {
+        self.runtime.is_some() && !self.is_settled
+    }
+
+    pub fn settle(&mut self) -> Result<(), Unsupported> {
+        if let Some(runtime) = self.runtime.as_mut().filter(|_| !self.is_settled) {
+            self.is_settled = runtime.settle(&self.code)?;
+        }
+        Ok(())
+    }
+
+    /// Its runtime, once that is running.
+    pub fn runtime(&self) -> Option<&dyn Runtime> {
+        self.runtime.as_deref().filter(|_| self.is_settled)
+    }
+
+    pub fn version(&self) -> Option<RuntimeVersion> {
+        self.runtime.as_ref().map(|runtime| runtime.version())
+    }
+
+    pub fn plan(&self) -> CapturePlan {
+        self.runtime.as_ref().map(|runtime| runtime.plan()).unwrap_or_default()
+    }
+
+    pub fn read(&mut self, snapshot: &Snapshot, stack: &mut Stack) -> Reading {
+        match &mut self.runtime {
+            Some(runtime) => runtime.read(&self.code, snapshot, stack),
+            None => Reading::native(native_stack(&self.code, snapshot, stack)),
+        }
+    }
+}

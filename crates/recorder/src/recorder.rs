@@ -1,0 +1,249 @@
+//! Following a family of processes, round by round.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use stackbraid_capture::{Event as Happening, EventKind, Settings};
+use stackbraid_process::{Process, now_ns};
+use stackbraid_profile::{Clock, End, Event, Sink, Start};
+use stackbraid_snapshot::{Pid, Snapshot};
+
+use crate::Error;
+use crate::backend::{self, Backend};
+use crate::output::Output;
+use crate::program::{Loader, Program};
+use crate::target::{Shared, Target};
+
+/// Names vanish when code is collected or the process exits, so while new code turns up, samples
+/// are read this promptly, for this long.
+const HURRIED_ROUND_NS: u64 = 1_000_000;
+const HURRY_NS: u64 = 30_000_000;
+/// The time between two looks at the threads that are not running. It varies, so as not to keep
+/// step with periodic work.
+const LOOK_EVERY_NS: std::ops::Range<u64> = 7_000_000..13_000_000;
+
+/// How to record.
+#[derive(Debug, Clone, Copy)]
+pub struct Options {
+    /// `None` takes eBPF where it works, and ptrace elsewhere.
+    pub backend: Option<Backend>,
+    /// `None` takes the backend's default.
+    pub rate_hz: Option<u32>,
+    /// Which time to keep.
+    pub clock: Clock,
+    /// Whether to follow the process's descendants.
+    pub subprocesses: bool,
+    /// The process is our child, and waits to `exec` the command.
+    pub launched: bool,
+}
+
+/// A recording in progress. It must stay on one thread, whose end lets go of any thread that
+/// ptrace still holds.
+pub struct Recorder<S> {
+    shared: Shared,
+    settings: Settings,
+    output: Output<S>,
+    targets: BTreeMap<Pid, Target>,
+    snapshot: Snapshot,
+    hurry_until_ns: u64,
+    next_look_ns: u64,
+}
+
+impl<S: Sink> Recorder<S> {
+    /// Starts to sample a process. `sink` is called only once that has worked.
+    pub fn start<E: From<Error>>(
+        pid: Pid,
+        options: &Options,
+        sink: impl FnOnce() -> Result<S, E>,
+    ) -> Result<Self, E> {
+        let (root, mut loader) = (Process::open(pid).map_err(Error::from)?, Loader::default());
+        let mut root_program = match options.launched {
+            true => Some(Program::new(std::rc::Rc::new(root.memory()))),
+            false => Some(Program::open(root, &mut loader)?),
+        };
+        let attached = backend::attach(root, options)?;
+        let start_ns = now_ns();
+        let mut output = Output::new(sink()?, start_ns);
+        output.event(Event::Start(Start {
+            unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
+            backend: attached.backend.name().to_owned(),
+            fallback_reason: attached.fallback_reason,
+            rate_hz: attached.rate_hz,
+            clock: options.clock,
+            allocations: false,
+        }));
+        let (settings, sampler) = (attached.settings, attached.sampler);
+        let mut shared = Shared {
+            sampler,
+            loader,
+            clock: options.clock,
+            period_ns: settings.period_ns,
+            stack: Vec::new(),
+        };
+        let mut targets = BTreeMap::new();
+        for process in settings.processes() {
+            let program =
+                root_program.take().unwrap_or_else(|| Program::listed(process, &mut shared.loader));
+            let mut target =
+                Target::new(process, program, String::new(), false, &shared, &mut output);
+            target.settle(&mut shared);
+            match options.launched {
+                true => target.thread_started(pid, start_ns, false, &mut shared),
+                false => target.resynchronise(start_ns, &mut shared, &mut output),
+            }
+            targets.insert(process.0, target);
+        }
+        Ok(Self {
+            shared,
+            settings,
+            output,
+            targets,
+            snapshot: Snapshot::default(),
+            hurry_until_ns: 0,
+            next_look_ns: 0,
+        })
+    }
+
+    /// Where the results go.
+    pub fn sink(&mut self) -> &mut S {
+        &mut self.output.sink
+    }
+
+    /// When the recording began, on the monotonic clock.
+    pub fn start_ns(&self) -> u64 {
+        self.output.start_ns
+    }
+
+    /// Whether this process is still being followed.
+    pub fn follows(&self, pid: Pid) -> bool {
+        self.targets.contains_key(&pid)
+    }
+
+    /// Whether any process is left that has a runtime.
+    pub fn has_runtime(&self) -> bool {
+        self.targets.values().any(|target| target.program.version().is_some())
+    }
+
+    /// The same, or one that is so new that it may get one.
+    pub fn has_work(&self) -> bool {
+        self.has_runtime() || self.targets.values().any(|target| target.is_young(now_ns()))
+    }
+
+    /// Does one round. Returns when the next is due, on the monotonic clock.
+    pub fn poll(&mut self) -> u64 {
+        let losses = self.shared.sampler.begin_round();
+        while let Some(happening) = self.shared.sampler.next_event(&mut self.snapshot) {
+            self.handle(happening);
+        }
+        if losses.samples > 0 {
+            self.output.event(Event::Lost(losses.samples));
+        }
+        if losses.events {
+            self.resynchronise();
+        }
+        let now = now_ns();
+        // A look that is almost due is taken now, which saves waking for it.
+        let looks = now + LOOK_EVERY_NS.start / 2 >= self.next_look_ns && self.hurry_until_ns < now
+            || now >= self.next_look_ns;
+        for target in self.targets.values_mut() {
+            target.upkeep(&mut self.shared, &mut self.output);
+            if looks {
+                target.look(&mut self.shared, &mut self.output);
+            }
+            if target.is_young(now) && target.program.runtime().is_none() {
+                self.hurry_until_ns = self.hurry_until_ns.max(now + HURRY_NS);
+            }
+        }
+        if looks {
+            self.next_look_ns = now_ns() + fastrand::u64(LOOK_EVERY_NS);
+        }
+        for warning in losses.warnings.into_iter().chain(self.shared.loader.warnings.drain(..)) {
+            self.output.event(Event::Warning(warning));
+        }
+        let hurried = if now < self.hurry_until_ns { now + HURRIED_ROUND_NS } else { u64::MAX };
+        self.shared.sampler.next_round_ns().min(self.next_look_ns).min(hurried)
+    }
+
+    fn handle(&mut self, Happening { pid, tid, time_ns, kind }: Happening) {
+        let (shared, out) = (&mut self.shared, &mut self.output);
+        if pid == std::process::id() {
+            return;
+        }
+        if let EventKind::Started { parent } = kind
+            && parent != pid
+            && !self.targets.contains_key(&pid)
+        {
+            let (process, parent) = (Process(pid), self.targets.get(&parent));
+            let program = parent.map_or_else(
+                || Program::listed(process, &mut shared.loader),
+                |parent| parent.program.forked(process),
+            );
+            let title = parent.map(|parent| parent.description.title.clone()).unwrap_or_default();
+            self.targets.insert(pid, Target::new(process, program, title, true, shared, out));
+        }
+        let Some(target) = self.targets.get_mut(&pid) else {
+            if matches!(kind, EventKind::Sampled { .. }) {
+                out.event(Event::Lost(1));
+            }
+            return;
+        };
+        match kind {
+            EventKind::Sampled { cpu_ns } => {
+                if target.sampled(tid, time_ns, cpu_ns, &self.snapshot, shared, out) {
+                    self.hurry_until_ns = now_ns() + HURRY_NS;
+                }
+            }
+            EventKind::Started { .. } => target.thread_started(tid, time_ns, true, shared),
+            EventKind::Exec => target.exec(time_ns, shared, out),
+            EventKind::Mapped(mapping) => target.mapped(&mapping, shared),
+            EventKind::Renamed(name) => target.renamed(tid, name),
+            EventKind::Ended => {
+                target.thread_ended(tid, time_ns, out);
+                if !target.has_threads()
+                    && let Some(target) = self.targets.remove(&pid)
+                {
+                    target.finish(time_ns, shared, out);
+                }
+            }
+        }
+    }
+
+    /// Catches up after events were lost.
+    fn resynchronise(&mut self) {
+        let (shared, out, now) = (&mut self.shared, &mut self.output, now_ns());
+        let families = self
+            .targets
+            .keys()
+            .flat_map(|&pid| Settings { root: Process(pid), ..self.settings }.processes());
+        for process in families.collect::<Vec<_>>() {
+            self.targets.entry(process.0).or_insert_with(|| {
+                Target::new(
+                    process,
+                    Program::listed(process, &mut shared.loader),
+                    String::new(),
+                    false,
+                    shared,
+                    out,
+                )
+            });
+        }
+        self.targets.values_mut().for_each(|target| target.resynchronise(now, shared, out));
+        for (_, target) in self.targets.extract_if(.., |_, target| !target.has_threads()) {
+            target.finish(now, shared, out);
+        }
+    }
+
+    /// Ends the recording. `reason` says why, as a clause.
+    pub fn finish(mut self, reason: &str) -> S {
+        self.poll();
+        let now = now_ns();
+        for target in self.targets.into_values() {
+            target.finish(now, &self.shared, &mut self.output);
+        }
+        self.output.event(Event::End(End {
+            duration_ns: now - self.output.start_ns,
+            reason: reason.to_owned(),
+        }));
+        self.output.sink
+    }
+}

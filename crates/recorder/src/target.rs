@@ -1,0 +1,304 @@
+//! One process of a recording.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use stackbraid_capture::Sampler;
+use stackbraid_process::{Mapping, Process, now_ns};
+use stackbraid_profile::{Clock, Event, Quality, Stack, State, Weights};
+use stackbraid_snapshot::{CapturePlan, Snapshot, Tid};
+
+use crate::activity;
+use crate::output::Out;
+use crate::program::{Loader, Program};
+use crate::thread_names::ThreadNames;
+use crate::wall::{Context, Sighting, WallClock};
+
+const MILLISECOND: u64 = 1_000_000;
+/// A new program is watched closely for this long, since it may be a short one.
+const YOUTH_NS: u64 = 300 * MILLISECOND;
+/// A runtime that has failed validation for this long is reported.
+const PATIENCE_NS: u64 = 3000 * MILLISECOND;
+
+/// What all targets share.
+pub struct Shared {
+    pub sampler: Box<dyn Sampler>,
+    pub loader: Loader,
+    pub clock: Clock,
+    pub period_ns: u64,
+    pub stack: Stack,
+}
+
+pub struct Target {
+    process: Process,
+    pub program: Program,
+    pub description: stackbraid_profile::Process,
+    threads: BTreeSet<Tid>,
+    names: ThreadNames,
+    wall: Option<WallClock>,
+    plan: Option<CapturePlan>,
+    /// When its program began, or its runtime was loaded.
+    born_ns: u64,
+    next_settling_ns: u64,
+    next_title_ns: u64,
+    next_listing_ns: u64,
+    /// The process's CPU clock when we began, and when we last read it.
+    cpu_clock_ns: std::ops::Range<u64>,
+    sampled_cpu_ns: u64,
+}
+
+/// Checks that thin out with age: often while things change, and cheap for ever after.
+fn next_check(born_ns: u64, now_ns: u64, longest_ns: u64) -> u64 {
+    now_ns + (now_ns.saturating_sub(born_ns) / 8).min(longest_ns)
+}
+
+impl Target {
+    /// `title` serves if the process is gone before its own is read.
+    pub fn new(
+        process: Process,
+        program: Program,
+        title: String,
+        is_new: bool,
+        shared: &Shared,
+        out: &mut Out<'_>,
+    ) -> Self {
+        let description = stackbraid_profile::Process {
+            key: out.new_key(),
+            pid: process.0,
+            title,
+            runtime: None,
+        };
+        out.event(Event::Process(description.clone()));
+        let cpu_ns = process.cpu_ns().filter(|_| !is_new).unwrap_or(0);
+        Self {
+            process,
+            program,
+            threads: BTreeSet::new(),
+            names: ThreadNames::new(process, description.key),
+            description,
+            wall: (shared.clock == Clock::Wall).then(|| WallClock::new(process)),
+            plan: None,
+            born_ns: now_ns(),
+            next_settling_ns: 0,
+            next_title_ns: 0,
+            next_listing_ns: 0,
+            cpu_clock_ns: cpu_ns..cpu_ns,
+            sampled_cpu_ns: 0,
+        }
+    }
+
+    /// Whether it may yet turn out to be a Ruby, or has just done so.
+    pub fn is_young(&self, now_ns: u64) -> bool {
+        now_ns < self.born_ns + YOUTH_NS
+    }
+
+    pub fn has_threads(&self) -> bool {
+        !self.threads.is_empty()
+    }
+
+    pub fn thread_started(&mut self, tid: Tid, time_ns: u64, is_new: bool, shared: &mut Shared) {
+        if self.threads.insert(tid)
+            && let Some(wall) = &mut self.wall
+            && let Err(error) = wall.watch(tid, time_ns, is_new)
+            && error.kind() != io::ErrorKind::NotFound
+            && Process(tid).stack_start().is_some()
+        {
+            shared.loader.warn(format!(
+                "some threads' time off the CPU is missing, since their files in /proc can't be opened: \
+                 {error}; `stackbraid doctor` says what is needed"
+            ));
+        }
+    }
+
+    pub fn thread_ended(&mut self, tid: Tid, time_ns: u64, out: &mut Out<'_>) {
+        if let Some(wall) = &mut self.wall {
+            wall.close(tid, time_ns, &mut self.names, out);
+        }
+        self.names.forget(tid);
+        self.threads.remove(&tid);
+    }
+
+    pub fn renamed(&mut self, tid: Tid, name: String) {
+        self.names.rename(tid, name);
+    }
+
+    /// Lists threads and mappings, for when events about them were not seen.
+    pub fn resynchronise(&mut self, time_ns: u64, shared: &mut Shared, out: &mut Out<'_>) {
+        self.program.list_mappings(self.process, &mut shared.loader);
+        let alive: BTreeSet<Tid> = self.process.threads().into_iter().collect();
+        for tid in &self.threads - &alive {
+            self.thread_ended(tid, time_ns, out);
+        }
+        for tid in alive {
+            self.thread_started(tid, time_ns, false, shared);
+        }
+    }
+
+    pub fn exec(&mut self, time_ns: u64, shared: &mut Shared, out: &mut Out<'_>) {
+        for tid in &self.threads - &BTreeSet::from([self.process.0]) {
+            self.thread_ended(tid, time_ns, out);
+        }
+        self.thread_started(self.process.0, time_ns, false, shared);
+        self.program = Program::new(std::rc::Rc::new(self.process.memory()));
+        self.names.forget_program();
+        if let Some(wall) = &mut self.wall {
+            wall.forget_program(out);
+        }
+        (self.plan, self.born_ns) = (None, now_ns());
+        (self.next_settling_ns, self.next_title_ns, self.next_listing_ns) = (0, 0, 0);
+    }
+
+    pub fn mapped(&mut self, mapping: &Mapping, shared: &mut Shared) {
+        self.changing_mappings(shared, |program, process, loader| {
+            program.map_live(process, mapping, loader)
+        });
+    }
+
+    fn list_mappings(&mut self, shared: &mut Shared) {
+        self.changing_mappings(shared, Program::list_mappings);
+        self.next_listing_ns = next_check(self.born_ns, now_ns(), 200 * MILLISECOND);
+    }
+
+    fn changing_mappings(
+        &mut self,
+        shared: &mut Shared,
+        change: impl FnOnce(&mut Program, Process, &mut Loader),
+    ) {
+        let was_starting = self.program.is_starting();
+        change(&mut self.program, self.process, &mut shared.loader);
+        if self.program.is_starting() && !was_starting {
+            (self.born_ns, self.next_settling_ns) = (now_ns(), 0);
+            self.settle(shared);
+        }
+    }
+
+    /// Gives the sampler the best plan that there is by now.
+    pub fn settle(&mut self, shared: &mut Shared) {
+        if self.plan.is_some() && !self.program.is_starting() || now_ns() < self.next_settling_ns {
+            return;
+        }
+        if let Err(reason) = self.program.settle()
+            && now_ns() > self.born_ns + PATIENCE_NS
+        {
+            shared.loader.warn(format!("{reason}. Only native frames are recorded"));
+        }
+        let plan = self.program.plan();
+        if self.plan.as_ref().unwrap_or(&CapturePlan::default()) != &plan {
+            shared.sampler.set_plan(self.process, &plan);
+        }
+        self.plan = Some(plan);
+        self.next_settling_ns =
+            now_ns() + if self.is_young(now_ns()) { MILLISECOND / 2 } else { 10 * MILLISECOND };
+    }
+
+    /// Returns whether the sample ran code that was new to us.
+    pub fn sampled(
+        &mut self,
+        tid: Tid,
+        time_ns: u64,
+        cpu_ns: u64,
+        snapshot: &Snapshot,
+        shared: &mut Shared,
+        out: &mut Out<'_>,
+    ) -> bool {
+        if self.program.is_starting() {
+            // The sample may be of the first Ruby code, so this is no time to wait.
+            self.next_settling_ns = self.next_settling_ns.min(time_ns);
+            self.settle(shared);
+        }
+        let mut reading = self.program.read(snapshot, &mut shared.stack);
+        let met_unmapped =
+            self.program.code.take_met_unmapped() && reading.quality == Quality::Partial;
+        if !shared.sampler.reports_mappings()
+            && (met_unmapped || self.program.has_stale_mapping(&shared.stack))
+        {
+            self.list_mappings(shared);
+            reading = self.program.read(snapshot, &mut shared.stack);
+        }
+        let (thread, activity) =
+            (self.names.key(Some(tid), reading.thread.as_ref(), out), activity::running(&reading));
+        out.sample(
+            thread,
+            time_ns,
+            activity,
+            Weights { samples: 1, cpu_ns, wall_ns: cpu_ns, allocations: 0 },
+            &shared.stack,
+        );
+        self.sampled_cpu_ns += cpu_ns;
+        if let Some(wall) = &mut self.wall {
+            wall.sampled(
+                tid,
+                || Sighting { thread, activity, stack: shared.stack[..].into() },
+                cpu_ns,
+            );
+        }
+        reading.met_new_code
+    }
+
+    /// What is done in each round, whether or not anything happened.
+    pub fn upkeep(&mut self, shared: &mut Shared, out: &mut Out<'_>) {
+        let now = now_ns();
+        let has_unknown_code =
+            self.program.code.take_met_unmapped() || self.program.version().is_none();
+        if !shared.sampler.reports_mappings() && has_unknown_code && now >= self.next_listing_ns {
+            self.list_mappings(shared);
+        }
+        self.settle(shared);
+        if let Some(reason) = self.program.refusal.take() {
+            shared.loader.warn(format!("{reason}. Only native frames are recorded"));
+        }
+        if now >= self.next_title_ns {
+            self.describe(out);
+            self.next_title_ns =
+                next_check(self.born_ns, now, 1000 * MILLISECOND).max(now + 5 * MILLISECOND);
+        }
+    }
+
+    fn describe(&mut self, out: &mut Out<'_>) {
+        let title = self.process.title().unwrap_or_else(|| self.description.title.clone());
+        let runtime = self.program.version().or_else(|| self.description.runtime.clone());
+        let description = stackbraid_profile::Process { title, runtime, ..self.description };
+        if description != self.description {
+            out.event(Event::Process(description.clone()));
+            self.description = description;
+        }
+    }
+
+    fn read_cpu_clock(&mut self) {
+        self.cpu_clock_ns.end = self.cpu_clock_ns.end.max(self.process.cpu_ns().unwrap_or(0));
+    }
+
+    /// Looks at what the threads that are not running do.
+    pub fn look(&mut self, shared: &mut Shared, out: &mut Out<'_>) {
+        self.read_cpu_clock();
+        // A sleep is read only once, so its program must be known first.
+        let is_unknown = self.program.is_starting() && self.is_young(now_ns());
+        if let Some(wall) = self.wall.as_mut().filter(|_| !is_unknown) {
+            wall.look(
+                &mut Context {
+                    program: &mut self.program,
+                    names: &mut self.names,
+                    stack: &mut shared.stack,
+                },
+                out,
+            );
+        }
+    }
+
+    /// Writes all that is left.
+    pub fn finish(mut self, time_ns: u64, shared: &Shared, out: &mut Out<'_>) {
+        self.describe(out);
+        self.read_cpu_clock();
+        for tid in self.threads.clone() {
+            self.thread_ended(tid, time_ns, out);
+        }
+        let total_ns = self.cpu_clock_ns.end - self.cpu_clock_ns.start;
+        let explained_ns =
+            self.sampled_cpu_ns + self.wall.as_ref().map_or(0, |wall| wall.unsampled_cpu_ns);
+        let unseen_ns = total_ns.saturating_sub(explained_ns);
+        if unseen_ns > (total_ns / 50).max(4 * shared.period_ns) {
+            let thread = self.names.key(None, None, out);
+            out.unseen(thread, time_ns.saturating_sub(unseen_ns), State::Running, unseen_ns);
+        }
+    }
+}

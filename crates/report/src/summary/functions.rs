@@ -1,0 +1,171 @@
+//! The tables of functions.
+
+use std::io::{self, Write};
+
+use rustc_hash::FxHashMap;
+use stackbraid_profile::{Frame, Kind};
+
+use super::{Part, heaviest};
+use crate::text::{percent, printable};
+
+#[derive(Default)]
+struct Function<'a> {
+    frame: Option<&'a Frame>,
+    own: u64,
+    total: u64,
+    compiled: u64,
+    is_always_recovered: bool,
+    /// The weight that it passed to each function that it called.
+    callees: FxHashMap<usize, u64>,
+    /// For its own weight, the nearest Ruby frame.
+    under: FxHashMap<usize, u64>,
+}
+
+pub struct Functions<'a> {
+    part: Part<'a>,
+    whole: u64,
+    functions: Vec<Function<'a>>,
+}
+
+fn place(frame: &Frame) -> Option<&str> {
+    frame.code.as_ref().map(|at| at.module.file_name()).or(frame.file.as_deref())
+}
+
+/// The last parts of a long path, which say the most.
+pub fn short_path(path: &str) -> &str {
+    path.rmatch_indices('/').nth(2).map_or(path, |(slash, _)| &path[slash + 1..])
+}
+
+impl<'a> Functions<'a> {
+    pub fn new(part: Part<'a>) -> Self {
+        let (mut ids, mut functions) = (FxHashMap::default(), Vec::<Function<'_>>::new());
+        let of_frame = part.profile.frames.iter().map(|frame| {
+            let id = *ids.entry((frame.kind, &frame.name, place(frame))).or_insert_with(|| {
+                functions.push(Function {
+                    frame: Some(frame),
+                    is_always_recovered: true,
+                    ..Function::default()
+                });
+                functions.len() - 1
+            });
+            functions[id].is_always_recovered &= frame.recovered.is_some();
+            id
+        });
+        let of_frame: Vec<usize> = of_frame.collect();
+
+        // A function that is on a stack many times counts once.
+        let mut last_row = vec![usize::MAX; functions.len()];
+        for (number, (row, weight)) in part.rows().enumerate() {
+            let frames = || {
+                part.profile
+                    .leaf_first(row.stack)
+                    .map(|id| (of_frame[id as usize], part.profile.frame(id)))
+            };
+            let add = |sum: &mut u64| *sum = sum.saturating_add(weight);
+            let mut callee = None;
+            for (id, frame) in frames() {
+                if std::mem::replace(&mut last_row[id], number) != number {
+                    let function = &mut functions[id];
+                    add(&mut function.total);
+                    add(callee.map_or(&mut function.own, |callee| {
+                        function.callees.entry(callee).or_default()
+                    }));
+                    if frame.compiled {
+                        add(&mut function.compiled);
+                    }
+                }
+                callee = Some(id);
+            }
+            if let Some((leaf, _)) = frames().next()
+                && let Some((ruby, _)) =
+                    frames().find(|(_, frame)| matches!(frame.kind, Kind::Ruby | Kind::Cfunc))
+            {
+                add(functions[leaf].under.entry(ruby).or_default());
+            }
+        }
+        Self { part, whole: part.total(), functions }
+    }
+
+    fn name(&self, id: usize) -> String {
+        printable(self.functions[id].frame.map_or("", |frame| &frame.name)).into_owned()
+    }
+
+    fn describe(&self, id: usize, with_caller: bool) -> String {
+        let function = &self.functions[id];
+        let name = self.name(id);
+        let mut notes = Vec::new();
+        notes.extend(
+            function
+                .frame
+                .and_then(place)
+                .filter(|place| !name.starts_with(place))
+                .map(|place| printable(short_path(place)).into_owned()),
+        );
+        if let Some(frame) = function.frame.filter(|_| function.is_always_recovered) {
+            notes.push(
+                crate::text::marked_name(frame)[name.len()..]
+                    .trim_matches([' ', '[', ']'])
+                    .to_owned(),
+            );
+        }
+        if function.compiled > 0 {
+            notes.push(format!("{} as JIT code", percent(function.compiled, function.total)));
+        }
+        let callers = function.under.iter().map(|(&caller, &weight)| (caller, weight));
+        if let Some(&(caller, weight)) =
+            heaviest(callers, 1).first().filter(|&&(caller, _)| with_caller && caller != id)
+            && weight > function.own / 2
+        {
+            notes.push(format!(
+                "{}under {}",
+                if weight < function.own / 10 * 9 { "mostly " } else { "" },
+                self.name(caller)
+            ));
+        }
+        if notes.is_empty() { name } else { format!("{name}  ({})", notes.join(", ")) }
+    }
+
+    fn write(
+        &self,
+        title: &str,
+        mut top: Vec<(usize, u64)>,
+        with_caller: bool,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        top.retain(|&(_, weight)| weight > 0);
+        if !top.is_empty() {
+            writeln!(out, "\n{title}")?;
+        }
+        top.into_iter().try_for_each(|(id, weight)| {
+            writeln!(
+                out,
+                "{}  {}",
+                self.part.columns(weight, self.whole),
+                self.describe(id, with_caller)
+            )
+        })
+    }
+
+    pub fn write_by_self(&self, what: &str, count: usize, out: &mut dyn Write) -> io::Result<()> {
+        let top = heaviest(self.functions.iter().map(|function| function.own).enumerate(), count);
+        self.write(&format!("Top functions by self {what}"), top, true, out)
+    }
+
+    pub fn write_by_total(&self, what: &str, count: usize, out: &mut dyn Write) -> io::Result<()> {
+        // A framework is dozens of functions that each hand all their time to the next.
+        let only_passes_on = |function: &Function<'_>| {
+            function.callees.values().any(|&passed| passed >= function.total / 20 * 19)
+        };
+        let is_crowded =
+            self.functions.iter().filter(|function| function.total > self.whole / 3).count()
+                > count;
+        let shown = self
+            .functions
+            .iter()
+            .enumerate()
+            .filter(|(_, function)| !(is_crowded && only_passes_on(function)));
+        let top = heaviest(shown.map(|(id, function)| (id, function.total)), count);
+        let note = if is_crowded { ", but for those that pass it all to one callee" } else { "" };
+        self.write(&format!("Top functions by total {what}{note}"), top, false, out)
+    }
+}

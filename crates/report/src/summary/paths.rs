@@ -1,0 +1,78 @@
+//! Lists of the heaviest call paths.
+//!
+//! A path is the last few Ruby frames of a stack, so that a method which spreads its time over many
+//! native functions still stands out. Above them stand the native frames that it is most often in.
+
+use std::io::{self, Write};
+
+use rustc_hash::FxHashMap;
+use stackbraid_profile::{Frame, Kind};
+
+use super::functions::short_path;
+use super::{Part, heaviest};
+use crate::profile::{NodeId, Profile};
+use crate::text::{marked_name, percent, printable};
+
+const FRAMES: usize = 5;
+/// Of a long run of native frames, this many are shown from each end.
+const NATIVE_ENDS: usize = 2;
+const INDENT: &str = "                   ";
+
+fn is_managed(frame: &Frame) -> bool {
+    matches!(frame.kind, Kind::Ruby | Kind::Cfunc | Kind::Dotnet)
+}
+
+/// A stack's native tip and its path, each leaf first.
+fn split(profile: &Profile, stack: NodeId) -> (Vec<String>, Vec<String>) {
+    let frames = || profile.leaf_first(stack).map(|id| profile.frame(id));
+    let with_file = |frame: &Frame| match frame.file.as_deref().filter(|_| is_managed(frame)) {
+        Some(file) => format!("{}  ({})", marked_name(frame), printable(short_path(file))),
+        None => marked_name(frame),
+    };
+    match frames().position(is_managed) {
+        Some(tip) => (
+            frames().take(tip).map(marked_name).collect(),
+            frames().filter(|f| is_managed(f)).take(FRAMES).map(with_file).collect(),
+        ),
+        None if stack == 0 => (Vec::new(), vec!["(no frames in this view)".to_owned()]),
+        None => (Vec::new(), frames().take(FRAMES).map(with_file).collect()),
+    }
+}
+
+pub fn write(part: Part<'_>, title: &str, count: usize, out: &mut dyn Write) -> io::Result<()> {
+    let mut by_stack = FxHashMap::<NodeId, u64>::default();
+    for (row, weight) in part.rows() {
+        let sum = by_stack.entry(row.stack).or_default();
+        *sum = sum.saturating_add(weight);
+    }
+    let splits = || by_stack.iter().map(|(&stack, &weight)| (split(part.profile, stack), weight));
+    let whole = part.total();
+    let mut top = heaviest(splits().map(|((_, path), weight)| (path, weight)), count);
+    top.retain(|&(_, weight)| weight >= whole / 200);
+    if !top.is_empty() {
+        writeln!(out, "\n{title} (leaf first)")?;
+    }
+    let place = |path: &Vec<String>| top.iter().position(|(known, _)| known == path);
+    let tips = heaviest(
+        splits().filter_map(|((tip, path), weight)| Some(((place(&path)?, tip), weight))),
+        usize::MAX,
+    );
+    for (index, (path, weight)) in top.iter().enumerate() {
+        let tip = tips
+            .iter()
+            .find(|((place, _), _)| *place == index)
+            .filter(|((_, tip), share)| !tip.is_empty() && *share >= weight / 4);
+        let native = tip.map(|((_, tip), share)| {
+            let mut names = tip.clone();
+            if names.len() > 2 * NATIVE_ENDS + 1 {
+                names.splice(NATIVE_ENDS..tip.len() - NATIVE_ENDS, ["…".to_owned()]);
+            }
+            let share = (*share < weight / 20 * 19)
+                .then(|| format!("  ({} of it)", percent(*share, *weight)));
+            names.join(" < ") + &share.unwrap_or_default()
+        });
+        let lines: Vec<&str> = native.iter().chain(path).map(String::as_str).collect();
+        writeln!(out, "{}  {}", part.columns(*weight, whole), lines.join(&format!("\n{INDENT}")))?;
+    }
+    Ok(())
+}

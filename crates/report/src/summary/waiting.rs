@@ -1,0 +1,145 @@
+//! The sections on processes, on time off the CPU, and on the GVL.
+
+use std::io::{self, Write};
+
+use stackbraid_profile::State;
+
+use super::{Part, heaviest, paths};
+use crate::Weight;
+use crate::profile::{Profile, Row};
+use crate::text::{self, counted, duration, printable};
+
+const PROCESSES: usize = 12;
+const RACTORS: usize = 4;
+const LOCKING_METHODS: [&str; 7] = [
+    "Thread::Mutex#lock",
+    "Thread::Mutex#synchronize",
+    "Monitor#enter",
+    "Monitor#mon_enter",
+    "Monitor#synchronize",
+    "Monitor#mon_synchronize",
+    "Monitor#monitor_enter",
+];
+
+pub fn write_states(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let part = Part::whole(profile, Weight::Wall);
+    let states = part
+        .rows()
+        .map(|(row, weight)| (text::state(row.activity.state, row.activity.holds_gvl), weight));
+    writeln!(out, "\nWall time of all threads")?;
+    heaviest(states, usize::MAX).into_iter().try_for_each(|(state, weight)| {
+        writeln!(out, "{}  {state}", part.columns(weight, part.total()))
+    })
+}
+
+pub fn write_processes(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Result<()> {
+    let count = profile.population().0;
+    if count < 2 {
+        return Ok(());
+    }
+    let part =
+        Part::whole(profile, if weight == Weight::Allocations { weight } else { Weight::Cpu });
+    let (processes, whole) = (
+        profile
+            .rows
+            .iter()
+            .map(|row| (profile.threads[row.thread].process, part.weight.of(&row.weights))),
+        part.total(),
+    );
+    writeln!(
+        out,
+        "\nProcesses by {}",
+        if weight == Weight::Allocations { "allocations" } else { "time on the CPU" }
+    )?;
+    for (index, weight) in heaviest(processes, PROCESSES) {
+        let process = &profile.processes[index as usize];
+        writeln!(
+            out,
+            "{}  {} (pid {})",
+            part.columns(weight, whole),
+            printable(&process.title),
+            process.pid
+        )?;
+    }
+    if count > PROCESSES {
+        writeln!(out, "{:19}and {} more", "", count - PROCESSES)?;
+    }
+    Ok(())
+}
+
+fn waits_for_lock(profile: &Profile, row: &Row) -> bool {
+    let mut methods = profile.leaf_first(row.stack).map(|id| profile.frame(id));
+    let leaf = methods.find(|frame| {
+        matches!(frame.kind, stackbraid_profile::Kind::Ruby | stackbraid_profile::Kind::Cfunc)
+    });
+    leaf.is_some_and(|frame| LOCKING_METHODS.contains(&&*frame.name))
+}
+
+pub fn write_waits(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let section = |title: &str, count, includes: &dyn Fn(&Row) -> bool, out: &mut dyn Write| {
+        let part = Part { profile, weight: Weight::Wall, includes };
+        let is_worth_showing = part.total() >= profile.duration_ns / 200;
+        if is_worth_showing {
+            paths::write(part, &format!("{title}: {}", duration(part.total())), count, out)
+        } else {
+            Ok(())
+        }
+    };
+    let is_blocked = |row: &Row, holding: bool| {
+        row.activity.state == State::Blocked && (row.activity.holds_gvl == Some(true)) == holding
+    };
+    section(
+        "Blocked while holding the GVL, which stops all other Ruby threads",
+        3,
+        &|row| is_blocked(row, true),
+        out,
+    )?;
+    write_gvl(profile, out)?;
+    section(
+        "Waiting for a Mutex or Monitor",
+        3,
+        &|row| is_blocked(row, false) && waits_for_lock(profile, row),
+        out,
+    )?;
+    section(
+        "Blocked otherwise",
+        6,
+        &|row| is_blocked(row, false) && !waits_for_lock(profile, row),
+        out,
+    )
+}
+
+/// Each Ractor of each process has a GVL of its own.
+fn write_gvl(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let gvl_of =
+        |row: &Row| (profile.threads[row.thread].process, profile.threads[row.thread].ractor);
+    let waiting = Part {
+        profile,
+        weight: Weight::Wall,
+        includes: &|row| row.activity.state == State::WaitingForGvl,
+    };
+    let mut contended =
+        heaviest(waiting.rows().map(|(row, weight)| (gvl_of(row), weight)), RACTORS);
+    contended.retain(|&(_, waited)| waited >= profile.duration_ns / 200);
+    for (gvl @ (process, ractor), waited) in contended {
+        let waiters: std::collections::BTreeSet<_> = waiting
+            .rows()
+            .filter(|(row, _)| gvl_of(row) == gvl)
+            .map(|(row, _)| row.thread)
+            .collect();
+        let holding = Part {
+            includes: &|row| gvl_of(row) == gvl && row.activity.holds_gvl == Some(true),
+            ..waiting
+        };
+        let title = format!(
+            "The GVL of pid {}, Ractor {}: {} waited {} for it.\nIt was held for {}, by",
+            profile.processes[process as usize].pid,
+            ractor.unwrap_or(1),
+            counted(waiters.len() as u64, "thread", "threads"),
+            duration(waited),
+            duration(holding.total()),
+        );
+        paths::write(holding, &title, 3, out)?;
+    }
+    Ok(())
+}

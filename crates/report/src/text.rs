@@ -1,0 +1,82 @@
+//! Text for people.
+
+use std::borrow::Cow;
+
+use stackbraid_profile::{Certainty, Frame, Recovered, State};
+use unicode_width::UnicodeWidthStr;
+
+/// Text from the target, with all that could steer a terminal or break a line spelled out.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+/// A frame's name, with a mark if it was recovered.
+pub fn marked_name(frame: &Frame) -> String {
+    let mark = match frame.recovered {
+        None => "",
+        Some((_, Certainty::Ambiguous)) => " [tail call?]",
+        Some((Recovered::Inlined, _)) => " [inlined]",
+        Some((Recovered::TailCall, _)) => " [tail call]",
+    };
+    format!("{}{mark}", printable(&frame.name))
+}
+
+pub fn padded(text: &str, width: usize) -> String {
+    format!("{text}{}", " ".repeat(width.saturating_sub(text.width())))
+}
+
+/// A time with three significant digits or so.
+pub fn duration(ns: u64) -> String {
+    match ns as f64 {
+        ns if ns >= 99.95e9 => format!("{:.0} s", ns / 1e9),
+        ns if ns >= 9.995e9 => format!("{:.1} s", ns / 1e9),
+        ns if ns >= 999.5e6 => format!("{:.2} s", ns / 1e9),
+        ns if ns >= 9.95e6 => format!("{:.0} ms", ns / 1e6),
+        ns => format!("{:.1} ms", ns / 1e6),
+    }
+}
+
+pub fn percent(part: u64, whole: u64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+/// `1 thread`, `2 threads`.
+pub fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+pub fn state(state: State, holds_gvl: Option<bool>) -> &'static str {
+    match (state, holds_gvl) {
+        (State::Running, _) => "running",
+        (State::RunningWithoutGvl, _) => "running without the GVL",
+        (State::Runnable, _) => "waiting for a CPU",
+        (State::WaitingForGvl, _) => "waiting for the GVL",
+        (State::Blocked, Some(true)) => "blocked while holding the GVL",
+        (State::Blocked, _) => "blocked",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_spelled_out_and_other_text_is_kept() {
+        assert_eq!(printable("a\nb\u{1b}[2J\u{9b}\u{202e}"), r"a\nb\u{1b}[2J\u{9b}\u{202e}");
+        assert_eq!(printable("日本語 <main> 'x'"), "日本語 <main> 'x'");
+    }
+
+    #[test]
+    fn padding_counts_columns() {
+        assert_eq!(padded("日本", 6), "日本  ");
+    }
+}

@@ -1,0 +1,111 @@
+//! Asking the binary: Ruby's own small exported functions are interpreted, to see what they read.
+
+use stackbraid_machine::{Fault, Interpreter, Load, Stop};
+use stackbraid_native::Object;
+use stackbraid_snapshot::{Address, Memory, PAGE_SIZE, WORD};
+
+/// Addresses at which the target has no memory, so that a read there gives away an offset.
+const FAKE_THREAD_POINTER: Address = Address(0x5c00_0000_0000_0000);
+const FAKE_TLS_BLOCK: Address = Address(0x5d00_0000_0000_0000);
+const LARGEST_TLS_OFFSET: u64 = 1 << 30;
+const STUBS: Address = Address(0x5e00_0000_0000_0000);
+
+/// Where each thread keeps the pointer to its execution context.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ThreadLocal {
+    /// At this distance from the thread pointer, wrapping.
+    Static(u64),
+    /// In a module's block, which the thread's table points at.
+    Dynamic { module: u64, offset: u64 },
+}
+
+/// An interpreter for one library's functions.
+pub struct Accessors<'a> {
+    pub interpreter: Interpreter<'a>,
+    library: &'a Object,
+    /// The functions that are trapped.
+    traps: Vec<(Address, &'static str)>,
+}
+
+impl<'a> Accessors<'a> {
+    /// Calls to the functions named in `trapped` stop the interpreter, whether the library defines
+    /// or imports them.
+    pub fn new(
+        memory: &'a dyn Memory,
+        library: &'a Object,
+        thread_pointer: Address,
+        trapped: &[&'static str],
+    ) -> Self {
+        let mut interpreter = Interpreter::new(memory, thread_pointer);
+        let address_of = |(index, &name): (usize, &&'static str)| {
+            (library.export(name).unwrap_or(STUBS + index as u64), name)
+        };
+        let traps: Vec<_> = trapped.iter().enumerate().map(address_of).collect();
+        for &(address, _) in &traps {
+            interpreter.trap(address);
+        }
+        for (&slot, name) in library.binary.slots() {
+            if let Some(&(address, _)) = traps.iter().find(|(_, trapped)| trapped == name) {
+                let _ = interpreter.poke(library.base + slot, &address.0.to_le_bytes());
+            }
+        }
+        Self { interpreter, library, traps }
+    }
+
+    /// The name of the function that stopped the interpreter.
+    pub fn trapped(&self, address: Address) -> &'static str {
+        self.traps.iter().find(|(trap, _)| *trap == address).map_or("", |(_, name)| name)
+    }
+
+    /// Calls an exported function; `None` if there is none.
+    pub fn call(&mut self, name: &str, arguments: &[u64]) -> Option<Result<Stop, Fault>> {
+        Some(self.interpreter.call(self.library.export(name)?, arguments))
+    }
+
+    /// The module and offset that a trapped `__tls_get_addr` was asked for.
+    pub fn tls_request(&mut self) -> Option<(u64, u64)> {
+        let request = Address(self.interpreter.argument(0));
+        self.word(request).zip(self.word(request + WORD))
+    }
+
+    pub fn word(&mut self, at: Address) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.interpreter.peek(at, &mut bytes).ok().map(|()| u64::from_le_bytes(bytes))
+    }
+}
+
+/// Finds the context's thread-local variable, which `rb_errinfo` reads first. Fails until the
+/// loader has relocated the library.
+pub fn find_context_variable(memory: &dyn Memory, library: &Object) -> Option<ThreadLocal> {
+    let mut accessors = Accessors::new(memory, library, FAKE_THREAD_POINTER, &["__tls_get_addr"]);
+    // A thread's control block begins with its own address.
+    accessors.interpreter.add_page(FAKE_THREAD_POINTER);
+    accessors.interpreter.poke(FAKE_THREAD_POINTER, &FAKE_THREAD_POINTER.0.to_le_bytes()).ok()?;
+    match accessors.call("rb_errinfo", &[])? {
+        Ok(Stop::Trapped(_)) => {
+            let (module, offset) =
+                accessors.tls_request().filter(|&(module, _)| (1..PAGE_SIZE).contains(&module))?;
+            let Err(Fault::Unreadable(at)) =
+                accessors.interpreter.answer((FAKE_TLS_BLOCK + offset).0)
+            else {
+                return None;
+            };
+            let offset = at.above(FAKE_TLS_BLOCK);
+            (offset < LARGEST_TLS_OFFSET).then_some(ThreadLocal::Dynamic { module, offset })
+        }
+        Err(Fault::Unreadable(at)) if FAKE_THREAD_POINTER.above(at) < LARGEST_TLS_OFFSET => {
+            Some(ThreadLocal::Static(at.above(FAKE_THREAD_POINTER)))
+        }
+        _ => None,
+    }
+}
+
+/// What an exported function without arguments reads, as far as it gets, and what it returns.
+pub fn trace(memory: &dyn Memory, library: &Object, function: &str) -> (Vec<Load>, Option<u64>) {
+    let mut accessors = Accessors::new(memory, library, Address::NULL, &[]);
+    let result = match accessors.call(function, &[]) {
+        Some(Ok(Stop::Returned(value))) => Some(value),
+        _ => None,
+    };
+    (accessors.interpreter.loads().to_vec(), result)
+}

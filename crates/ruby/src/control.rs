@@ -1,0 +1,83 @@
+//! The VM's own stack of control frames, as a snapshot has it.
+
+use stackbraid_snapshot::{Address, Fields, Frozen, WORD};
+
+use crate::layout::{Layout, cfp, ec};
+
+/// An environment that has no parent.
+pub const LOCAL_FLAG: u64 = 0x02;
+/// `vm_exec` returns when this frame does.
+const FINISH_FLAG: u64 = 0x20;
+const MAGIC_MASK: u64 = 0x7fff_0001;
+const CFUNC: u64 = 0x5555_0001;
+const IFUNC: u64 = 0x6666_0001;
+const DUMMY: u64 = 0x7999_0001;
+/// Methods, blocks, class bodies, files, evals and handlers.
+const BYTECODE: [u64; 6] =
+    [0x1111_0001, 0x2222_0001, 0x3333_0001, 0x4444_0001, 0x7777_0001, 0x7888_0001];
+
+/// Whether a constant in machine code is the flags word of a C method's frame.
+pub fn is_c_frame_flags(constant: u32) -> bool {
+    constant & 0xffff_00fe == 0x5555_0082
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FrameKind {
+    /// `is_entry` marks the first frame of a `vm_exec`.
+    Ruby {
+        is_entry: bool,
+    },
+    C,
+    /// Its environment was not copied, or holds no frame's flags.
+    Unreadable,
+}
+
+/// A control frame that Ruby's backtraces show.
+#[derive(Debug, Clone, Copy)]
+pub struct ControlFrame {
+    /// Its place on the VM stack.
+    pub address: Address,
+    pub kind: FrameKind,
+    pub pc: Address,
+    pub iseq: Address,
+    pub ep: Address,
+    pub jit_return: Address,
+}
+
+/// Puts a context's frames in `frames`, root first, and says whether the root is among them.
+/// Returns `None` if the context has no stack.
+pub fn read(
+    layout: &Layout,
+    memory: &Frozen,
+    context: Address,
+    frames: &mut Vec<ControlFrame>,
+) -> Option<bool> {
+    frames.clear();
+    let stack = memory.pointer(context + ec::VM_STACK)?.non_null()?;
+    let end = stack + memory.word(context + ec::VM_STACK_SIZE)?.wrapping_mul(WORD);
+    let mut address =
+        memory.pointer(context + ec::CFP).filter(|leaf| (stack..=end).contains(leaf))?;
+    while address < end
+        && let Some(fields) = memory.slice(address, layout.frame_size)
+    {
+        let field = |offset| fields.pointer_at(offset).unwrap_or_default();
+        let (pc, ep) = (field(cfp::PC), field(cfp::EP));
+        let flags = memory.word(ep).unwrap_or(0);
+        let is_entry = flags & FINISH_FLAG != 0;
+        let kind = match flags & MAGIC_MASK {
+            CFUNC => Some(FrameKind::C),
+            // A block written in C shows as its own native function.
+            IFUNC | DUMMY => None,
+            // The frame around an extension's `Init_` function runs no bytecode.
+            magic if BYTECODE.contains(&magic) => {
+                (!is_entry || !pc.is_null()).then_some(FrameKind::Ruby { is_entry })
+            }
+            _ => Some(FrameKind::Unreadable),
+        };
+        let (iseq, jit_return) = (field(cfp::ISEQ), field(layout.frame_jit_return));
+        frames.extend(kind.map(|kind| ControlFrame { address, kind, pc, iseq, ep, jit_return }));
+        address = address + layout.frame_size;
+    }
+    frames.reverse();
+    Some(address >= end)
+}

@@ -1,0 +1,90 @@
+//! Remembering what was read at an address, for as long as the same object is there.
+//!
+//! Names are read after the sample was taken. An object that was in use then stays put until the
+//! next collection; after that its address may belong to another.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use stackbraid_snapshot::Address;
+
+use crate::collector::Epoch;
+use crate::layout::Layout;
+use crate::objects::Slot;
+
+struct Entry<T> {
+    value: Rc<T>,
+    slot: Slot,
+    /// The object is known to have been there from the one to the other.
+    from: Epoch,
+    until: Epoch,
+}
+
+impl<T> Clone for Entry<T> {
+    fn clone(&self) -> Self {
+        Self { value: Rc::clone(&self.value), ..*self }
+    }
+}
+
+pub struct Cache<T>(FxHashMap<Address, Entry<T>>);
+
+impl<T> Default for Cache<T> {
+    fn default() -> Self {
+        Self(FxHashMap::default())
+    }
+}
+
+impl<T> Clone for Cache<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+/// Whether the object in `slot`, which was read `now`, is too old to have come there after `then`.
+pub fn predates(layout: &Layout, slot: &Slot, then: Epoch, now: Epoch) -> bool {
+    let age = if slot.flags() & layout.promoted_flags == 0 { 0 } else { layout.promotion_age };
+    then == now || now.collections.saturating_sub(then.collections).max(1) <= age
+}
+
+impl<T> Cache<T> {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// What was at this address in that epoch, if it is known.
+    pub fn get(&self, address: Address, epoch: Epoch) -> Option<Rc<T>> {
+        let entry =
+            self.0.get(&address).filter(|entry| (entry.from..=entry.until).contains(&epoch))?;
+        Some(Rc::clone(&entry.value))
+    }
+
+    /// What was last read at this address, whenever that was.
+    pub fn last(&self, address: Address) -> Option<&Rc<T>> {
+        self.0.get(&address).map(|entry| &entry.value)
+    }
+
+    /// The last value, if the slot alone proves that the object is still the same.
+    pub fn unchanged(
+        &self,
+        address: Address,
+        slot: &Slot,
+        layout: &Layout,
+        now: Epoch,
+    ) -> Option<Rc<T>> {
+        let entry = self.0.get(&address)?;
+        let is_same = slot.has_contents_of(&entry.slot) && predates(layout, slot, entry.until, now);
+        is_same.then(|| Rc::clone(&entry.value))
+    }
+
+    /// Notes that `value` was there from `from` until `now`. If it is the last value again, it has
+    /// been there all along.
+    pub fn put(&mut self, address: Address, slot: Slot, value: &Rc<T>, from: Epoch, now: Epoch) {
+        let earlier = self.0.get(&address).filter(|entry| Rc::ptr_eq(&entry.value, value));
+        let from = earlier.map_or(from, |entry| entry.from.min(from));
+        self.0.insert(address, Entry { value: Rc::clone(value), slot, from, until: now });
+    }
+
+    pub fn remove(&mut self, address: Address) {
+        self.0.remove(&address);
+    }
+}

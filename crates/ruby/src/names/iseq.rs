@@ -1,0 +1,165 @@
+//! A compiled piece of Ruby code, and the frames that run it.
+
+use std::cell::RefCell;
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use stackbraid_profile::{Frame, Kind, Role};
+use stackbraid_snapshot::{Address, Fields, WORD};
+
+use super::lines::Lines;
+use crate::layout::iseq;
+use crate::objects::{Objects, Slot};
+
+mod kind {
+    pub const METHOD: u32 = 1;
+    pub const BLOCK: u32 = 2;
+    pub const RESCUE: u32 = 4;
+    pub const ENSURE: u32 = 5;
+    pub const EVAL: u32 = 6;
+    pub const PLAIN: u32 = 8;
+}
+
+/// An iseq's body, as it was read.
+pub struct Body {
+    address: Address,
+    bytes: Vec<u8>,
+}
+
+impl Body {
+    pub fn read(objects: Objects<'_>, slot: &Slot) -> Option<Self> {
+        let address = slot.pointer_at(iseq::BODY)?;
+        Some(Self {
+            address,
+            bytes: objects.memory.bytes(address, objects.layout.iseq_parent + WORD)?,
+        })
+    }
+
+    /// The iseq in whose scope it runs, and from which it takes its label.
+    pub fn enclosing(&self, objects: Objects<'_>) -> Option<Address> {
+        let is_nested = matches!(
+            self.bytes.u32_at(iseq::TYPE)?,
+            kind::BLOCK | kind::RESCUE | kind::ENSURE | kind::EVAL | kind::PLAIN
+        );
+        self.bytes.pointer_at(objects.layout.iseq_parent)?.non_null().filter(|_| is_nested)
+    }
+}
+
+/// All that tells one iseq from another at the same address.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Identity {
+    body: Address,
+    /// The values that a frame's pc can have.
+    pub code: RangeInclusive<Address>,
+    kind: u32,
+    file: Rc<str>,
+    /// The label of the method, class body or file that it lies in.
+    scope: Rc<str>,
+    /// The body of that scope's iseq, if it is a method.
+    pub method_body: Option<Address>,
+    /// How many blocks lie between it and that scope, itself included.
+    blocks: u32,
+    is_in_block: bool,
+}
+
+impl Identity {
+    pub fn read(objects: Objects<'_>, body: &Body, enclosing: Option<&Self>) -> Option<Self> {
+        let fields = &body.bytes;
+        let (kind, start) = (fields.u32_at(iseq::TYPE)?, fields.pointer_at(iseq::ENCODED)?);
+        // A file that has a real path keeps both in an Array.
+        let path = fields.pointer_at(iseq::PATH)?;
+        let file = objects
+            .element(path, 0)
+            .map_or_else(|| objects.string(path), |first| objects.string(first))?;
+        let (scope, method_body) = match enclosing {
+            Some(enclosing) => (Rc::clone(&enclosing.scope), enclosing.method_body),
+            None => (
+                objects.string(fields.pointer_at(iseq::LABEL)?)?.into(),
+                (kind == kind::METHOD).then_some(body.address),
+            ),
+        };
+        Some(Self {
+            body: body.address,
+            code: start..=start + u64::from(fields.u32_at(iseq::SIZE)?) * WORD,
+            kind,
+            file: enclosing
+                .filter(|outer| *outer.file == *file)
+                .map_or_else(|| file.into(), |outer| Rc::clone(&outer.file)),
+            scope,
+            method_body,
+            blocks: enclosing
+                .map_or(0, |enclosing| enclosing.blocks + u32::from(kind == kind::BLOCK)),
+            is_in_block: enclosing.is_some_and(|enclosing| {
+                enclosing.is_in_block || matches!(kind, kind::BLOCK | kind::PLAIN)
+            }),
+        })
+    }
+
+    /// Ruby 3.4's label, but that the frames which it hides say what they are.
+    fn label(&self, prefix: &str) -> String {
+        let handler = match self.kind {
+            kind::RESCUE => "rescue in ",
+            kind::ENSURE => "ensure in ",
+            _ => "",
+        };
+        match self.blocks {
+            _ if !self.is_in_block => format!("{handler}{prefix}{}", self.scope),
+            ..=1 => format!("{handler}block in {prefix}{}", self.scope),
+            levels => format!("{handler}block ({levels} levels) in {prefix}{}", self.scope),
+        }
+    }
+}
+
+/// How a frame runs an iseq.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Running {
+    pub pc: Address,
+    pub compiled: bool,
+    pub line_approximate: bool,
+}
+
+pub struct Iseq {
+    pub identity: Identity,
+    lines: Lines,
+    /// The prefix that its frames last had.
+    pub last_prefix: RefCell<Option<Rc<str>>>,
+    frames: RefCell<FxHashMap<Running, (Option<Rc<str>>, Rc<Frame>)>>,
+}
+
+impl Iseq {
+    pub fn read(objects: Objects<'_>, body: &Body, identity: Identity) -> Option<Self> {
+        let info = body.bytes.get(objects.layout.iseq_info as usize..)?;
+        let lines = Lines::read(objects.memory, info, body.bytes.u32_at(iseq::SIZE)?.into())?;
+        Some(Self { identity, lines, last_prefix: RefCell::default(), frames: RefCell::default() })
+    }
+
+    /// Roughly the memory that it takes, with the frames that it will have.
+    pub fn size(&self) -> usize {
+        1024 + self.lines.size()
+    }
+
+    pub fn frame(&self, prefix: Option<&Rc<str>>, mut running: Running) -> Rc<Frame> {
+        let code = &self.identity.code;
+        if !code.contains(&running.pc) {
+            running.pc = *code.start();
+        }
+        let mut frames = self.frames.borrow_mut();
+        if let Some((_, frame)) = frames.get(&running).filter(|(known, _)| known.as_ref() == prefix)
+        {
+            return Rc::clone(frame);
+        }
+        let is_handler = matches!(self.identity.kind, kind::RESCUE | kind::ENSURE);
+        let frame = Rc::new(Frame {
+            role: if is_handler { Role::Handler } else { Role::Work },
+            file: Some(Rc::clone(&self.identity.file)),
+            // The pc has already moved past the instruction that is running.
+            line: self.lines.at((running.pc.above(*code.start()) / WORD).saturating_sub(1)),
+            compiled: running.compiled,
+            line_approximate: running.line_approximate,
+            ..Frame::new(Kind::Ruby, self.identity.label(prefix.map_or("", |prefix| prefix)))
+        });
+        frames.insert(running, (prefix.cloned(), Rc::clone(&frame)));
+        frame
+    }
+}

@@ -1,0 +1,268 @@
+//! Naming control frames. This is the one part of a sample that reads live objects, so a name that
+//! can't be shown to belong to the sample is withheld.
+
+mod cache;
+mod classes;
+mod iseq;
+mod lines;
+mod method;
+mod symbols;
+
+use std::rc::Rc;
+
+use stackbraid_snapshot::plan::PARENT_TAG;
+use stackbraid_snapshot::{Address, Frozen, WORD};
+
+use self::cache::{Cache, predates};
+use self::iseq::{Body, Identity};
+pub use self::iseq::{Iseq, Running};
+pub use self::method::{CMethod, Owner};
+pub use self::symbols::Symbols;
+use crate::collector::{Collector, Epoch};
+use crate::control::{ControlFrame, FrameKind, LOCAL_FLAG};
+use crate::objects::{Objects, internal};
+
+/// How deeply blocks, handlers and evals may nest.
+const MAX_NESTING: usize = 200;
+/// Past these sizes the caches start afresh.
+const MAX_ISEQ_BYTES: usize = 24 << 20;
+const MAX_OWNERS: usize = 50_000;
+
+/// What reading a name needs.
+#[derive(Clone, Copy)]
+pub struct Heap<'a> {
+    pub objects: Objects<'a>,
+    pub symbols: Symbols,
+    pub vm: Address,
+    pub collector: Option<Collector>,
+}
+
+/// What a control frame runs.
+pub enum Named {
+    Ruby {
+        iseq: Rc<Iseq>,
+        prefix: Option<Rc<str>>,
+    },
+    /// Always an [`Owner::C`].
+    C(Rc<Owner>),
+    /// Its words contradict one another, as in a frame that is half written.
+    Torn,
+    /// Its objects are gone, or may have been replaced.
+    Lost,
+}
+
+impl Named {
+    pub fn c_method(&self) -> Option<&CMethod> {
+        match self {
+            Self::C(owner) if let Owner::C(method) = &**owner => Some(method),
+            _ => None,
+        }
+    }
+}
+
+/// The names that have been read from one process.
+#[derive(Default, Clone)]
+pub struct Names {
+    iseqs: Cache<Iseq>,
+    iseq_bytes: usize,
+    owners: Cache<Owner>,
+    /// Stands in for the epoch where the collector can't be read: nothing is trusted twice.
+    samples: u64,
+}
+
+impl Names {
+    /// Names `frames` into `named`, and says whether any code was new.
+    pub fn name(
+        &mut self,
+        heap: Heap<'_>,
+        frozen: &Frozen,
+        frames: &[ControlFrame],
+        named: &mut Vec<Named>,
+    ) -> bool {
+        if self.iseq_bytes > MAX_ISEQ_BYTES || self.owners.len() > MAX_OWNERS {
+            *self = Self { samples: self.samples, ..Self::default() };
+        }
+        self.samples += 1;
+        let unknown = Epoch { collections: self.samples * 100, is_settled: true };
+        let live = || {
+            heap.collector.map_or(Some(unknown), |collector| {
+                Some(collector.live(heap.objects.memory)?.epoch())
+            })
+        };
+        let sampled = heap
+            .collector
+            .and_then(|collector| collector.frozen(frozen))
+            .map(|state| state.epoch());
+        let sampled = sampled.or_else(live).unwrap_or_default();
+
+        for is_last_try in [false, true] {
+            let mut lookup = Lookup {
+                names: self,
+                heap,
+                frozen,
+                sampled,
+                live: &live,
+                now: None,
+                read: Vec::new(),
+                met_new: false,
+            };
+            named.clear();
+            named.extend(frames.iter().map(|frame| lookup.frame(frame)));
+            let Lookup { now, read, met_new, .. } = lookup;
+            // If a collection came while we read, what we read may be newer than we took it for.
+            if read.is_empty() || live().is_none_or(|after| Some(Some(after)) == now) {
+                return met_new;
+            }
+            for address in read {
+                self.iseqs.remove(address);
+                self.owners.remove(address);
+            }
+            if is_last_try {
+                named.fill_with(|| Named::Lost);
+            }
+        }
+        true
+    }
+}
+
+/// The naming of one sample.
+struct Lookup<'a> {
+    names: &'a mut Names,
+    heap: Heap<'a>,
+    frozen: &'a Frozen,
+    sampled: Epoch,
+    live: &'a dyn Fn() -> Option<Epoch>,
+    /// The live epoch, once it has been needed.
+    now: Option<Option<Epoch>>,
+    /// The objects that were read.
+    read: Vec<Address>,
+    met_new: bool,
+}
+
+impl Lookup<'_> {
+    fn now(&mut self) -> Option<Epoch> {
+        *self.now.get_or_insert_with(self.live)
+    }
+
+    fn frame(&mut self, frame: &ControlFrame) -> Named {
+        match frame.kind {
+            FrameKind::Unreadable => Named::Torn,
+            FrameKind::C => {
+                match self.frozen.pointer(frame.ep - 2 * WORD).and_then(|entry| self.owner(entry)) {
+                    Some(owner) if matches!(*owner, Owner::C(_)) => Named::C(owner),
+                    _ => Named::Lost,
+                }
+            }
+            FrameKind::Ruby { .. } => self.ruby_frame(frame).unwrap_or(Named::Lost),
+        }
+    }
+
+    fn ruby_frame(&mut self, frame: &ControlFrame) -> Option<Named> {
+        let iseq = self.iseq(frame.iseq, 0)?;
+        let Some(body) = iseq.identity.method_body else {
+            return Some(Named::Ruby { iseq, prefix: None });
+        };
+        let prefix = match self.method_of(frame.ep).as_deref() {
+            Some(Owner::Ruby { prefix, body: found }) if *found == body => Rc::clone(prefix),
+            Some(Owner::Block { prefix }) => Rc::clone(prefix),
+            Some(Owner::Ruby { .. } | Owner::C(_))
+                if self.now.flatten().is_none_or(|now| now == self.sampled) =>
+            {
+                return Some(Named::Torn);
+            }
+            // An environment or a holder of `$~` dies soon after its frame; the method's owner stays.
+            _ => iseq.last_prefix.borrow().clone()?,
+        };
+        iseq.last_prefix.replace(Some(Rc::clone(&prefix)));
+        Some(Named::Ruby { iseq, prefix: Some(prefix) })
+    }
+
+    /// The first method entry in a chain of environments.
+    fn method_of(&mut self, mut ep: Address) -> Option<Rc<Owner>> {
+        let (frozen, memory) = (self.frozen, self.heap.objects.memory);
+        let word = |at| frozen.word(at).or_else(|| memory.word(at));
+        for _ in 0..MAX_NESTING {
+            let mut owner =
+                Address(word(ep - 2 * WORD)?).non_null().and_then(|owner| self.owner(owner));
+            if let Some(&Owner::Behind(entry)) = owner.as_deref() {
+                owner = self.owner(entry);
+            }
+            if owner.as_deref().is_some_and(|owner| *owner != Owner::Other)
+                || word(ep)? & LOCAL_FLAG != 0
+            {
+                return owner;
+            }
+            ep = Address(word(ep - WORD)? & !PARENT_TAG);
+        }
+        None
+    }
+
+    /// An owner needs no proof of its age, since the iseq or the call that it names is checked.
+    fn owner(&mut self, address: Address) -> Option<Rc<Owner>> {
+        if let Some(known) = self.names.owners.get(address, self.sampled) {
+            return Some(known);
+        }
+        let (now, slot) = (self.now()?, self.heap.objects.slot(address)?);
+        let owners = &mut self.names.owners;
+        let owner =
+            owners.unchanged(address, &slot, self.heap.objects.layout, now).or_else(|| {
+                let fresh = Owner::read(self.heap, &slot)?;
+                Some(
+                    owners
+                        .last(address)
+                        .filter(|last| ***last == fresh)
+                        .cloned()
+                        .unwrap_or_else(|| Rc::new(fresh)),
+                )
+            })?;
+        owners.put(address, slot, &owner, self.sampled, now);
+        self.read.push(address);
+        Some(owner)
+    }
+
+    fn iseq(&mut self, address: Address, depth: usize) -> Option<Rc<Iseq>> {
+        if let Some(known) = self.names.iseqs.get(address, self.sampled) {
+            return Some(known);
+        }
+        let objects = self.heap.objects;
+        let now = self.now().filter(|_| depth < MAX_NESTING)?;
+        let slot =
+            objects.slot(address).filter(|slot| slot.internal_kind() == Some(internal::ISEQ))?;
+        let iseq = match self.names.iseqs.unchanged(address, &slot, objects.layout, now) {
+            Some(iseq) => iseq,
+            None => self.read_iseq(address, &Body::read(objects, &slot)?, depth)?,
+        };
+        let from =
+            if predates(objects.layout, &slot, self.sampled, now) { self.sampled } else { now };
+        self.names.iseqs.put(address, slot, &iseq, from, now);
+        self.read.push(address);
+        self.names.iseqs.get(address, self.sampled)
+    }
+
+    fn read_iseq(&mut self, address: Address, body: &Body, depth: usize) -> Option<Rc<Iseq>> {
+        let objects = self.heap.objects;
+        let enclosing = match body.enclosing(objects) {
+            Some(enclosing) => Some(self.current_iseq(enclosing, depth + 1)?),
+            None => None,
+        };
+        let identity =
+            Identity::read(objects, body, enclosing.as_ref().map(|iseq| &iseq.identity))?;
+        if let Some(last) = self.names.iseqs.last(address).filter(|last| last.identity == identity)
+        {
+            return Some(Rc::clone(last));
+        }
+        let iseq = Iseq::read(objects, body, identity)?;
+        self.names.iseq_bytes += iseq.size();
+        self.met_new = true;
+        Some(Rc::new(iseq))
+    }
+
+    /// The iseq that is at this address now, whatever was there when the sample was taken.
+    fn current_iseq(&mut self, address: Address, depth: usize) -> Option<Rc<Iseq>> {
+        let now = self.now()?;
+        let sampled = std::mem::replace(&mut self.sampled, now);
+        let iseq = self.iseq(address, depth);
+        self.sampled = sampled;
+        iseq
+    }
+}

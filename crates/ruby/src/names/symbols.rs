@@ -1,0 +1,41 @@
+//! The names of IDs.
+
+use stackbraid_native::Object;
+use stackbraid_snapshot::{Address, Fields, WORD};
+
+use crate::objects::Objects;
+use crate::vm;
+
+const IDS_IN_A_CHUNK: u64 = 512;
+const SCOPE_BITS: u32 = 4;
+
+/// The variable that holds Ruby's table of IDs: an Array of Arrays of strings and symbols.
+#[derive(Debug, Clone, Copy)]
+pub struct Symbols(Address);
+
+impl Symbols {
+    /// Searches the library's variables for a table in which `+` and `-` have their own codes.
+    pub fn find(objects: Objects<'_>, library: &Object) -> Option<Self> {
+        vm::variables(objects, library).into_iter().find_map(|(start, bytes)| {
+            // The table is the third word of a struct that begins with the number of IDs.
+            let could_be = |&offset: &u64| {
+                bytes.u32_at(offset).is_some_and(|count| (0x100..1 << 28).contains(&count))
+                    && bytes
+                        .word_at(offset + 2 * WORD)
+                        .is_some_and(|table| table > 0xffff && table % WORD == 0)
+            };
+            let candidates = (0..bytes.len() as u64).step_by(WORD as usize).filter(could_be);
+            candidates.map(|offset| Self(start + offset + 2 * WORD)).find(|symbols| {
+                ["+", "-"].iter().all(|&name| {
+                    symbols.name(objects, name.as_bytes()[0].into()).as_deref() == Some(name)
+                })
+            })
+        })
+    }
+
+    pub fn name(self, objects: Objects<'_>, id: u64) -> Option<String> {
+        let serial = if id > objects.layout.last_operator_id { id >> SCOPE_BITS } else { id };
+        let chunk = objects.element(objects.memory.pointer(self.0)?, serial / IDS_IN_A_CHUNK)?;
+        objects.string(objects.element(chunk, serial % IDS_IN_A_CHUNK * 2)?)
+    }
+}

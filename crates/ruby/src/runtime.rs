@@ -1,0 +1,198 @@
+//! One Ruby process, from the moment that its library is mapped.
+
+use stackbraid_native::*;
+use stackbraid_profile::{Frame, Quality, Role, RuntimeVersion, Stack};
+use stackbraid_snapshot::x86_64::TCB_POINTER_GUARD;
+use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot};
+
+use crate::accessors::{self, ThreadLocal};
+use crate::collector::Collector;
+use crate::engine::Engine;
+use crate::layout::{Layout, Version};
+use crate::names::{Heap, Symbols};
+use crate::objects::Objects;
+use crate::reading::StackReader;
+use crate::tags::Tags;
+use crate::threads::Threads;
+use crate::{fibers, plan, vm, x86_64};
+
+const SUPPORTED: &str = "stackbraid reads Ruby 3.1 to 4.0";
+const LONGEST_VERSION: u64 = 16;
+
+/// A CRuby.
+#[derive(Clone)]
+pub struct Ruby {
+    library: Object,
+    version: Version,
+    layout: &'static Layout,
+    context_variable: Option<ThreadLocal>,
+    collector: Option<Collector>,
+    running: Option<RunningVm>,
+}
+
+/// What can be found only once the VM has started.
+#[derive(Clone)]
+struct RunningVm {
+    address: Address,
+    symbols: Symbols,
+    stacks: StackReader,
+}
+
+impl Ruby {
+    /// The Ruby that an object holds, if it holds one.
+    pub fn detect(library: &Object) -> Option<Result<Self, Unsupported>> {
+        let at = library.binary.export("ruby_version")?;
+        let text =
+            (1..LONGEST_VERSION).rev().find_map(|length| library.binary.bytes(at..at + length))?;
+        let version = Version::parse(str::from_utf8(text.split(|&byte| byte == 0).next()?).ok()?)?;
+        Some(match Layout::of(version) {
+            Some(layout) => {
+                let library = library.clone();
+                Ok(Self {
+                    library,
+                    version,
+                    layout,
+                    context_variable: None,
+                    collector: None,
+                    running: None,
+                })
+            }
+            None if version < Version::OLDEST => Err(Unsupported(format!(
+                "Ruby {version} is too old: {SUPPORTED}; run the program on one of those"
+            ))),
+            None => Err(Unsupported(format!(
+                "Ruby {version} is too new: {SUPPORTED}; look for a later stackbraid"
+            ))),
+        })
+    }
+
+    fn objects<'a>(&self, code: &'a Code) -> Objects<'a> {
+        Objects { memory: code.memory(), layout: self.layout }
+    }
+
+    fn thread_reader<'a>(&self, code: &'a Code) -> Option<Threads<'a>> {
+        Some(Threads { objects: self.objects(code), vm: self.running.as_ref()?.address })
+    }
+
+    /// Fails with the name of what is not there, or not yet.
+    fn find_vm(&mut self, code: &Code) -> Result<RunningVm, &'static str> {
+        let (objects, library) = (self.objects(code), &self.library);
+        self.context_variable.ok_or("its threads' contexts")?;
+        let address = vm::find(objects, library).ok_or("its VM")?;
+        let threads = Threads { objects, vm: address }.all();
+        let core = threads
+            .iter()
+            .find_map(|thread| vm::find_interpreter_loop(objects, code, library, thread.context));
+        let engine = Engine::new(library.clone(), core.ok_or("its interpreter")?);
+        let symbols = Symbols::find(objects, library).ok_or("its symbol table")?;
+        self.collector = Collector::find(code.memory(), library);
+        let mut tags = Tags::default();
+        if let Some(&Carrier::Kernel { thread_pointer, .. }) =
+            threads.first().map(|main| &main.carrier)
+        {
+            tags.pointer_guard =
+                code.memory().word(thread_pointer + TCB_POINTER_GUARD).unwrap_or(0);
+        }
+        Ok(RunningVm { address, symbols, stacks: StackReader::new(engine, tags) })
+    }
+
+    fn read_braided(
+        &mut self,
+        code: &Code,
+        snapshot: &Snapshot,
+        stack: &mut Stack,
+    ) -> Option<Reading> {
+        let context = snapshot.context?;
+        let thread = self.thread_reader(code)?.frozen(&snapshot.memory, context)?;
+        let (objects, running) = (self.objects(code), self.running.as_mut()?);
+        let heap = Heap {
+            objects,
+            symbols: running.symbols,
+            vm: running.address,
+            collector: self.collector,
+        };
+        let braided = running.stacks.read(heap, code, snapshot, context, stack);
+        let (quality, met_new_code) =
+            braided.unwrap_or_else(|| (native_stack(code, snapshot, stack), false));
+        // The flag is the whole process's, but the collector runs with the GVL.
+        let collector = self.collector.filter(|_| thread.gvl == Some(Gvl::Held));
+        let gc = collector.and_then(|collector| collector.frozen(&snapshot.memory)?.flags.phase());
+        Some(Reading { quality, thread: Some(thread), gc, met_new_code })
+    }
+
+    /// The stack of a thread whose Ruby frames were not copied. Mostly it has none.
+    fn read_native(&self, code: &Code, snapshot: &Snapshot, stack: &mut Stack) -> Quality {
+        let quality = native_stack(code, snapshot, stack);
+        let Some(running) = &self.running else { return quality };
+        let runs_bytecode = |frame: &std::rc::Rc<Frame>| running.stacks.engine.is_core(frame);
+        match stack.iter().position(runs_bytecode) {
+            Some(core) => {
+                stack.insert(core + 1, Frame::gap(Role::RuntimeGap, "Ruby frames not copied"));
+                Quality::Partial
+            }
+            None => quality,
+        }
+    }
+}
+
+impl Runtime for Ruby {
+    fn version(&self) -> RuntimeVersion {
+        RuntimeVersion { name: "ruby".into(), version: self.version.to_string() }
+    }
+
+    fn settle(&mut self, code: &Code) -> Result<bool, Unsupported> {
+        self.context_variable = self
+            .context_variable
+            .or_else(|| accessors::find_context_variable(code.memory(), &self.library));
+        if self.running.is_none() && !vm::is_absent(self.objects(code), &self.library) {
+            self.running = Some(self.find_vm(code).map_err(|missing| {
+                Unsupported(format!(
+                    "Ruby {} failed validation: {missing} could not be found. If it has finished \
+                     starting, its build is one that stackbraid can't read; please report it",
+                    self.version
+                ))
+            })?);
+        }
+        Ok(self.running.is_some())
+    }
+
+    fn plan(&self) -> CapturePlan {
+        let plan = |variable| plan::for_running(self.layout, variable, self.collector);
+        self.context_variable.map(plan).unwrap_or_default()
+    }
+
+    fn plan_for(&self, context: Address) -> CapturePlan {
+        plan::for_context(self.layout, context, self.collector)
+    }
+
+    fn read(&mut self, code: &Code, snapshot: &Snapshot, stack: &mut Stack) -> Reading {
+        let braided = self.read_braided(code, snapshot, stack);
+        braided.unwrap_or_else(|| Reading::native(self.read_native(code, snapshot, stack)))
+    }
+
+    fn threads(&self, code: &Code) -> Vec<ListedThread> {
+        self.thread_reader(code).map(Threads::all).unwrap_or_default()
+    }
+
+    fn thread(&self, code: &Code, id: Address) -> Option<ListedThread> {
+        self.thread_reader(code)?.live(id)
+    }
+
+    fn find_waits(&self, code: &Code, threads: &mut [ListedThread]) {
+        if let Some(reader) = self.thread_reader(code) {
+            reader.find_waits(threads);
+        }
+    }
+
+    fn suspended_fibers(&self, code: &Code, threads: &[ListedThread]) -> Vec<SuspendedFiber> {
+        fibers::suspended(self.objects(code), &self.library, threads)
+    }
+
+    fn saved_registers(&self, code: &Code, saved_sp: Address) -> Option<Registers> {
+        x86_64::coroutine_registers(code.memory(), saved_sp)
+    }
+
+    fn forked(&self) -> Box<dyn Runtime> {
+        Box::new(self.clone())
+    }
+}

@@ -1,0 +1,79 @@
+//! Finding the VM, and checking that it is laid out as we expect.
+
+use stackbraid_native::{Code, Object};
+use stackbraid_snapshot::{Address, Fields, WORD};
+
+use crate::accessors;
+use crate::layout::{cfp, ec, iseq, thread, vm};
+use crate::objects::{Objects, internal};
+
+/// The root frames among which some bytecode is looked for.
+const FRAMES_TO_SEARCH: u64 = 16;
+
+/// The VM, which `rb_gc_count` reads on its way to the collector.
+pub fn find(objects: Objects<'_>, library: &Object) -> Option<Address> {
+    let (loads, _) = accessors::trace(objects.memory, library, "rb_gc_count");
+    loads
+        .iter()
+        .map(|load| Address(load.value))
+        .find(|&candidate| is_vm(objects, candidate).is_some())
+}
+
+/// Whether the library is loaded and no VM has been made, as in a host that may use Ruby later.
+pub fn is_absent(objects: Objects<'_>, library: &Object) -> bool {
+    let (loads, _) = accessors::trace(objects.memory, library, "rb_gc_count");
+    loads.last().is_some_and(|load| {
+        load.value == 0
+            && library
+                .binary
+                .data_ranges()
+                .any(|range| range.contains(&load.at.above(library.base)))
+    })
+}
+
+/// The VM, its main thread and that thread's context point at one another.
+fn is_vm(objects: Objects<'_>, candidate: Address) -> Option<()> {
+    let pointer = |at| objects.memory.pointer(at);
+    let main = pointer(candidate + vm::MAIN_THREAD)?;
+    let context = pointer(main + objects.layout.thread_ec)?;
+    let holds = pointer(main + thread::VM)? == candidate
+        && pointer(main + thread::RACTOR)? == pointer(candidate + vm::MAIN_RACTOR)?
+        && pointer(context + ec::THREAD)? == main;
+    holds.then_some(())
+}
+
+/// The start of `vm_exec_core`. Bytecode is a list of addresses in that function.
+pub fn find_interpreter_loop(
+    objects: Objects<'_>,
+    code: &Code,
+    library: &Object,
+    context: Address,
+) -> Option<Address> {
+    let pointer = |at| objects.memory.pointer(at);
+    let words = objects.memory.word(context + ec::VM_STACK_SIZE)?;
+    let root_end = pointer(context + ec::VM_STACK)? + words.wrapping_mul(WORD);
+    (1..=FRAMES_TO_SEARCH).find_map(|depth| {
+        let slot =
+            objects.slot(pointer(root_end - depth * objects.layout.frame_size + cfp::ISEQ)?)?;
+        let body =
+            slot.pointer_at(iseq::BODY).filter(|_| slot.internal_kind() == Some(internal::ISEQ))?;
+        let first_instruction = pointer(pointer(body + iseq::ENCODED)?)?;
+        code.object_at(first_instruction).filter(|object| object.is(library))?;
+        code.function_at(first_instruction)
+    })
+}
+
+/// The library's variables, as ranges of words with their addresses.
+pub fn variables(objects: Objects<'_>, library: &Object) -> Vec<(Address, Vec<u8>)> {
+    const LARGEST: u64 = 16 << 20;
+    let ranges =
+        library.binary.data_ranges().map(|range| range.start.next_multiple_of(WORD)..range.end);
+    let read = |range: std::ops::Range<u64>| {
+        let start = library.base + range.start;
+        Some((
+            start,
+            objects.memory.bytes(start, range.end.checked_sub(range.start)?.min(LARGEST))?,
+        ))
+    };
+    ranges.filter_map(read).collect()
+}

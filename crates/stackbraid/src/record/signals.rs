@@ -1,0 +1,35 @@
+//! Sleeping until a time or a signal.
+
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::signal::Signal;
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use stackbraid_recorder::now_ns;
+
+/// Takes INT and TERM, even where the shell that started us has set them to be ignored.
+pub struct Signals(SignalFd);
+
+impl Signals {
+    /// Call it before any thread is started.
+    pub fn take_over() -> nix::Result<Self> {
+        let taken = Signal::SIGINT | Signal::SIGTERM | Signal::SIGCHLD;
+        // Past `ulimit -f`, a write should fail rather than kill us.
+        (taken | Signal::SIGXFSZ).thread_block()?;
+        SignalFd::with_flags(&taken, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC).map(Self)
+    }
+
+    /// Sleeps until a time on the monotonic clock, or until any of the signals comes. Returns INT
+    /// or TERM; a child's change of state only ends the sleep.
+    pub fn sleep_until(&self, time_ns: u64) -> Option<Signal> {
+        let timeout = Duration::from_nanos(time_ns.saturating_sub(now_ns()));
+        let ready = ppoll(
+            &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)],
+            Some(timeout.into()),
+            None,
+        );
+        let signal = (ready == Ok(1)).then(|| self.0.read_signal())?.ok()??.ssi_signo;
+        Signal::try_from(signal as i32).ok().filter(|&signal| signal != Signal::SIGCHLD)
+    }
+}

@@ -1,0 +1,82 @@
+//! `stackbraid report`
+
+use std::fs::File;
+use std::io::{BufReader, Seek};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use stackbraid_report::{Loader, Profile, Selection, Weight};
+
+use crate::arguments::{self, Format, Report, nanoseconds};
+use crate::{files, warn};
+
+/// A recording is read twice, so one that comes through a pipe is put in a file first.
+fn open(path: &Path) -> std::io::Result<File> {
+    let mut file = File::open(path)?;
+    if file.rewind().is_ok() {
+        return Ok(file);
+    }
+    let mut copy = tempfile::tempfile()?;
+    std::io::copy(&mut file, &mut copy)?;
+    copy.rewind().map(|()| copy)
+}
+
+pub fn load(paths: &[PathBuf], selection: Selection) -> Result<Profile> {
+    let mut loader = Loader::new(selection);
+    for path in paths {
+        let added = open(path)
+            .map_err(Into::into)
+            .and_then(|file| loader.add(BufReader::new(file), &mut |_| None));
+        if let Some(defect) = added.with_context(|| format!("can't read {}", path.display()))? {
+            warn(format_args!("{}: {defect}", path.display()));
+        }
+    }
+    Ok(loader.finish()?)
+}
+
+pub fn write(profile: &Profile, format: Format, weight: Weight, path: Option<&Path>) -> Result<()> {
+    if profile.total(weight) == 0 && format != Format::Summary {
+        warn("there are no samples, so the report is empty");
+    }
+    files::write_result(path, |out| format.writer().write(profile, weight, out))
+}
+
+pub fn run(arguments: &Report) -> Result<ExitCode> {
+    let output = arguments.output.as_deref();
+    for input in &arguments.files {
+        let is_input = output.is_some_and(|output| files::is_same_file(output, input));
+        ensure!(!is_input, "{} is the recording itself; choose another --output", input.display());
+    }
+    let span = arguments.from.map_or(0, nanoseconds)..arguments.to.map_or(u64::MAX, nanoseconds);
+    ensure!(!span.is_empty(), "--to must be later than --from");
+    let format = arguments.format.or(output.and_then(Format::of)).unwrap_or(Format::Summary);
+    let (lens, lines) = (arguments.frames.lens(), format.writer().needs_lines());
+    let profile = load(
+        &arguments.files,
+        Selection {
+            lens,
+            lines,
+            process: arguments.process,
+            thread: arguments.thread.clone(),
+            span,
+        },
+    )?;
+    profile.warnings.iter().for_each(warn);
+
+    let weight = match arguments.weight {
+        None => profile.default_weight(),
+        Some(arguments::Weight::Cpu) => Weight::Cpu,
+        Some(arguments::Weight::Wall) => Weight::Wall,
+        Some(arguments::Weight::Allocations) => Weight::Allocations,
+    };
+    ensure!(
+        weight != Weight::Allocations || profile.has_allocations(),
+        "the recording has no allocations; make one with `stackbraid record --allocations`"
+    );
+    if weight == Weight::Wall && profile.default_weight() == Weight::Cpu {
+        warn("the recording was made with --clock cpu, so it has no time off the CPU");
+    }
+    write(&profile, format, weight, output)?;
+    Ok(ExitCode::SUCCESS)
+}
