@@ -59,11 +59,21 @@ pub struct CollectorState {
 }
 
 impl CollectorState {
+    /// A collection that is still marking has freed and moved nothing.
     pub fn epoch(self) -> Epoch {
-        // Between the steps of an incremental marking, what is in use can still die in time for it.
-        let is_open = self.flags.0 & Flags::MODE == Flags::MARKING && !self.flags.is_collecting();
-        let collections = self.count.saturating_sub(is_open.into());
-        Epoch { collections, is_settled: is_open || !self.flags.is_compacting() }
+        match self.flags.0 & Flags::MODE {
+            Flags::MARKING => Epoch { collections: self.count.saturating_sub(1), is_settled: true },
+            _ => Epoch { collections: self.count, is_settled: !self.flags.is_compacting() },
+        }
+    }
+
+    /// The last epoch in which what was in use at this instant is sure to be there. What is in use
+    /// while the collector marks is marked, and so outlives that collection.
+    pub fn last_safe_epoch(self) -> Epoch {
+        match self.flags.phase() {
+            Some(GcPhase::Marking) if !self.flags.is_compacting() => Epoch { collections: self.count, is_settled: true },
+            _ => self.epoch(),
+        }
     }
 }
 

@@ -69,6 +69,10 @@ impl StackReader {
         let has_control_root = control::read(layout, memory, context, &mut controls)?;
         let mut tags = Vec::new();
         let has_root_tag = self.tags.read(code, &self.engine.library, memory, context, &mut tags);
+        if controls.is_empty() && tags.is_empty() {
+            // No Ruby code runs, or the VM has been freed and the context with it.
+            return None;
+        }
 
         let anchors: Vec<_> = tags.iter().map(|tag| tag.anchor).collect();
         let jit = Jit {

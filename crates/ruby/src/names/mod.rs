@@ -89,11 +89,11 @@ impl Names {
                 Some(collector.live(heap.objects.memory)?.epoch())
             })
         };
-        let sampled = heap
-            .collector
-            .and_then(|collector| collector.frozen(frozen))
-            .map(|state| state.epoch());
-        let sampled = sampled.or_else(live).unwrap_or_default();
+        let sampled = match heap.collector.and_then(|collector| collector.frozen(frozen)) {
+            Some(state) if state.epoch() == state.last_safe_epoch() => state.epoch(),
+            Some(state) => live().map_or(state.epoch(), |now| now.min(state.last_safe_epoch())),
+            None => live().unwrap_or_default(),
+        };
 
         for is_last_try in [false, true] {
             let mut lookup = Lookup {
