@@ -71,7 +71,9 @@ impl CollectorState {
     /// while the collector marks is marked, and so outlives that collection.
     pub fn last_safe_epoch(self) -> Epoch {
         match self.flags.phase() {
-            Some(GcPhase::Marking) if !self.flags.is_compacting() => Epoch { collections: self.count, is_settled: true },
+            Some(GcPhase::Marking) if !self.flags.is_compacting() => {
+                Epoch { collections: self.count, is_settled: true }
+            }
             _ => self.epoch(),
         }
     }

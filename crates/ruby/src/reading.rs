@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use stackbraid_native::{Callee, Code, MachineFrame, Place, Walker};
 use stackbraid_profile::{Quality, Stack};
 use stackbraid_snapshot::{Address, Snapshot};
@@ -28,6 +28,8 @@ pub struct StackReader {
     is_zjit: Cell<bool>,
     /// Whether each `jit_return` that has been seen leads back to the interpreter.
     jit_exits: RefCell<FxHashMap<Address, bool>>,
+    /// The return addresses in JIT code that have been seen to follow a call of a C method's function.
+    jit_calls: RefCell<FxHashSet<(Address, Address)>>,
 }
 
 /// One snapshot's frames, root first.
@@ -47,6 +49,7 @@ impl StackReader {
             names: Names::default(),
             is_zjit: Cell::new(false),
             jit_exits: RefCell::default(),
+            jit_calls: RefCell::default(),
         }
     }
 
@@ -138,16 +141,29 @@ fn control_part(frame: &ControlFrame) -> Control {
     }
 }
 
+impl Frames<'_> {
+    fn jit_calls(&self, caller: &MachineFrame, function: Address) -> bool {
+        let Some(call) = caller.returns_to.map(|returns_to| (returns_to, function)) else {
+            return false;
+        };
+        let mut known = self.reader.jit_calls.borrow_mut();
+        if known.len() > MAX_JIT_RETURNS {
+            known.clear();
+        }
+        known.contains(&call)
+            || caller.callee(self.code) == Some(Callee::Known(function)) && known.insert(call)
+    }
+}
+
 impl Facts for Frames<'_> {
     fn evidence(&self, machine: usize, control: usize) -> Option<Evidence> {
         (self.controls[control].kind == FrameKind::C).then_some(())?;
         let (caller, method) = (&self.machine[machine], self.named[control].c_method());
-        let callee = caller.callee(self.code);
         if matches!(caller.place, Place::Generated) {
             // JIT code also calls the VM's helpers, so only the method's own function counts.
-            return (callee == Some(Callee::Known(method?.function))).then_some(Evidence::ThisCall);
+            return self.jit_calls(caller, method?.function).then_some(Evidence::ThisCall);
         }
-        if callee != Some(Callee::Indirect) {
+        if caller.callee(self.code) != Some(Callee::Indirect) {
             return Some(Evidence::Nearby);
         }
         let is_its_function = method

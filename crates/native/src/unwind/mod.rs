@@ -93,7 +93,8 @@ impl MachineFrame {
     /// Where its call led, if it is making one.
     pub fn callee(&self, code: &Code) -> Option<crate::Callee> {
         let returns_to = self.returns_to?;
-        self.location().map_or_else(|| code.callee(returns_to), |location| location.callee(code))
+        self.location()
+            .map_or_else(|| code.decode_call(returns_to), |location| location.callee(code))
     }
 }
 

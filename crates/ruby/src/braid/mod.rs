@@ -290,9 +290,11 @@ impl<F: Facts> Braid<'_, F> {
             next = index + 1;
         }
         self.machine_up_to(machine.end);
+        // JIT code pushes a method's frame before it prepares the arguments, which is the caller's work.
+        let is_being_prepared = controls.len() == 1 && parts.get(machine.start) == Some(&Part::Jit);
         if !is_last {
             self.without_caller(next..controls.end);
-        } else if next < controls.end && parts.last() != Some(&Part::Jit) {
+        } else if next < controls.end && !is_being_prepared {
             // At the leaf they would take the time of whatever is really running.
             self.degrade(Quality::Transitional);
         }

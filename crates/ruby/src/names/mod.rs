@@ -10,6 +10,7 @@ mod symbols;
 
 use std::rc::Rc;
 
+use stackbraid_profile::GcPhase;
 use stackbraid_snapshot::plan::PARENT_TAG;
 use stackbraid_snapshot::{Address, Frozen, WORD};
 
@@ -90,7 +91,7 @@ impl Names {
             })
         };
         let sampled = match heap.collector.and_then(|collector| collector.frozen(frozen)) {
-            Some(state) if state.epoch() == state.last_safe_epoch() => state.epoch(),
+            Some(state) if state.flags.phase() != Some(GcPhase::Marking) => state.epoch(),
             Some(state) => live().map_or(state.epoch(), |now| now.min(state.last_safe_epoch())),
             None => live().unwrap_or_default(),
         };
