@@ -5,12 +5,14 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use stackbraid_machine::{Outline, Target};
-use stackbraid_profile::Module;
+use stackbraid_profile::{Module, Spot};
 
+use crate::Origin;
 use crate::elf::Elf;
 use crate::elf::cfi::{Cfi, Piece, Rule};
 use crate::elf::symbols::{Functions, Table, source_name};
@@ -31,11 +33,15 @@ pub struct Binary {
     functions: OnceCell<Functions>,
     slots: OnceCell<FxHashMap<u64, String>>,
     outlines: RefCell<FxHashMap<u64, Rc<Outline>>>,
+    /// The root directory of the first process that mapped it.
+    root: PathBuf,
+    /// The spots that frames have been made for: all, and those that have not been taken.
+    named: RefCell<(FxHashSet<(u64, Spot)>, Vec<(u64, Spot)>)>,
 }
 
 impl Binary {
     /// Reads the headers of the file that the target knows by `path`.
-    pub fn open(file: File, path: String) -> io::Result<Self> {
+    fn open(file: File, path: String, root: PathBuf) -> io::Result<Self> {
         let elf = Elf::parse(file).map_err(|error| {
             let unsupported = matches!(error, crate::elf::ElfError::OtherCpu);
             io::Error::new(
@@ -52,12 +58,32 @@ impl Binary {
             functions: OnceCell::new(),
             slots: OnceCell::new(),
             outlines: RefCell::default(),
+            root,
+            named: RefCell::default(),
         })
     }
 
     /// The open file.
     pub fn file(&self) -> &File {
         &self.elf.file
+    }
+
+    /// What a search for its debug information starts from.
+    pub fn origin(&self) -> Option<Origin> {
+        // Opened anew, since readers on two threads must not share a position.
+        let file =
+            File::open(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(self.file())));
+        Some(Origin { file: file.ok()?, root: self.root.clone() })
+    }
+
+    pub(crate) fn note_named(&self, offset: u64, spot: Spot) {
+        let (all, new) = &mut *self.named.borrow_mut();
+        new.extend(all.insert((offset, spot)).then_some((offset, spot)));
+    }
+
+    /// The spots that frames have been made for since the last call.
+    pub fn take_named_spots(&self) -> Vec<(u64, Spot)> {
+        std::mem::take(&mut self.named.borrow_mut().1)
     }
 
     pub(crate) fn cfi(&self) -> &Cfi {
@@ -73,11 +99,6 @@ impl Binary {
             let table = [".symtab", ".dynsym"].iter().find_map(|name| Table::load(&self.elf, name));
             Functions::new(table.unwrap_or_default())
         })
-    }
-
-    /// Reads now the tables that the first sample would otherwise wait for.
-    pub fn prepare(&self) {
-        let _ = (self.cfi(), self.functions(), self.slots());
     }
 
     /// Whether it has unwind information.
@@ -213,8 +234,13 @@ impl Binary {
 pub struct Binaries(FxHashMap<(String, [u64; 5]), Rc<Binary>>);
 
 impl Binaries {
-    /// The binary for a file that was just opened.
-    pub fn get(&mut self, file: File, path: String) -> io::Result<Rc<Binary>> {
+    /// All that are open.
+    pub fn all(&self) -> impl Iterator<Item = &Rc<Binary>> {
+        self.0.values()
+    }
+
+    /// The binary for a file that was just opened, which a process with this root knows by `path`.
+    pub fn get(&mut self, file: File, path: String, root: PathBuf) -> io::Result<Rc<Binary>> {
         let status = file.metadata()?;
         let key = (
             path,
@@ -232,7 +258,7 @@ impl Binaries {
         if self.0.len() >= KEPT_FILES {
             self.0.retain(|_, binary| Rc::strong_count(binary) > 1);
         }
-        let binary = Rc::new(Binary::open(file, key.0.clone())?);
+        let binary = Rc::new(Binary::open(file, key.0.clone(), root)?);
         self.0.insert(key, Rc::clone(&binary));
         Ok(binary)
     }

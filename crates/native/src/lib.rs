@@ -5,6 +5,7 @@
 
 mod binary;
 mod code;
+mod debug;
 mod elf;
 mod location;
 mod runtime;
@@ -14,6 +15,7 @@ mod unwind;
 
 pub use binary::{Binaries, Binary};
 pub use code::{Callee, Code, Object};
+pub use debug::{DebugInfo, Origin};
 pub use location::Location;
 pub use runtime::*;
 pub use stack::{native_stack, push_hidden_callers};

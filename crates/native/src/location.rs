@@ -3,7 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use stackbraid_profile::{CodeAddress, Frame, Kind, Role};
+use stackbraid_profile::{CodeAddress, Frame, Kind, Role, Spot};
 use stackbraid_snapshot::Address;
 
 use crate::elf::cfi::Rule;
@@ -73,7 +73,7 @@ impl Location {
         let named = || {
             let object =
                 self.object.as_ref().expect("a location without an object is named from the start");
-            EitherRole::new(native_frame(object, self.address))
+            EitherRole::new(native_frame(object, self.address, Spot::Instruction))
         };
         self.frame.get_or_init(named).get(is_plumbing)
     }
@@ -119,8 +119,9 @@ impl Location {
     }
 }
 
-pub(crate) fn native_frame(object: &Object, address: Address) -> Frame {
+pub(crate) fn native_frame(object: &Object, address: Address, spot: Spot) -> Frame {
     let offset = address.above(object.base);
-    let code = Some(CodeAddress { module: Rc::clone(&object.binary.module), offset });
+    object.binary.note_named(offset, spot);
+    let code = Some(CodeAddress { module: Rc::clone(&object.binary.module), offset, spot });
     Frame { code, ..Frame::new(Kind::Native, object.binary.name_at(offset)) }
 }

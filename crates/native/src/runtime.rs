@@ -65,6 +65,16 @@ pub enum Carrier {
     Parked(Address),
 }
 
+impl Carrier {
+    /// The kernel thread's thread pointer; null if there is none.
+    pub fn thread_pointer(self) -> Address {
+        match self {
+            Self::Kernel { thread_pointer, .. } => thread_pointer,
+            Self::Parked(_) => Address::NULL,
+        }
+    }
+}
+
 /// A fiber that is not running.
 #[derive(Debug, Clone, Copy)]
 pub struct SuspendedFiber {

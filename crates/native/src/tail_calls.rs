@@ -6,7 +6,7 @@
 
 use std::rc::Rc;
 
-use stackbraid_profile::{Certainty, Frame, Kind, Recovered};
+use stackbraid_profile::{Certainty, Frame, Kind, Recovered, Spot};
 use stackbraid_snapshot::Address;
 
 use crate::location::{EitherRole, native_frame};
@@ -146,7 +146,8 @@ pub(crate) fn between(code: &Code, called: Address, reached: &Location) -> Hidde
 
 /// The frames that all the paths share, with one ambiguous frame wherever they differ.
 fn merge(code: &Code, paths: &[Vec<Step>], search_was_cut: bool) -> Vec<Frame> {
-    let frame_at = |address| code.object_at(address).map(|object| native_frame(object, address));
+    let frame_at =
+        |address, spot| code.object_at(address).map(|object| native_frame(object, address, spot));
     let mark =
         |frame, certainty| Frame { recovered: Some((Recovered::TailCall, certainty)), ..frame };
     let mut rests: Vec<&[Step]> = paths.iter().map(Vec::as_slice).collect();
@@ -163,7 +164,11 @@ fn merge(code: &Code, paths: &[Vec<Step>], search_was_cut: bool) -> Vec<Frame> {
             let detour;
             (detour, *rest) =
                 rest.split_at(shared.and_then(|f| position(rest, f)).unwrap_or(rest.len()));
-            candidates.extend(detour.iter().filter_map(|step| Some(frame_at(step.function)?.name)));
+            candidates.extend(
+                detour
+                    .iter()
+                    .filter_map(|step| Some(frame_at(step.function, Spot::Function)?.name)),
+            );
         }
         candidates.sort();
         candidates.dedup();
@@ -179,7 +184,8 @@ fn merge(code: &Code, paths: &[Vec<Step>], search_was_cut: bool) -> Vec<Frame> {
         let Some(function) = shared else { return frames };
         let step = rests[0][0];
         let jump = step.jump.filter(|_| rests.iter().all(|rest| rest[0] == step));
-        frames.extend(frame_at(jump.unwrap_or(function)).map(|frame| mark(frame, certainty)));
+        let (address, spot) = jump.map_or((function, Spot::Function), |jump| (jump, Spot::Jump));
+        frames.extend(frame_at(address, spot).map(|frame| mark(frame, certainty)));
         if step.has_blind_jump || search_was_cut {
             certainty = Certainty::Ambiguous;
         }

@@ -12,14 +12,17 @@ const LARGEST_VDSO: u64 = 1 << 20;
 
 /// The vDSO is a whole ELF file that lies in memory alone.
 pub(crate) fn copy_of_vdso(memory: &dyn Memory, mapping: &Mapping) -> io::Result<File> {
-    let image = memory.bytes(mapping.range.start, mapping.length().min(LARGEST_VDSO));
+    file_of(memory.bytes(mapping.range.start, mapping.length().min(LARGEST_VDSO)))
+}
+
+fn file_of(image: Option<Vec<u8>>) -> io::Result<File> {
     let mut file = File::from(memfd_create(c"stackbraid", MFdFlags::MFD_CLOEXEC)?);
     file.write_all(&image.ok_or(io::ErrorKind::NotFound)?)?;
     Ok(file)
 }
 
 /// Opens a path that the target chose, where it may have put a pipe or a device.
-pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+pub fn open_regular(path: &Path) -> io::Result<File> {
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
@@ -41,7 +44,19 @@ impl Process {
             .find(|file| file.metadata().is_ok_and(|found| found.ino() == mapping.inode))
             .map(Ok)
             // Stacked file systems report an inode that `stat` does not.
-            .or_else(|| (!mapping.deleted).then(|| open_regular(&inside)))
-            .unwrap_or_else(|| Err(io::Error::other("it was deleted or replaced")))
+            .or_else(|| (!mapping.deleted).then(|| open_regular(&inside))?.ok().map(Ok))
+            .unwrap_or_else(|| file_of(self.rebuild(mapping)))
+    }
+
+    fn rebuild(self, mapping: &Mapping) -> Option<Vec<u8>> {
+        let is_first_page = |other: &&Mapping| {
+            other.inode == mapping.inode
+                && other.offset == 0
+                && other.range.start <= mapping.range.start
+        };
+        crate::image::rebuild(
+            &self.memory(),
+            self.mappings().ok()?.iter().rfind(is_first_page)?.range.start,
+        )
     }
 }

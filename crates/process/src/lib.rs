@@ -5,12 +5,14 @@
 
 mod core_dump;
 mod files;
+mod image;
 mod mapping;
 mod memory;
 mod process;
 mod thread;
 
 pub use core_dump::{CoreDump, CoreError, DumpedThread};
+pub use files::open_regular;
 pub use mapping::Mapping;
 pub use memory::LiveMemory;
 pub use process::{AccessError, Process};

@@ -87,6 +87,19 @@ pub struct CodeAddress {
     pub module: Rc<Module>,
     /// Its address as that file's symbols count. For a caller, this lies inside the call.
     pub offset: u64,
+    /// What is at that address.
+    pub spot: Spot,
+}
+
+/// What a frame's address stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Spot {
+    /// The instruction that the frame is at.
+    Instruction,
+    /// The jump by which a function left the stack.
+    Jump,
+    /// The start of a function that left the stack, by which jump is not known.
+    Function,
 }
 
 /// One frame of a stack.

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use rustc_hash::FxHashSet;
 use stackbraid_native::{
     Binaries, Binary, Code, Object, Reading, Runtime, Unsupported, native_stack,
 };
-use stackbraid_process::{Mapping, Process};
+use stackbraid_process::{Mapping, Process, now_ns};
 use stackbraid_profile::{RuntimeVersion, Stack};
 use stackbraid_ruby::Ruby;
 use stackbraid_snapshot::{Address, CapturePlan, Memory, Snapshot};
@@ -19,10 +20,13 @@ use crate::Error;
 /// How long a runtime that was just started gets to pass validation.
 const START_UP: Duration = Duration::from_millis(500);
 
+/// A listing of mappings that finds nothing new is not repeated for this many times its length.
+const FRUITLESS_LISTING_REST: u64 = 20;
+
 /// Opens the files that programs map, each once.
 #[derive(Default)]
 pub struct Loader {
-    binaries: Binaries,
+    pub binaries: Binaries,
     vdso: Option<Rc<Binary>>,
     reported: FxHashSet<String>,
     /// What the user has not yet been told.
@@ -33,12 +37,14 @@ impl Loader {
     pub fn load(
         &mut self,
         mapping: &Mapping,
+        root: PathBuf,
         open: impl FnOnce() -> io::Result<File>,
     ) -> io::Result<Rc<Binary>> {
         if let Some(vdso) = self.vdso.as_ref().filter(|_| mapping.is_vdso()) {
             return Ok(Rc::clone(vdso));
         }
-        let binary = self.binaries.get(open()?, mapping.path.to_string_lossy().into_owned())?;
+        let binary =
+            self.binaries.get(open()?, mapping.path.to_string_lossy().into_owned(), root)?;
         if mapping.is_vdso() {
             self.vdso = Some(Rc::clone(&binary));
         }
@@ -61,6 +67,7 @@ pub struct Program {
     pub refusal: Option<Unsupported>,
     /// Executable mappings, as they were last listed.
     listed: Vec<Mapping>,
+    next_listing_ns: u64,
     /// Bytes that each library has in memory for as long as it is loaded.
     signatures: Vec<(Object, Option<(Vec<u8>, Address)>)>,
 }
@@ -74,6 +81,7 @@ impl Program {
             is_settled: false,
             refusal: None,
             listed,
+            next_listing_ns: 0,
             signatures,
         }
     }
@@ -113,6 +121,7 @@ impl Program {
             is_settled: self.is_settled,
             refusal: self.refusal.clone(),
             listed: self.listed.clone(),
+            next_listing_ns: 0,
             signatures: self.signatures.clone(),
         }
     }
@@ -131,14 +140,16 @@ impl Program {
 
     pub fn map_live(&mut self, process: Process, mapping: &Mapping, loader: &mut Loader) {
         let binary = (mapping.has_file() || mapping.is_vdso())
-            .then(|| loader.load(mapping, || process.open_mapped(mapping)));
+            .then(|| loader.load(mapping, process.root(), || process.open_mapped(mapping)));
         match &binary {
             Some(Err(error)) if error.kind() == io::ErrorKind::Unsupported => {
                 self.refusal = Some(Unsupported(format!("{}: {error}", mapping.path.display())));
             }
-            // A file that is no ELF file holds generated code, and a process that is gone needs none.
+            // A file that is deleted or no ELF file holds generated code.
             Some(Err(error))
-                if error.kind() != io::ErrorKind::InvalidData && process.is_alive() =>
+                if error.kind() != io::ErrorKind::InvalidData
+                    && !mapping.deleted
+                    && process.is_alive() =>
             {
                 loader.warn(format!(
                     "can't read {}: {error}; its frames are missing",
@@ -211,6 +222,28 @@ impl Program {
 
     pub fn plan(&self) -> CapturePlan {
         self.runtime.as_ref().map(|runtime| runtime.plan()).unwrap_or_default()
+    }
+
+    /// Reads a running process's snapshot, listing its mappings again if it runs code that we have
+    /// not heard of.
+    pub fn read_live(
+        &mut self,
+        process: Process,
+        loader: &mut Loader,
+        snapshot: &Snapshot,
+        stack: &mut Stack,
+    ) -> Reading {
+        self.code.take_met_unmapped();
+        let reading = self.read(snapshot, stack);
+        if !self.code.take_met_unmapped() || now_ns() < self.next_listing_ns {
+            return reading;
+        }
+        let (began_ns, before) = (now_ns(), self.listed.clone());
+        self.list_mappings(process, loader);
+        if self.listed == before {
+            self.next_listing_ns = now_ns() + (now_ns() - began_ns) * FRUITLESS_LISTING_REST;
+        }
+        self.read(snapshot, stack)
     }
 
     pub fn read(&mut self, snapshot: &Snapshot, stack: &mut Stack) -> Reading {

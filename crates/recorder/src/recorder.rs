@@ -12,6 +12,7 @@ use crate::Error;
 use crate::backend::{self, Backend};
 use crate::output::Output;
 use crate::program::{Loader, Program};
+use crate::sources::Sources;
 use crate::target::{Shared, Target};
 
 /// Names vanish when code is collected or the process exits, so while new code turns up, samples
@@ -22,8 +23,11 @@ const HURRY_NS: u64 = 30_000_000;
 /// step with periodic work.
 const LOOK_EVERY_NS: std::ops::Range<u64> = 7_000_000..13_000_000;
 
+/// How often new code is handed to the thread that reads debug information.
+const EXCHANGE_EVERY_NS: u64 = 200_000_000;
+
 /// How to record.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Options {
     /// `None` takes eBPF where it works, and ptrace elsewhere.
     pub backend: Option<Backend>,
@@ -35,6 +39,8 @@ pub struct Options {
     pub subprocesses: bool,
     /// The process is our child, and waits to `exec` the command.
     pub launched: bool,
+    /// Where to look for debug information first.
+    pub debug_directories: Vec<std::path::PathBuf>,
 }
 
 /// A recording in progress. It must stay on one thread, whose end lets go of any thread that
@@ -47,6 +53,8 @@ pub struct Recorder<S> {
     snapshot: Snapshot,
     hurry_until_ns: u64,
     next_look_ns: u64,
+    sources: Sources,
+    next_exchange_ns: u64,
 }
 
 impl<S: Sink> Recorder<S> {
@@ -101,6 +109,8 @@ impl<S: Sink> Recorder<S> {
             snapshot: Snapshot::default(),
             hurry_until_ns: 0,
             next_look_ns: 0,
+            sources: Sources::start(options.debug_directories.clone()),
+            next_exchange_ns: 0,
         })
     }
 
@@ -156,6 +166,10 @@ impl<S: Sink> Recorder<S> {
         }
         if looks {
             self.next_look_ns = now_ns() + fastrand::u64(LOOK_EVERY_NS);
+        }
+        if now >= self.next_exchange_ns {
+            self.sources.exchange(&self.shared.loader.binaries, &mut self.output);
+            self.next_exchange_ns = now + EXCHANGE_EVERY_NS;
         }
         for warning in losses.warnings.into_iter().chain(self.shared.loader.warnings.drain(..)) {
             self.output.event(Event::Warning(warning));
@@ -240,6 +254,8 @@ impl<S: Sink> Recorder<S> {
         for target in self.targets.into_values() {
             target.finish(now, &self.shared, &mut self.output);
         }
+        drop(self.shared.sampler);
+        self.sources.finish(&self.shared.loader.binaries, &mut self.output);
         self.output.event(Event::End(End {
             duration_ns: now - self.output.start_ns,
             reason: reason.to_owned(),

@@ -5,7 +5,7 @@ use std::io;
 
 use stackbraid_capture::Sampler;
 use stackbraid_process::{Mapping, Process, now_ns};
-use stackbraid_profile::{Clock, Event, Quality, Stack, State, Weights};
+use stackbraid_profile::{Clock, Event, Stack, State, Weights};
 use stackbraid_snapshot::{CapturePlan, Snapshot, Tid};
 
 use crate::activity;
@@ -206,14 +206,13 @@ impl Target {
             self.next_settling_ns = self.next_settling_ns.min(time_ns);
             self.settle(shared);
         }
-        let mut reading = self.program.read(snapshot, &mut shared.stack);
-        let met_unmapped =
-            self.program.code.take_met_unmapped() && reading.quality == Quality::Partial;
-        if !shared.sampler.reports_mappings()
-            && (met_unmapped || self.program.has_stale_mapping(&shared.stack))
-        {
+        let reading =
+            self.program.read_live(self.process, &mut shared.loader, snapshot, &mut shared.stack);
+        if !shared.sampler.reports_mappings() && self.program.has_stale_mapping(&shared.stack) {
+            // Whether the sample is of the old library or of the new one is not known.
             self.list_mappings(shared);
-            reading = self.program.read(snapshot, &mut shared.stack);
+            out.event(Event::Lost(1));
+            return false;
         }
         let (thread, activity) =
             (self.names.key(Some(tid), reading.thread.as_ref(), out), activity::running(&reading));
@@ -238,9 +237,10 @@ impl Target {
     /// What is done in each round, whether or not anything happened.
     pub fn upkeep(&mut self, shared: &mut Shared, out: &mut Out<'_>) {
         let now = now_ns();
-        let has_unknown_code =
-            self.program.code.take_met_unmapped() || self.program.version().is_none();
-        if !shared.sampler.reports_mappings() && has_unknown_code && now >= self.next_listing_ns {
+        if !shared.sampler.reports_mappings()
+            && self.program.version().is_none()
+            && now >= self.next_listing_ns
+        {
             self.list_mappings(shared);
         }
         self.settle(shared);
@@ -279,6 +279,7 @@ impl Target {
                     program: &mut self.program,
                     names: &mut self.names,
                     stack: &mut shared.stack,
+                    loader: &mut shared.loader,
                 },
                 out,
             );

@@ -173,10 +173,14 @@ impl Loader {
         while let Some(record) = reader.next_record()? {
             match record {
                 Record::Frame(frame) => {
-                    let source = frame
-                        .code
-                        .as_ref()
-                        .and_then(|at| events.sources.get(at).cloned().or_else(|| debug(at)));
+                    let source = frame.code.as_ref().and_then(|at| match events.sources.get(at) {
+                        Some(recorded)
+                            if recorded.frames.iter().any(|frame| frame.file.is_some()) =>
+                        {
+                            Some(recorded.clone())
+                        }
+                        recorded => debug(at).or_else(|| recorded.cloned()),
+                    });
                     let shown = self.selection.lens.show(frame, source.as_ref());
                     frames.push((
                         shown.frames.into_iter().map(|frame| self.frame_id(frame)).collect(),
@@ -233,9 +237,11 @@ impl Loader {
         }
         frame.name = intern(&mut self.texts, frame.name);
         frame.file = frame.file.map(|file| intern(&mut self.texts, file));
-        frame.code = frame
-            .code
-            .map(|at| CodeAddress { module: intern(&mut self.modules, at.module), offset: 0 });
+        frame.code = frame.code.map(|at| CodeAddress {
+            module: intern(&mut self.modules, at.module),
+            offset: 0,
+            spot: Spot::Function,
+        });
         *self.frames.entry(frame).or_insert_with_key(|frame| {
             self.profile.frames.push(frame.clone());
             self.profile.frames.len() as FrameId - 1

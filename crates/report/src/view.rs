@@ -76,14 +76,27 @@ impl Lens {
             Some((_, certainty)) => (Recovered::Inlined, certainty),
             None => (Recovered::Inlined, Certainty::Recorded),
         };
+        // A symbol is the name that callers use; debug information may have an internal alias.
+        let is_unnamed = frame
+            .code
+            .as_ref()
+            .is_some_and(|at| frame.name.starts_with(&format!("{}+0x", at.module.file_name())));
         let shown = if self.recovered { source.frames.len() } else { 1 };
-        let frames = source.frames[..shown].iter().enumerate().map(|(depth, known)| Frame {
-            name: known.name.as_deref().map_or(frame.name.clone(), Into::into),
-            file: known.file.as_deref().map(Into::into),
-            line: known.line,
-            recovered: if depth == 0 { frame.recovered } else { Some(inlined) },
-            ..frame.clone()
-        });
+        let frames = source.frames[..shown]
+            .iter()
+            .enumerate()
+            .filter(|(depth, known)| *depth == 0 || known.name.is_some())
+            .map(|(depth, known)| Frame {
+                name: known
+                    .name
+                    .as_deref()
+                    .filter(|_| depth > 0 || is_unnamed)
+                    .map_or(frame.name.clone(), Into::into),
+                file: known.file.as_deref().map(Into::into),
+                line: known.line,
+                recovered: if depth == 0 { frame.recovered } else { Some(inlined) },
+                ..frame.clone()
+            });
         Shown { frames: frames.collect(), replace_caller: false }
     }
 

@@ -90,11 +90,15 @@ impl StackReader {
         let mut quality = Quality::Exact;
         if machine.last().is_some_and(|leaf| matches!(leaf.place, Place::Generated)) {
             // JIT code is calling or returning, and the frame on top is not the one that runs.
+            let is_filling = match layout.jit_publishes_frames_early {
+                true => x86_64::is_filling_frame(code.memory(), snapshot.registers.pc()),
+                false => Some(false),
+            };
+            if is_filling.is_none() {
+                quality = Quality::Transitional;
+            }
             let is_off = |top: &mut ControlFrame| {
-                x86_64::jit_control_frame(&snapshot.registers)
-                    == Some(top.address + layout.frame_size)
-                    || layout.jit_publishes_frames_early
-                        && x86_64::is_filling_frame(code.memory(), snapshot.registers.pc())
+                x86_64::jit_control_frame(&snapshot.registers) == Some(top.address + layout.frame_size) || is_filling != Some(false)
             };
             let leaf = memory.pointer(context + ec::CFP);
             controls.pop_if(|top| Some(top.address) == leaf && is_off(top));
@@ -161,7 +165,8 @@ impl Facts for Frames<'_> {
         let (caller, method) = (&self.machine[machine], self.named[control].c_method());
         if matches!(caller.place, Place::Generated) {
             // JIT code also calls the VM's helpers, so only the method's own function counts.
-            return self.jit_calls(caller, method?.function).then_some(Evidence::ThisCall);
+            let (function, next) = (method?.function, self.machine.get(machine + 1).and_then(MachineFrame::function));
+            return (next == Some(function) || self.jit_calls(caller, function)).then_some(Evidence::ThisCall);
         }
         if caller.callee(self.code) != Some(Callee::Indirect) {
             return Some(Evidence::Nearby);

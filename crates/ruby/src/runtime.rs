@@ -87,12 +87,8 @@ impl Ruby {
         let symbols = Symbols::find(objects, library).ok_or("its symbol table")?;
         self.collector = Collector::find(code.memory(), library);
         let mut tags = Tags::default();
-        if let Some(&Carrier::Kernel { thread_pointer, .. }) =
-            threads.first().map(|main| &main.carrier)
-        {
-            tags.pointer_guard =
-                code.memory().word(thread_pointer + TCB_POINTER_GUARD).unwrap_or(0);
-        }
+        let guard = |thread: &ListedThread| code.memory().word(thread.carrier.thread_pointer() + TCB_POINTER_GUARD);
+        tags.pointer_guard = threads.iter().find_map(guard).unwrap_or(0);
         Ok(RunningVm { address, symbols, stacks: StackReader::new(engine, tags) })
     }
 

@@ -60,16 +60,17 @@ pub fn jit_control_frame(registers: &Registers) -> Option<Address> {
     registers.get(Register::R13).map(Address)
 }
 
-/// Whether Ruby 3.1's YJIT has made a new frame current, and not yet stored its iseq.
-pub fn is_filling_frame(memory: &dyn Memory, pc: Address) -> bool {
+/// Whether Ruby 3.1's YJIT has made a new frame current, and not yet stored its iseq. `None` if
+/// the code is gone.
+pub fn is_filling_frame(memory: &dyn Memory, pc: Address) -> Option<bool> {
     /// `sub r13, 0x40; mov [r12+0x10], r13`
     const PUBLISH: &[u8] = &[0x49, 0x83, 0xed, 0x40, 0x4d, 0x89, 0x6c, 0x24, 0x10];
     /// `mov [r13+0x10], rax`
     const STORE_ISEQ: &[u8] = &[0x49, 0x89, 0x45, 0x10];
     const REACH: u64 = 96;
-    let before = memory.bytes(pc - REACH, REACH).unwrap_or_default();
+    let before = memory.bytes(pc - REACH, REACH).or_else(|| memory.bytes(pc.page(), pc.above(pc.page()).max(1)))?;
     let last = |pattern: &[u8]| before.windows(pattern.len()).rposition(|window| window == pattern);
-    last(PUBLISH) > last(STORE_ISEQ)
+    Some(last(PUBLISH) > last(STORE_ISEQ))
 }
 
 /// Whether a frame's `jit_return` leads back to the interpreter: `pop rbx; pop r12; pop r13`.

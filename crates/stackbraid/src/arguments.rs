@@ -52,6 +52,8 @@ pub struct Record {
     /// Leave out the processes that the target starts
     #[arg(long)]
     pub no_subprocesses: bool,
+    #[command(flatten)]
+    pub debug: Debug,
     /// The command to run and sample
     #[arg(trailing_var_arg = true)]
     pub command: Vec<OsString>,
@@ -70,6 +72,8 @@ pub struct Report {
     pub output: Option<PathBuf>,
     #[command(flatten)]
     pub frames: Frames,
+    #[command(flatten)]
+    pub debug: Debug,
     /// What sizes stand for [default: the recording's clock]
     #[arg(long)]
     pub weight: Option<Weight>,
@@ -96,6 +100,8 @@ pub struct Snapshot {
     pub format: TextOrJson,
     #[command(flatten)]
     pub frames: Frames,
+    #[command(flatten)]
+    pub debug: Debug,
     /// Print the native, the Ruby and the braided stack in three columns
     #[arg(long)]
     pub side_by_side: bool,
@@ -116,6 +122,17 @@ pub struct Target {
     /// A core file, from the kernel or from gcore
     #[arg(long, value_name = "FILE")]
     pub core: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Debug {
+    /// A directory of debug files, or of unstripped copies; may be given again
+    #[arg(long = "debug-dir", value_name = "DIR", value_parser = parse_directory)]
+    pub directories: Vec<PathBuf>,
+}
+
+fn parse_directory(text: &str) -> std::io::Result<PathBuf> {
+    std::fs::read_dir(text).map(|_| text.into())
 }
 
 #[derive(Args, Default)]

@@ -42,11 +42,3 @@ fn tell(message: impl Display) {
 fn warn(warning: impl Display) {
     tell(format_args!("warning: {warning}"));
 }
-
-/// Runs work that may use ptrace on a thread of its own, whose end releases whatever it holds.
-fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    // Only the tracer may take the signal that announces a stop.
-    let _ = nix::sys::signal::SigSet::from(nix::sys::signal::Signal::SIGCHLD).thread_block();
-    std::thread::scope(|scope| scope.spawn(work).join())
-        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use stackbraid_report::{Loader, Profile, Selection, Weight};
+use stackbraid_recorder::DebugInfo;
+use stackbraid_report::{DebugSource, Loader, Profile, Selection, Weight};
 
 use crate::arguments::{self, Format, Report, nanoseconds};
 use crate::{files, warn};
@@ -22,12 +23,11 @@ fn open(path: &Path) -> std::io::Result<File> {
     copy.rewind().map(|()| copy)
 }
 
-pub fn load(paths: &[PathBuf], selection: Selection) -> Result<Profile> {
+pub fn load(paths: &[PathBuf], selection: Selection, debug: DebugSource<'_>) -> Result<Profile> {
     let mut loader = Loader::new(selection);
     for path in paths {
-        let added = open(path)
-            .map_err(Into::into)
-            .and_then(|file| loader.add(BufReader::new(file), &mut |_| None));
+        let added =
+            open(path).map_err(Into::into).and_then(|file| loader.add(BufReader::new(file), debug));
         if let Some(defect) = added.with_context(|| format!("can't read {}", path.display()))? {
             warn(format_args!("{}: {defect}", path.display()));
         }
@@ -52,6 +52,7 @@ pub fn run(arguments: &Report) -> Result<ExitCode> {
     ensure!(!span.is_empty(), "--to must be later than --from");
     let format = arguments.format.or(output.and_then(Format::of)).unwrap_or(Format::Summary);
     let (lens, lines) = (arguments.frames.lens(), format.writer().needs_lines());
+    let mut debug = DebugInfo::new(arguments.debug.directories.clone());
     let profile = load(
         &arguments.files,
         Selection {
@@ -61,8 +62,9 @@ pub fn run(arguments: &Report) -> Result<ExitCode> {
             thread: arguments.thread.clone(),
             span,
         },
+        &mut |at| debug.source(&at.module, at.offset, at.spot, || None),
     )?;
-    profile.warnings.iter().for_each(warn);
+    profile.warnings.iter().chain(&debug.take_warnings()).for_each(warn);
 
     let weight = match arguments.weight {
         None => profile.default_weight(),

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use stackbraid_recorder::{InspectOptions, Inspector};
+use stackbraid_recorder::{DebugInfo, InspectOptions, Inspector, on_tracing_thread};
 use stackbraid_report::inspection::Printer;
 
 use crate::arguments::{Snapshot, TextOrJson};
@@ -15,37 +15,38 @@ pub fn run(arguments: &Snapshot) -> Result<ExitCode> {
         !arguments.side_by_side || arguments.format == TextOrJson::Text,
         "--side-by-side is for text, not for --format json"
     );
-    let read = || {
-        let mut inspector = Inspector::new(InspectOptions {
-            fibers: arguments.fibers,
-            subprocesses: arguments.subprocesses,
-        });
-        let inspections = match (arguments.target.pid, &arguments.target.core) {
-            (Some(pid), _) => inspector.process(pid),
-            (_, core) => inspector
-                .core(core.as_ref().expect("clap requires one of the two"))
-                .map(|one| vec![one]),
-        };
-        inspector.take_warnings().iter().for_each(warn);
-        let inspections = inspections?;
-
-        let colour = io::stdout().is_terminal()
-            && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        let mut printer = Printer { lens: arguments.frames.lens(), debug: &mut |_| None, colour };
-        let mut text = Vec::new();
-        for (index, inspection) in inspections.iter().enumerate() {
-            match arguments.format {
-                TextOrJson::Json => printer.write_json(inspection, &mut text)?,
-                TextOrJson::Text => {
-                    text.extend((index > 0).then_some(b'\n'));
-                    printer.write_text(inspection, arguments.side_by_side, &mut text)?;
-                }
-            }
-        }
-        anyhow::Ok(text)
-    };
     // The tracing thread ends before we write, so a slow reader can't keep a thread stopped.
-    let text = crate::on_own_thread(read)?;
+    let text = on_tracing_thread(|| {
+        let options =
+            InspectOptions { fibers: arguments.fibers, subprocesses: arguments.subprocesses };
+        let mut inspector =
+            Inspector::new(options, DebugInfo::new(arguments.debug.directories.clone()));
+        let text = read(arguments, &mut inspector);
+        inspector.take_warnings().iter().for_each(warn);
+        text
+    })?;
     files::write_result(None, |out| out.write_all(&text))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn read(arguments: &Snapshot, inspector: &mut Inspector) -> Result<Vec<u8>> {
+    let inspections = match (arguments.target.pid, &arguments.target.core) {
+        (Some(pid), _) => inspector.process(pid)?,
+        (_, core) => vec![inspector.core(core.as_ref().expect("clap requires one of the two"))?],
+    };
+    let colour = io::stdout().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let mut printer =
+        Printer { lens: arguments.frames.lens(), debug: &mut |at| inspector.source(at), colour };
+    let mut text = Vec::new();
+    for (index, inspection) in inspections.iter().enumerate() {
+        match arguments.format {
+            TextOrJson::Json => printer.write_json(inspection, &mut text)?,
+            TextOrJson::Text => {
+                text.extend((index > 0).then_some(b'\n'));
+                printer.write_text(inspection, arguments.side_by_side, &mut text)?;
+            }
+        }
+    }
+    Ok(text)
 }

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, VecDeque};
 use stackbraid_process::{Backoff, Process, Sleep, ThreadWatch, now_ns};
 use stackbraid_snapshot::{Address, CapturePlan, Memory, Pid, Snapshot, Tid};
 
-pub use self::stop::{StopError, Tracer};
+pub use self::stop::{StopError, Tracer, on_tracing_thread, spawn_bystander};
 use crate::{Event, EventKind, Losses, Sampler, Settings, StackEnds, copy};
 
 /// Threads and children are looked for at least this often, whatever the rate.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use nix::sys::signal::{SigSet, Signal};
 use stackbraid_process::{Process, ThreadWatch, now_ns};
 use stackbraid_snapshot::{Address, Pid, Registers, Tid};
 
@@ -75,12 +75,16 @@ impl Tracer {
         if self.stragglers.contains(&(pid, tid)) {
             return Err(StopError::Slow);
         }
-        // If we were suspended now, the thread would be too.
-        let job_control = Signal::SIGTSTP | Signal::SIGTTIN | Signal::SIGTTOU;
-        let mask = job_control.thread_swap_mask(SigmaskHow::SIG_BLOCK);
+        let _ = job_control().thread_block();
         let result = self.hold(pid, tid, look);
-        let _ = mask.and_then(|mask| mask.thread_set_mask());
+        self.allow_suspension();
         result
+    }
+
+    fn allow_suspension(&self) {
+        if self.stragglers.is_empty() {
+            let _ = job_control().thread_unblock();
+        }
     }
 
     fn hold<T>(
@@ -127,6 +131,7 @@ impl Tracer {
         for (pid, tid) in std::mem::take(&mut self.stragglers) {
             self.release(pid, tid, sys::status(tid));
         }
+        self.allow_suspension();
     }
 
     /// When the last thread held will have had three times as long to run.
@@ -143,4 +148,29 @@ fn seize(pid: Pid, tid: Tid) -> Result<(), StopError> {
         None if !Process(tid).is_alive() || Process(tid).stack_start().is_none() => StopError::Gone,
         None => StopError::Denied(pid),
     })
+}
+
+/// If we were suspended while we hold a thread, it would be too.
+fn job_control() -> SigSet {
+    Signal::SIGTSTP | Signal::SIGTTIN | Signal::SIGTTOU
+}
+
+/// Runs work that may use a [`Tracer`] on a thread of its own, whose end releases whatever it still
+/// holds. It must start any further thread with [`spawn_bystander`].
+pub fn on_tracing_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let _ = (job_control() | Signal::SIGCHLD).thread_block();
+    let unblocked = || {
+        let _ = job_control().thread_unblock();
+        work()
+    };
+    let result = std::thread::scope(|scope| scope.spawn(unblocked).join());
+    let _ = job_control().thread_unblock();
+    result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// Starts a thread that leaves the signals of job control to the tracing thread.
+pub fn spawn_bystander(work: impl FnOnce() + Send + 'static) {
+    let mask = job_control().thread_swap_mask(nix::sys::signal::SigmaskHow::SIG_BLOCK);
+    std::thread::spawn(work);
+    let _ = mask.and_then(|mask| mask.thread_set_mask());
 }

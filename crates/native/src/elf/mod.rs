@@ -2,6 +2,7 @@
 //! truncated under us can't crash us. Addresses here count as the file's own symbols do.
 
 pub mod cfi;
+mod dynamic;
 pub mod symbols;
 
 use std::fs::File;
@@ -48,6 +49,7 @@ pub struct Elf {
     pub entry: u64,
     pub segments: Vec<Segment>,
     sections: Vec<Section>,
+    has_section_table: bool,
     /// The build id, and its address.
     pub build_id: Option<(Vec<u8>, u64)>,
 }
@@ -59,18 +61,15 @@ impl Elf {
         if identity.starts_with(&elf::ELFMAG) && identity[18..] != elf::EM_X86_64.0.to_le_bytes() {
             return Err(ElfError::OtherCpu);
         }
-        let (entry, segments, sections, build_id) =
-            Self::headers(&ReadCache::new(&file)).map_err(|_| ElfError::Malformed)?;
-        Ok(Self { file, entry, segments, sections, build_id })
+        Self::from_headers(file).ok_or(ElfError::Malformed)
     }
 
-    #[expect(clippy::type_complexity, reason = "the fields of `Self` but for the file")]
-    fn headers(
-        data: &ReadCache<&File>,
-    ) -> object::Result<(u64, Vec<Segment>, Vec<Section>, Option<(Vec<u8>, u64)>)> {
-        let header = elf::FileHeader64::<LE>::parse(data)?;
+    fn from_headers(file: File) -> Option<Self> {
+        let data = &ReadCache::new(file.try_clone().ok()?);
+        let header = elf::FileHeader64::<LE>::parse(data).ok()?;
+        let headers = header.program_headers(LE, data).ok()?;
         let (mut segments, mut build_id) = (Vec::new(), None);
-        for segment in header.program_headers(LE, data)? {
+        for segment in headers {
             let start = segment.p_vaddr(LE);
             if segment.p_type(LE) == elf::PT_LOAD {
                 segments.push(Segment {
@@ -91,7 +90,6 @@ impl Elf {
                 }
             }
         }
-        // A file may lack its sections and still run.
         let table = header.sections(LE, data).unwrap_or_default();
         let sections = table.iter().map(|section| Section {
             name: table.section_name(LE, section).unwrap_or_default().to_vec(),
@@ -100,7 +98,19 @@ impl Elf {
             link: section.sh_link(LE) as usize,
             has_bytes: section.sh_type(LE) != elf::SHT_NOBITS,
         });
-        Ok((header.e_entry(LE), segments, sections.collect(), build_id))
+        let (entry, has_section_table) = (header.e_entry(LE), !table.is_empty());
+        let mut elf = Self {
+            file,
+            entry,
+            segments,
+            sections: sections.collect(),
+            has_section_table,
+            build_id,
+        };
+        if !has_section_table {
+            elf.sections = dynamic::sections(&elf, headers).unwrap_or_default();
+        }
+        Some(elf)
     }
 
     fn read(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
@@ -134,6 +144,12 @@ impl Elf {
 
     /// The start of the PLT entry that holds this address, if it lies in a PLT.
     pub fn plt_entry(&self, address: u64) -> Option<u64> {
+        if !self.has_section_table {
+            let code = self
+                .bytes(address..address.checked_add(16)?)
+                .filter(|_| address.is_multiple_of(8))?;
+            return stackbraid_machine::stub_slot(&code, address).map(|_| address);
+        }
         let (name, plt) = PLT_SECTIONS.into_iter().find_map(|name| {
             Some((name, self.section(name).filter(|plt| plt.addresses.contains(&address))?))
         })?;

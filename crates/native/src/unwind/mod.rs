@@ -177,7 +177,8 @@ impl Walker<'_> {
             Some(location) if location.is_entry_code() => Step::Root,
             Some(_) => Step::Stuck(Stuck::NoRule),
             None => {
-                let caller = self.generated.and_then(|generated| generated.caller(self, cursor));
+                let generated = self.generated.filter(|_| self.code.is_code(cursor.address()));
+                let caller = generated.and_then(|generated| generated.caller(self, cursor));
                 caller.map_or(Step::Stuck(Stuck::NoRule), Step::Caller)
             }
         }

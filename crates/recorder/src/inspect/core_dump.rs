@@ -46,7 +46,7 @@ impl Inspector {
         for mapping in core.other_code.clone() {
             let vdso = mapping
                 .is_vdso()
-                .then(|| self.loader.load(&mapping, || core.open_mapped(&mapping)));
+                .then(|| self.loader.load(&mapping, "/".into(), || core.open_mapped(&mapping)));
             let object = vdso.and_then(|binary| Object::mapped_at(binary.ok()?, &mapping));
             mappings.push((mapping, object));
         }
@@ -83,7 +83,7 @@ impl Inspector {
         let first = &mappings[0];
         // The dump has the first page of every ELF file, and it holds the build id.
         let was_elf = core.bytes(first.range.start, 4).is_some_and(|magic| magic == b"\x7fELF");
-        let binary = match self.loader.load(first, || core.open_mapped(first)) {
+        let binary = match self.loader.load(first, "/".into(), || core.open_mapped(first)) {
             Ok(binary) => binary,
             Err(error) => {
                 if was_elf {

@@ -8,14 +8,15 @@ use stackbraid_profile::{Activity, Frame, Inspection, Quality, Role, Stack};
 use stackbraid_snapshot::{Pid, Snapshot, Tid};
 
 use super::{Inspector, Seen};
-use crate::program::Program;
+use crate::program::{Loader, Program};
 use crate::wall::sleepers::Sleepers;
 use crate::{Error, activity};
 
 /// A thread that keeps changing between sleeping and running is tried this often.
 const TRIES: usize = 50;
 
-struct Live {
+struct Live<'a> {
+    loader: &'a mut Loader,
     process: Process,
     program: Program,
     listed: Vec<ListedThread>,
@@ -49,6 +50,7 @@ impl Inspector {
     fn live(&mut self, process: Process, program: Program) -> Result<Inspection, Error> {
         let (title, listed) = (process.title().unwrap_or_default(), Vec::new());
         let mut live = Live {
+            loader: &mut self.loader,
             process,
             program,
             listed,
@@ -67,7 +69,7 @@ impl Inspector {
                 Ok(read) => read,
                 Err(StopError::Gone) => continue,
                 Err(error) => {
-                    self.loader.warn(format!("a running thread could not be read: {error}"));
+                    live.loader.warn(format!("a running thread could not be read: {error}"));
                     stack = vec![Frame::gap(Role::Work, "thread could not be stopped")];
                     let thread = live.carried_by(tid).map(|thread| thread.status);
                     let reading = Reading { thread, ..Reading::native(Quality::Partial) };
@@ -86,11 +88,12 @@ impl Inspector {
         if seen.is_empty() {
             return Err(AccessError::NoMemory(process.0).into());
         }
-        Ok(self.complete(&mut live.program, process.0, title, seen))
+        let mut program = live.program;
+        Ok(self.complete(&mut program, process.0, title, seen))
     }
 }
 
-impl Live {
+impl Live<'_> {
     /// The runtime's thread that a kernel thread carries now.
     fn carried_by(&mut self, tid: Tid) -> Option<ListedThread> {
         let (runtime, code) = (self.program.runtime()?, &self.program.code);
@@ -143,8 +146,14 @@ impl Live {
         let (schedule, sleep) = watch.schedule().zip(watch.sleep()).ok_or(StopError::Gone)?;
         if sleep != Sleep::Awake {
             let thread = self.carried_by(tid);
-            let reading =
-                self.sleepers.read(&mut self.program, watch, schedule, thread.as_ref(), stack);
+            let reading = self.sleepers.read(
+                &mut self.program,
+                self.loader,
+                watch,
+                schedule,
+                thread.as_ref(),
+                stack,
+            );
             return Ok(reading.map(|reading| (reading.clone(), activity::asleep(&reading))));
         }
         let (plan, mut snapshot) = (self.program.plan(), Snapshot::default());
@@ -157,7 +166,7 @@ impl Live {
                 &mut snapshot,
             );
         })?;
-        let reading = self.program.read(&snapshot, stack);
+        let reading = self.program.read_live(self.process, self.loader, &snapshot, stack);
         Ok(Some((reading.clone(), activity::running(&reading))))
     }
 }

@@ -3,8 +3,8 @@
 mod core_dump;
 mod live;
 
-use stackbraid_native::{ListedThread, Reading};
-use stackbraid_profile::{Activity, InspectedThread, Inspection, Stack, Wait};
+use stackbraid_native::{DebugInfo, ListedThread, Reading};
+use stackbraid_profile::{Activity, CodeAddress, InspectedThread, Inspection, Source, Stack, Wait};
 use stackbraid_snapshot::{Address, Pid, Tid};
 
 use crate::activity;
@@ -25,6 +25,7 @@ pub struct InspectOptions {
 pub struct Inspector {
     options: InspectOptions,
     loader: Loader,
+    debug: DebugInfo,
 }
 
 /// A thread that has been read.
@@ -44,13 +45,20 @@ impl Seen {
 
 impl Inspector {
     /// An inspector that has read nothing yet.
-    pub fn new(options: InspectOptions) -> Self {
-        Self { options, loader: Loader::default() }
+    pub fn new(options: InspectOptions, debug: DebugInfo) -> Self {
+        Self { options, loader: Loader::default(), debug }
     }
 
     /// What the user should know about all that was read since the last call.
     pub fn take_warnings(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.loader.warnings)
+        [std::mem::take(&mut self.loader.warnings), self.debug.take_warnings()].concat()
+    }
+
+    /// What debug information says about a frame that was read.
+    pub fn source(&mut self, at: &CodeAddress) -> Option<Source> {
+        let origin =
+            || self.loader.binaries.all().find(|binary| binary.module == at.module)?.origin();
+        self.debug.source(&at.module, at.offset, at.spot, origin)
     }
 
     /// Adds what only the runtime knows to the kernel's threads: parked threads, waits and fibers.
@@ -105,7 +113,7 @@ impl Inspector {
             let own_fibers =
                 fibers.iter().filter(|fiber| Some(fiber.thread) == seen.id()).filter_map(|fiber| {
                     let (snapshot, mut stack) = (
-                        sleepers::copy_coroutine(program, fiber.context, fiber.saved_sp)?,
+                        sleepers::copy_coroutine(program, &listed[place(seen.id(), &listed)?], fiber.context, fiber.saved_sp)?,
                         Stack::new(),
                     );
                     Some((program.read(&snapshot, &mut stack).quality, stack))

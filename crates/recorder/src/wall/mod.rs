@@ -21,7 +21,7 @@ use self::parked::ParkedThreads;
 use self::sleepers::Sleepers;
 use crate::activity;
 use crate::output::Out;
-use crate::program::Program;
+use crate::program::{Loader, Program};
 use crate::thread_names::ThreadNames;
 
 /// M:N threads begin unannounced, so the runtime's list is read again after this long, or after
@@ -34,6 +34,7 @@ pub struct Context<'a> {
     pub program: &'a mut Program,
     pub names: &'a mut ThreadNames,
     pub stack: &'a mut Stack,
+    pub loader: &'a mut Loader,
 }
 
 impl Context<'_> {
@@ -199,7 +200,14 @@ impl WallClock {
             let candidates = [context.names.runtime_id(tid), { listed }()];
             let mut current = candidates.into_iter().filter_map(|id| current(context.program, id?));
             let thread = current.find(|thread| clock.sleepers.carries(tid, thread));
-            clock.sleepers.read(context.program, watch, schedule, thread.as_ref(), context.stack)
+            clock.sleepers.read(
+                context.program,
+                context.loader,
+                watch,
+                schedule,
+                thread.as_ref(),
+                context.stack,
+            )
         };
         match read(self, context)? {
             // It runs Ruby code, as a thread that is not in our list yet.

@@ -7,7 +7,7 @@ use stackbraid_process::{Process, Schedule, ThreadWatch};
 use stackbraid_profile::Stack;
 use stackbraid_snapshot::{Address, Snapshot, Tid};
 
-use crate::program::Program;
+use crate::program::{Loader, Program};
 
 /// Reads the sleepers of one process.
 pub struct Sleepers {
@@ -58,6 +58,7 @@ impl Sleepers {
     pub fn read(
         &mut self,
         program: &mut Program,
+        loader: &mut Loader,
         watch: &ThreadWatch,
         schedule: Schedule,
         thread: Option<&ListedThread>,
@@ -65,10 +66,7 @@ impl Sleepers {
     ) -> Option<Reading> {
         let plan =
             program.runtime().zip(thread).map(|(runtime, thread)| runtime.plan_for(thread.context));
-        let ends = self.stack_ends(match thread.map(|thread| thread.carrier) {
-            Some(Carrier::Kernel { thread_pointer, .. }) => thread_pointer,
-            _ => Address::NULL,
-        });
+        let ends = self.stack_ends(thread.map_or(Address::NULL, |thread| thread.carrier.thread_pointer()));
         copy_sleeper(
             watch,
             schedule,
@@ -77,20 +75,20 @@ impl Sleepers {
             ends,
             &mut self.snapshot,
         )
-        .then(|| program.read(&self.snapshot, stack))
+        .then(|| program.read_live(self.process, loader, &self.snapshot, stack))
     }
 }
 
-/// Copies a coroutine that was switched out with this stack pointer.
-pub fn copy_coroutine(program: &Program, context: Address, saved_sp: Address) -> Option<Snapshot> {
+/// Copies a coroutine of `thread` that was switched out with this stack pointer.
+pub fn copy_coroutine(program: &Program, thread: &ListedThread, context: Address, saved_sp: Address) -> Option<Snapshot> {
     let (runtime, mut snapshot) = (program.runtime()?, Snapshot::default());
+    let ends = StackEnds { thread_pointer: thread.carrier.thread_pointer(), ..StackEnds::default() };
     let registers = runtime.saved_registers(&program.code, saved_sp)?;
     copy(
         &runtime.plan_for(context),
         program.code.memory(),
         registers,
-        StackEnds::default(),
-        &mut snapshot,
+        ends, &mut snapshot,
     );
     Some(snapshot)
 }
@@ -102,7 +100,7 @@ pub fn read_parked(
     stack: &mut Stack,
 ) -> Option<Reading> {
     let Carrier::Parked(saved_sp) = thread.carrier else { return None };
-    let snapshot = copy_coroutine(program, thread.context, saved_sp)?;
+    let snapshot = copy_coroutine(program, thread, thread.context, saved_sp)?;
     let after = program.runtime()?.thread(&program.code, thread.status.id)?;
     ((after.carrier, after.context) == (thread.carrier, thread.context))
         .then(|| program.read(&snapshot, stack))

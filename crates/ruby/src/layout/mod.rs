@@ -38,7 +38,6 @@ pub mod iseq {
 }
 
 pub mod method {
-    pub const DEFINED_CLASS: u64 = 8;
     pub const DEFINITION: u64 = 16;
     pub const OWNER: u64 = 32;
     /// In the definition: the iseq, or the C function.

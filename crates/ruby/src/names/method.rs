@@ -51,8 +51,7 @@ impl Owner {
         let memory = heap.objects.memory;
         let definition =
             memory.bytes(slot.pointer_at(method::DEFINITION)?, method::ORIGINAL_ID + WORD)?;
-        let class =
-            slot.pointer_at(method::DEFINED_CLASS)?.non_null().or(slot.pointer_at(method::OWNER))?;
+        let class = slot.pointer_at(method::OWNER)?;
         let (prefix, body) = (heap.method_prefix(class)?, definition.pointer_at(method::BODY)?);
         Some(match definition[0] & 0xf {
             RUBY_DEFINITION => {

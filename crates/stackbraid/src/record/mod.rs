@@ -65,7 +65,7 @@ pub fn run(arguments: &Record) -> Result<ExitCode> {
 
     let session = Session { arguments, destination: &destination, signals: &signals, child };
     let mut has_run = false;
-    let result = crate::on_own_thread(|| session.record(gate, &mut has_run))
+    let result = stackbraid_recorder::on_tracing_thread(|| session.record(gate, &mut has_run))
         .and_then(|()| session.write_reports());
     match (result, child.filter(|_| has_run)) {
         (Err(ref error), None) if let Some(ExecFailed(_, cause)) = error.downcast_ref() => {
@@ -95,7 +95,14 @@ impl Session<'_> {
             arguments::Clock::Cpu => Clock::Cpu,
         };
         let (rate_hz, subprocesses) = (self.arguments.rate, !self.arguments.no_subprocesses);
-        Options { backend, rate_hz, clock, subprocesses, launched: self.child.is_some() }
+        Options {
+            backend,
+            rate_hz,
+            clock,
+            subprocesses,
+            launched: self.child.is_some(),
+            debug_directories: self.arguments.debug.directories.clone(),
+        }
     }
 
     fn pid(&self) -> u32 {
@@ -210,7 +217,7 @@ impl Session<'_> {
             thread: None,
             span: 0..u64::MAX,
         };
-        let profile = report::load(std::slice::from_ref(recording), selection)?;
+        let profile = report::load(std::slice::from_ref(recording), selection, &mut |_| None)?;
         let mut summary = vec![b'\n'];
         stackbraid_report::write_brief(&profile, &mut summary)?;
         let shown = printable(&recording.to_string_lossy()).into_owned();

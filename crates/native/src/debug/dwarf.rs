@@ -1,0 +1,116 @@
+//! Reading DWARF.
+
+use std::rc::Rc;
+
+use gimli::{AttributeValue, EndianRcSlice, LittleEndian, SectionId, UnitRef, UnitSectionOffset};
+use rustc_hash::FxHashMap;
+use stackbraid_profile::{Source, SourceFrame, Spot};
+
+use super::search::DebugFile;
+use crate::elf::symbols::source_name;
+
+pub const LARGEST_SECTION: u64 = 4 << 30;
+const LONGEST_JUMP: u64 = 7;
+
+type Reader = EndianRcSlice<LittleEndian>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum DwarfError {
+    #[error("{0}")]
+    Section(#[from] object::Error),
+    #[error("a section is too large")]
+    TooLarge,
+    #[error("{0}")]
+    Contents(#[from] gimli::Error),
+}
+
+/// A tail call, as the compiler recorded it.
+enum TailCall {
+    /// clang gives the jump's address.
+    At(u64),
+    /// GCC gives the address behind it.
+    Before(u64),
+}
+
+pub struct Dwarf {
+    context: addr2line::Context<Reader>,
+    tail_calls: FxHashMap<UnitSectionOffset, Vec<TailCall>>,
+}
+
+impl Dwarf {
+    /// `shared` is the file into which `dwz` has moved what several files have in common.
+    pub fn load(file: &DebugFile, shared: Option<&DebugFile>) -> Result<Self, DwarfError> {
+        let section = |file: &DebugFile, id: SectionId| -> Result<Reader, DwarfError> {
+            use SectionId::*;
+            let is_needed = !matches!(
+                id,
+                DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes | DebugNames
+            );
+            let bytes = if is_needed { file.section(id.name())? } else { Rc::default() };
+            Ok(Reader::new(bytes, LittleEndian))
+        };
+        let mut dwarf = gimli::Dwarf::load(|id| section(file, id))?;
+        if let Some(shared) = shared {
+            dwarf.load_sup(|id| section(shared, id))?;
+        }
+        Ok(Self {
+            context: addr2line::Context::from_dwarf(dwarf)?,
+            tail_calls: FxHashMap::default(),
+        })
+    }
+
+    pub fn source(&mut self, offset: u64, spot: Spot) -> gimli::Result<Source> {
+        let mut source = Source::default();
+        let mut frames = self.context.find_frames(offset).skip_all_loads()?;
+        while let Some(frame) = frames.next()? {
+            let name =
+                frame.function.and_then(|function| Some(source_name(&function.raw_name().ok()?)));
+            let (file, line) =
+                frame.location.map_or((None, None), |at| (at.file.map(str::to_owned), at.line));
+            source
+                .frames
+                .insert(0, SourceFrame { name, file, line: line.filter(|&line| line > 0) });
+        }
+        match spot {
+            Spot::Instruction => {}
+            // Where in the function it was is not known, so neither is its line nor what was inlined.
+            Spot::Function => {
+                source.frames.truncate(1);
+                source.frames.iter_mut().for_each(|frame| frame.line = None);
+            }
+            Spot::Jump => {
+                if let Some(unit) = self.context.find_dwarf_and_unit(offset).skip_all_loads() {
+                    let calls = match self.tail_calls.entry(unit.header.offset()) {
+                        std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
+                        std::collections::hash_map::Entry::Vacant(new) => {
+                            new.insert(tail_calls(unit)?)
+                        }
+                    };
+                    source.tail_call = calls.iter().any(|call| match *call {
+                        TailCall::At(start) => offset.wrapping_sub(start) < LONGEST_JUMP,
+                        TailCall::Before(end) => end == offset + 1,
+                    });
+                }
+            }
+        }
+        Ok(source)
+    }
+}
+
+fn tail_calls(unit: UnitRef<'_, Reader>) -> gimli::Result<Vec<TailCall>> {
+    let (mut calls, mut entries) = (Vec::new(), unit.entries());
+    while let Some(entry) = entries.next_dfs()? {
+        let is_tail = |name| matches!(entry.attr_value(name), Some(AttributeValue::Flag(true)));
+        if is_tail(gimli::DW_AT_call_tail_call) || is_tail(gimli::DW_AT_GNU_tail_call) {
+            let address = |name| unit.attr_address(entry.attr_value(name)?).ok().flatten();
+            let behind =
+                || address(gimli::DW_AT_call_return_pc).or_else(|| address(gimli::DW_AT_low_pc));
+            calls.extend(
+                address(gimli::DW_AT_call_pc)
+                    .map(TailCall::At)
+                    .or_else(|| behind().map(TailCall::Before)),
+            );
+        }
+    }
+    Ok(calls)
+}

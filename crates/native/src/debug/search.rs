@@ -1,0 +1,246 @@
+//! Finding the file that has a module's debug information. A file is used only if its build id or
+//! its checksum proves that it belongs to the module.
+
+use std::ffi::OsStr;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use object::{Object, ObjectSection, ReadCache};
+use rustc_hash::{FxHashMap, FxHashSet};
+use stackbraid_process::open_regular;
+use stackbraid_profile::Module;
+
+use super::debuginfod::Debuginfod;
+use super::dwarf::{DwarfError, LARGEST_SECTION};
+
+const SYSTEM_DIRECTORY: &str = "usr/lib/debug";
+/// A directory that the user names is searched for files of any name, up to this many.
+const MAX_INDEXED_FILES: usize = 20_000;
+
+/// An ELF file, and what it says about its debug information.
+pub struct DebugFile {
+    pub file: File,
+    pub path: PathBuf,
+    pub has_dwarf: bool,
+    has_symbols: bool,
+    build_id: String,
+    /// A separate file's name and checksum.
+    link: Option<(PathBuf, u32)>,
+    /// The shared file's path and build id.
+    shared: Option<(PathBuf, String)>,
+}
+
+impl DebugFile {
+    pub fn new(file: File, path: PathBuf) -> Option<Self> {
+        let data = ReadCache::new(file.try_clone().ok()?);
+        let elf = object::File::parse(&data).ok()?;
+        let has =
+            |name| elf.section_by_name(name).is_some_and(|section| section.file_range().is_some());
+        let name = |bytes| PathBuf::from(OsStr::from_bytes(bytes));
+        Some(Self {
+            has_dwarf: has(".debug_info"),
+            has_symbols: has(".symtab"),
+            build_id: elf.build_id().ok().flatten().map(hex::encode).unwrap_or_default(),
+            link: elf.gnu_debuglink().ok().flatten().map(|(link, checksum)| (name(link), checksum)),
+            shared: elf
+                .gnu_debugaltlink()
+                .ok()
+                .flatten()
+                .map(|(link, id)| (name(link), hex::encode(id))),
+            file,
+            path,
+        })
+    }
+
+    /// A section's bytes, unpacked; empty if there is none.
+    pub fn section(&self, name: &str) -> Result<Rc<[u8]>, DwarfError> {
+        let data = ReadCache::new(&self.file);
+        let elf = object::File::parse(&data)?;
+        let Some(section) = elf.section_by_name(name) else { return Ok(Rc::default()) };
+        if section.compressed_file_range()?.uncompressed_size > LARGEST_SECTION {
+            return Err(DwarfError::TooLarge);
+        }
+        Ok(section.uncompressed_data()?.into())
+    }
+
+    fn checksum(&self) -> io::Result<u32> {
+        let (mut file, mut hasher, mut buffer) =
+            (&self.file, crc32fast::Hasher::new(), vec![0; 1 << 16]);
+        file.rewind()?;
+        while let length @ 1.. = file.read(&mut buffer)? {
+            hasher.update(&buffer[..length]);
+        }
+        Ok(hasher.finalize())
+    }
+}
+
+pub struct Search {
+    directories: Vec<PathBuf>,
+    /// The files in those directories that have debug information, by build id.
+    index: Option<FxHashMap<String, PathBuf>>,
+    debuginfod: Debuginfod,
+    reported: FxHashSet<String>,
+    pub warnings: Vec<String>,
+}
+
+fn below(root: &Path, path: &Path) -> PathBuf {
+    root.join(path.strip_prefix("/").unwrap_or(path))
+}
+
+/// The id comes from the target or from a recording, and goes into paths and URLs.
+fn is_build_id(text: &str) -> bool {
+    (4..=128).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+impl Search {
+    pub fn new(directories: Vec<PathBuf>) -> Self {
+        Self {
+            directories,
+            index: None,
+            debuginfod: Debuginfod::from_environment(),
+            reported: FxHashSet::default(),
+            warnings: Vec::new(),
+        }
+    }
+
+    fn warn(&mut self, subject: impl Display, warning: impl Display) {
+        if self.reported.insert(subject.to_string()) {
+            self.warnings.push(format!("{subject} {warning}"));
+        }
+    }
+
+    pub fn warn_damaged(&mut self, path: &str, error: impl Display) {
+        self.warn(path, format_args!("has damaged debug information ({error}), so some lines and inlined frames are missing"));
+    }
+
+    /// The file at a path where one is expected, if it is the right one.
+    fn check(&mut self, path: PathBuf, is_right: &dyn Fn(&DebugFile) -> bool) -> Option<DebugFile> {
+        match DebugFile::new(open_regular(&path).ok()?, path.clone()) {
+            Some(file) if is_right(&file) => {
+                return Some(file)
+                    .filter(|file| file.has_dwarf || file.has_symbols || file.link.is_none());
+            }
+            Some(_) => self.warn(path.display(), "belongs to another build, and is not used"),
+            None => self.warn(path.display(), "is cut short or is no ELF file, and is not used"),
+        }
+        None
+    }
+
+    fn indexed(&mut self, build_id: &str) -> Option<PathBuf> {
+        let index = self.index.get_or_insert_with(|| {
+            let entries = self
+                .directories
+                .iter()
+                .flat_map(walkdir::WalkDir::new)
+                .flatten()
+                .take(MAX_INDEXED_FILES);
+            let mut files: Vec<_> = entries
+                .filter_map(|entry| {
+                    DebugFile::new(open_regular(entry.path()).ok()?, entry.into_path())
+                })
+                .map(|file| {
+                    (
+                        file.has_dwarf,
+                        file.has_symbols || file.link.is_none(),
+                        file.build_id,
+                        file.path,
+                    )
+                })
+                .collect();
+            // The best file for each id comes last, and stays.
+            files.sort();
+            files.into_iter().map(|(_, _, id, path)| (id, path)).collect()
+        });
+        index.get(build_id).cloned()
+    }
+
+    /// Tries the places that go by build id, then `named`, then debuginfod.
+    fn find(
+        &mut self,
+        build_id: &str,
+        named: Vec<PathBuf>,
+        root: Option<&Path>,
+        is_right: &dyn Fn(&DebugFile) -> bool,
+    ) -> Option<DebugFile> {
+        let has_id = is_build_id(build_id);
+        let system =
+            root.into_iter().chain([Path::new("/")]).map(|root| root.join(SYSTEM_DIRECTORY));
+        let stores: Vec<_> =
+            self.directories.iter().cloned().chain(system).filter(|_| has_id).collect();
+        let by_id = stores.into_iter().map(|store| {
+            store.join(format!(".build-id/{}/{}.debug", &build_id[..2], &build_id[2..]))
+        });
+        let indexed = has_id.then(|| self.indexed(build_id)).flatten();
+        let mut symbols_only = None;
+        for path in indexed.into_iter().chain(by_id).chain(named) {
+            match self.check(path, is_right) {
+                Some(file) if file.has_dwarf => return Some(file),
+                Some(file) if file.has_symbols || symbols_only.is_none() => {
+                    symbols_only = Some(file)
+                }
+                _ => {}
+            }
+        }
+        let fetched = has_id.then(|| self.debuginfod.fetch(build_id)).unwrap_or(Ok(None));
+        let fetched = fetched.inspect_err(|(server, error)| {
+            self.warn(server, format_args!("gave no debug information: {error}"))
+        });
+        fetched.ok().flatten().and_then(|path| self.check(path, is_right)).or(symbols_only)
+    }
+
+    /// The separate debug file of a module, whose own file we may not have.
+    pub fn debug_file(
+        &mut self,
+        module: &Module,
+        own: Option<&DebugFile>,
+        root: Option<&Path>,
+    ) -> Option<DebugFile> {
+        let link = own.and_then(|own| own.link.as_ref());
+        let (directory, own_name) = (Path::new(&module.path).parent()?, module.file_name());
+        let mut named = Vec::new();
+        for name in
+            link.and_then(|(link, _)| link.file_name()).into_iter().filter(|&name| name != own_name)
+        {
+            for root in root.into_iter().chain([Path::new("/")]) {
+                let (beside, mirrored) =
+                    (below(root, directory), below(&root.join(SYSTEM_DIRECTORY), directory));
+                named.extend([
+                    beside.join(name),
+                    beside.join(".debug").join(name),
+                    mirrored.join(name),
+                ]);
+            }
+            named.extend(self.directories.iter().map(|store| store.join(name)));
+        }
+        named.extend(
+            self.directories
+                .iter()
+                .flat_map(|store| [store.join(format!("{own_name}.debug")), store.join(own_name)]),
+        );
+        let is_right = |file: &DebugFile| match link {
+            _ if !module.build_id.is_empty() => file.build_id == module.build_id,
+            Some(&(_, checksum)) => file.checksum().is_ok_and(|found| found == checksum),
+            None => false,
+        };
+        self.find(&module.build_id, named, root, &is_right)
+    }
+
+    /// The file that `dwz` made for this one and others.
+    pub fn shared_file(&mut self, file: &DebugFile, root: Option<&Path>) -> Option<DebugFile> {
+        let (link, build_id) = file.shared.as_ref()?;
+        let path = file.path.parent()?.join(link);
+        let named = root.map(|root| below(root, &path)).into_iter().chain([path]).collect();
+        let found = self.find(build_id, named, root, &|shared| shared.build_id == *build_id);
+        if found.is_none() {
+            self.warn(
+                link.display(),
+                format_args!("is missing, and {} needs it for some names", file.path.display()),
+            );
+        }
+        found
+    }
+}

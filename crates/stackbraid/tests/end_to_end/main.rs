@@ -1,0 +1,17 @@
+//! Runs the real program on real Rubies. `scripts/test` installs them.
+
+mod attaching;
+mod bad_input;
+mod containers;
+mod cores;
+mod harm;
+mod names;
+mod order;
+mod processes;
+mod real_programs;
+mod recordings;
+mod reports;
+mod stacks;
+mod support;
+mod threads;
+mod waiting;

@@ -1,0 +1,82 @@
+//! The recording file.
+
+use std::fs;
+
+use crate::support::*;
+
+#[test]
+fn the_recording_of_each_format_version_opens_whole() {
+    // The numbers are those that `record` printed when it made the file.
+    for (version, samples) in [(1, Counts { exact: 0, transitional: 0, partial: 0, lost: 0 })] {
+        let workspace = Workspace::new();
+        workspace.write(
+            "out.braid",
+            fs::read(fixture(&format!("../recordings/version-{version}.braid"))).unwrap(),
+        );
+        assert_eq!(stderr(&workspace.run(&["report", "out.braid"])), "");
+        let report = workspace.report(&[]);
+        assert_eq!((&report.samples, &*report.backend, report.rate_hz), (&samples, "ebpf", 249));
+        let row = report
+            .stacks
+            .iter()
+            .find(|row| row.frames.has_run(&["<main>", "Archive.store", "Zlib::Deflate.deflate"]))
+            .unwrap();
+        let store = row.frames.find("Archive.store").unwrap();
+        assert_eq!(
+            (store.file.as_deref(), store.line, &*row.thread),
+            (Some("demo.rb"), Some(25), "main")
+        );
+    }
+}
+
+#[test]
+fn a_cut_file_opens_with_a_warning_and_other_files_are_refused() {
+    let workspace = Workspace::new();
+    let (whole, _) = workspace.record(&[], &Ruby::system().running(&example("demo.rb"), &["1.5"]));
+    let bytes = fs::read(workspace.path("out.braid")).unwrap();
+    workspace.write("out.braid", &bytes[..bytes.len() - 10]);
+    assert!(stderr(&workspace.run(&["report", "out.braid"])).contains("cut short"));
+    assert!((1..whole.count(|_| true)).contains(&workspace.report(&[]).count(|_| true)));
+
+    workspace.write("out.braid", [&bytes[..8], &[99, 0, 0, 0], &bytes[12..]].concat());
+    assert_refused(&workspace.run(&["report", "out.braid"]), &["format 99", "upgrade"]);
+    assert_refused(
+        &workspace.run(&["report", &example("demo.rb")]),
+        &["not a stackbraid recording"],
+    );
+}
+
+#[test]
+fn output_names_the_result_and_the_other_file_goes_beside_it() {
+    for (options, expected) in [
+        (&["--output", "x.svg"][..], &["x.braid", "x.svg"][..]),
+        (&["--output", "x.braid"], &["x.braid", "x.svg"]),
+        (&["--output", "x.braid", "--format", "json"], &["x.braid", "x.json"]),
+        (&["--output", "x.out", "--format", "collapsed"], &["x.braid", "x.out"]),
+        (&["--output", "x.braid", "--format", "none"], &["x.braid"]),
+        (&[], &["stackbraid--.braid", "stackbraid--.svg"]),
+    ] {
+        let workspace = Workspace::new();
+        let output =
+            succeed(workspace.stackbraid(&["record"]).args(options).args(["--", "echo", "mine"]));
+        let names = fs::read_dir(workspace.path(""))
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let mut names: Vec<_> = names.map(|name| name.replace(char::is_numeric, "")).collect();
+        names.sort();
+        assert_eq!(
+            (names, stdout(&output)),
+            (expected.iter().map(|&name| name.to_owned()).collect(), "mine\n".to_owned())
+        );
+    }
+}
+
+#[test]
+fn several_recordings_add_up() {
+    let workspace = Workspace::new();
+    let (one, _) = workspace.record(&[], &Ruby::system().fixture("shapes.rb", &["short"]));
+    assert_eq!(
+        workspace.report(&["out.braid"]).samples_in("Object#spin"),
+        2 * one.samples_in("Object#spin")
+    );
+}
