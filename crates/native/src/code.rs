@@ -159,6 +159,14 @@ impl Code {
         })
     }
 
+    /// The ranges of code that the process made itself.
+    pub fn generated(&self) -> impl Iterator<Item = &Range<Address>> {
+        self.regions
+            .iter()
+            .filter(|(_, contents)| matches!(contents, Contents::Generated))
+            .map(|(range, _)| range)
+    }
+
     fn contents_at(&self, address: Address) -> Option<&Contents> {
         let (range, contents) =
             self.regions.get(self.regions.partition_point(|(range, _)| range.end <= address))?;
@@ -242,8 +250,17 @@ impl Code {
     pub fn resolve(&self, base: Address, target: Target) -> Callee {
         let through = |object: &Object, slot: u64| {
             // Only the loader's slots keep their value; any other is a variable.
-            object.binary.slots().get(&slot)?;
-            self.memory.pointer(object.base + slot)
+            let name = object.binary.slots().get(&slot)?;
+            // A slot that is not yet bound leads back into the PLT.
+            let is_bound =
+                |to: &Address| object.binary.elf.plt_entry(to.above(object.base)).is_none();
+            let by_name = || {
+                [object]
+                    .into_iter()
+                    .chain(self.objects())
+                    .find_map(|exporter| exporter.export(name))
+            };
+            self.memory.pointer(object.base + slot).filter(is_bound).or_else(by_name)
         };
         let mut address = match target {
             Target::Direct(to) => Some(base + to),
@@ -253,7 +270,7 @@ impl Code {
                 .and_then(|object| through(object, slot)),
             Target::Indirect => None,
         };
-        // A slot that is not yet bound leads back into the PLT, for ever.
+        // A program's own stub may stand for a function, and lead to another stub.
         for _ in 0..3 {
             let Some(to) = address else { break };
             let stub = self

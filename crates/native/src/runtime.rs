@@ -115,6 +115,9 @@ pub trait Runtime {
     /// while it is starting, so only a failure that lasts means that it can't be read.
     fn settle(&mut self, code: &Code) -> Result<bool, Unsupported>;
 
+    /// The name of the JIT that it has switched on.
+    fn jit(&self, code: &Code) -> Option<&'static str>;
+
     /// What to copy from a running thread, by what has been found so far.
     fn plan(&self) -> CapturePlan;
 

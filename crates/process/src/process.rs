@@ -59,6 +59,11 @@ impl Process {
         Some(value.trim().to_owned())
     }
 
+    /// A field of its `status` file.
+    pub fn status_field(self, key: &str) -> Option<String> {
+        self.status("status", key)
+    }
+
     /// Its memory.
     pub fn memory(self) -> LiveMemory {
         LiveMemory(self.0)

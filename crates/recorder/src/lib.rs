@@ -4,6 +4,7 @@
 
 mod activity;
 mod backend;
+pub mod doctor;
 mod error;
 mod inspect;
 mod output;

@@ -98,7 +98,9 @@ impl StackReader {
                 quality = Quality::Transitional;
             }
             let is_off = |top: &mut ControlFrame| {
-                x86_64::jit_control_frame(&snapshot.registers) == Some(top.address + layout.frame_size) || is_filling != Some(false)
+                x86_64::jit_control_frame(&snapshot.registers)
+                    == Some(top.address + layout.frame_size)
+                    || is_filling != Some(false)
             };
             let leaf = memory.pointer(context + ec::CFP);
             controls.pop_if(|top| Some(top.address) == leaf && is_off(top));
@@ -165,8 +167,10 @@ impl Facts for Frames<'_> {
         let (caller, method) = (&self.machine[machine], self.named[control].c_method());
         if matches!(caller.place, Place::Generated) {
             // JIT code also calls the VM's helpers, so only the method's own function counts.
-            let (function, next) = (method?.function, self.machine.get(machine + 1).and_then(MachineFrame::function));
-            return (next == Some(function) || self.jit_calls(caller, function)).then_some(Evidence::ThisCall);
+            let (function, next) =
+                (method?.function, self.machine.get(machine + 1).and_then(MachineFrame::function));
+            return (next == Some(function) || self.jit_calls(caller, function))
+                .then_some(Evidence::ThisCall);
         }
         if caller.callee(self.code) != Some(Callee::Indirect) {
             return Some(Evidence::Nearby);

@@ -110,7 +110,8 @@ fn ruby_frame(frames: &Frames<'_>, index: usize, compiled: bool) -> Rc<Frame> {
     // JIT code saves its pc only before a call that could ask for it.
     let is_top = index + 1 == frames.controls.len();
     let is_astray = !iseq.identity.code.contains(&pc);
-    if is_astray && !compiled && !is_top {
+    let has_jit = || frames.machine.iter().any(|frame| matches!(frame.place, Place::Generated));
+    if is_astray && !(is_top && has_jit()) {
         return lost_name();
     }
     iseq.frame(

@@ -87,7 +87,9 @@ impl Ruby {
         let symbols = Symbols::find(objects, library).ok_or("its symbol table")?;
         self.collector = Collector::find(code.memory(), library);
         let mut tags = Tags::default();
-        let guard = |thread: &ListedThread| code.memory().word(thread.carrier.thread_pointer() + TCB_POINTER_GUARD);
+        let guard = |thread: &ListedThread| {
+            code.memory().word(thread.carrier.thread_pointer() + TCB_POINTER_GUARD)
+        };
         tags.pointer_guard = threads.iter().find_map(guard).unwrap_or(0);
         Ok(RunningVm { address, symbols, stacks: StackReader::new(engine, tags) })
     }
@@ -150,6 +152,10 @@ impl Runtime for Ruby {
             })?);
         }
         Ok(self.running.is_some())
+    }
+
+    fn jit(&self, code: &Code) -> Option<&'static str> {
+        code.generated().find_map(|range| x86_64::jit_that_made(code.memory(), range.start))
     }
 
     fn plan(&self) -> CapturePlan {

@@ -68,14 +68,33 @@ pub fn is_filling_frame(memory: &dyn Memory, pc: Address) -> Option<bool> {
     /// `mov [r13+0x10], rax`
     const STORE_ISEQ: &[u8] = &[0x49, 0x89, 0x45, 0x10];
     const REACH: u64 = 96;
-    let before = memory.bytes(pc - REACH, REACH).or_else(|| memory.bytes(pc.page(), pc.above(pc.page()).max(1)))?;
+    let before = memory
+        .bytes(pc - REACH, REACH)
+        .or_else(|| memory.bytes(pc.page(), pc.above(pc.page()).max(1)))?;
     let last = |pattern: &[u8]| before.windows(pattern.len()).rposition(|window| window == pattern);
     Some(last(PUBLISH) > last(STORE_ISEQ))
 }
 
-/// Whether a frame's `jit_return` leads back to the interpreter: `pop rbx; pop r12; pop r13`.
+/// `pop rbx; pop r12; pop r13`
+const YJIT_EXIT: &[u8] = &[0x5b, 0x41, 0x5c, 0x41, 0x5d];
+
+/// Whether a frame's `jit_return` leads back to the interpreter.
 pub fn is_jit_exit(memory: &dyn Memory, jit_return: Address) -> bool {
-    memory.bytes(jit_return, 5).is_some_and(|code| code == [0x5b, 0x41, 0x5c, 0x41, 0x5d])
+    memory.bytes(jit_return, YJIT_EXIT.len() as u64).is_some_and(|code| code == YJIT_EXIT)
+}
+
+/// The JIT whose first stubs lie at the start of a range of code.
+pub fn jit_that_made(memory: &dyn Memory, start: Address) -> Option<&'static str> {
+    /// `push rbp; mov rbp, rsp; push r13; push rbx; push r12`
+    const ZJIT_ENTRY: &[u8] = &[0x55, 0x48, 0x89, 0xe5, 0x41, 0x55, 0x53, 0x41, 0x54];
+    let mut code = vec![0; 16 << 10];
+    let length = memory.read_some(start, &mut code);
+    let has =
+        |pattern: &[u8]| code[..length].windows(pattern.len()).any(|window| window == pattern);
+    [(ZJIT_ENTRY, "ZJIT"), (YJIT_EXIT, "YJIT")]
+        .into_iter()
+        .find(|(pattern, _)| has(pattern))
+        .map(|(_, name)| name)
 }
 
 /// Unwinds YJIT's and ZJIT's frames.

@@ -22,6 +22,15 @@ pub enum Command {
     Report(Report),
     /// Print every thread's stack, once
     Snapshot(Snapshot),
+    /// Say which backends work here and why, and what can be read of a process
+    Doctor(Doctor),
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Examine this process too
+    #[arg(long, short)]
+    pub pid: Option<u32>,
 }
 
 #[derive(Args)]

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod arguments;
+mod doctor;
 mod files;
 mod record;
 mod report;
@@ -18,6 +19,7 @@ use crate::arguments::{Arguments, Command};
 fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Record(arguments) => record::run(&arguments),
+        Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Snapshot(arguments) => snapshot::run(&arguments),
     };

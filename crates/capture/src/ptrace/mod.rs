@@ -144,12 +144,13 @@ impl Ptrace {
             (followed.program, followed.plan) = (Some(program), CapturePlan::default());
             self.report(process.0, process.0, EventKind::Exec);
         } else if !process.is_alive() {
-            for tid in self
+            // The first thread was reported even if it was gone before it could be watched.
+            let threads = self
                 .processes
                 .remove(&process.0)
                 .into_iter()
-                .flat_map(|gone| gone.threads.into_keys())
-            {
+                .flat_map(|gone| gone.threads.into_keys());
+            for tid in threads.chain([process.0]) {
                 self.report(process.0, tid, EventKind::Ended);
             }
         }

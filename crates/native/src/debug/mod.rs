@@ -49,6 +49,15 @@ impl DebugInfo {
         std::mem::take(&mut self.search.warnings)
     }
 
+    /// Whether anything beyond its own symbols names a module's functions.
+    pub fn has_names(&mut self, module: &Module, origin: impl FnOnce() -> Option<Origin>) -> bool {
+        if !self.modules.contains_key(module) {
+            let loaded = self.load(module, origin());
+            self.modules.insert(module.clone(), loaded);
+        }
+        self.modules[module].dwarf.is_some() || self.modules[module].functions.is_some()
+    }
+
     /// What is known of a spot in a module. `origin` is asked for when the module is new.
     pub fn source(
         &mut self,
@@ -57,10 +66,7 @@ impl DebugInfo {
         spot: Spot,
         origin: impl FnOnce() -> Option<Origin>,
     ) -> Option<Source> {
-        if !self.modules.contains_key(module) {
-            let loaded = self.load(module, origin());
-            self.modules.insert(module.clone(), loaded);
-        }
+        self.has_names(module, origin).then_some(())?;
         let loaded = self.modules.get_mut(module)?;
         let mut source =
             match loaded.dwarf.as_mut().map(|(dwarf, path)| (dwarf.source(offset, spot), path)) {

@@ -113,7 +113,12 @@ impl Inspector {
             let own_fibers =
                 fibers.iter().filter(|fiber| Some(fiber.thread) == seen.id()).filter_map(|fiber| {
                     let (snapshot, mut stack) = (
-                        sleepers::copy_coroutine(program, &listed[place(seen.id(), &listed)?], fiber.context, fiber.saved_sp)?,
+                        sleepers::copy_coroutine(
+                            program,
+                            &listed[place(seen.id(), &listed)?],
+                            fiber.context,
+                            fiber.saved_sp,
+                        )?,
                         Stack::new(),
                     );
                     Some((program.read(&snapshot, &mut stack).quality, stack))

@@ -66,7 +66,8 @@ impl Sleepers {
     ) -> Option<Reading> {
         let plan =
             program.runtime().zip(thread).map(|(runtime, thread)| runtime.plan_for(thread.context));
-        let ends = self.stack_ends(thread.map_or(Address::NULL, |thread| thread.carrier.thread_pointer()));
+        let ends =
+            self.stack_ends(thread.map_or(Address::NULL, |thread| thread.carrier.thread_pointer()));
         copy_sleeper(
             watch,
             schedule,
@@ -80,16 +81,17 @@ impl Sleepers {
 }
 
 /// Copies a coroutine of `thread` that was switched out with this stack pointer.
-pub fn copy_coroutine(program: &Program, thread: &ListedThread, context: Address, saved_sp: Address) -> Option<Snapshot> {
+pub fn copy_coroutine(
+    program: &Program,
+    thread: &ListedThread,
+    context: Address,
+    saved_sp: Address,
+) -> Option<Snapshot> {
     let (runtime, mut snapshot) = (program.runtime()?, Snapshot::default());
-    let ends = StackEnds { thread_pointer: thread.carrier.thread_pointer(), ..StackEnds::default() };
+    let ends =
+        StackEnds { thread_pointer: thread.carrier.thread_pointer(), ..StackEnds::default() };
     let registers = runtime.saved_registers(&program.code, saved_sp)?;
-    copy(
-        &runtime.plan_for(context),
-        program.code.memory(),
-        registers,
-        ends, &mut snapshot,
-    );
+    copy(&runtime.plan_for(context), program.code.memory(), registers, ends, &mut snapshot);
     Some(snapshot)
 }
 

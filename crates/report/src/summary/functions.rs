@@ -6,14 +6,13 @@ use rustc_hash::FxHashMap;
 use stackbraid_profile::{Frame, Kind};
 
 use super::{Part, heaviest};
-use crate::text::{percent, printable};
+use crate::text::printable;
 
 #[derive(Default)]
 struct Function<'a> {
     frame: Option<&'a Frame>,
     own: u64,
     total: u64,
-    compiled: u64,
     is_always_recovered: bool,
     /// The weight that it passed to each function that it called.
     callees: FxHashMap<usize, u64>,
@@ -63,16 +62,13 @@ impl<'a> Functions<'a> {
             };
             let add = |sum: &mut u64| *sum = sum.saturating_add(weight);
             let mut callee = None;
-            for (id, frame) in frames() {
+            for (id, _) in frames() {
                 if std::mem::replace(&mut last_row[id], number) != number {
                     let function = &mut functions[id];
                     add(&mut function.total);
                     add(callee.map_or(&mut function.own, |callee| {
                         function.callees.entry(callee).or_default()
                     }));
-                    if frame.compiled {
-                        add(&mut function.compiled);
-                    }
                 }
                 callee = Some(id);
             }
@@ -107,9 +103,6 @@ impl<'a> Functions<'a> {
                     .trim_matches([' ', '[', ']'])
                     .to_owned(),
             );
-        }
-        if function.compiled > 0 {
-            notes.push(format!("{} as JIT code", percent(function.compiled, function.total)));
         }
         let callers = function.under.iter().map(|(&caller, &weight)| (caller, weight));
         if let Some(&(caller, weight)) =

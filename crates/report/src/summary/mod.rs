@@ -1,6 +1,7 @@
 //! The summary: where the time went, in a page of text.
 
 mod functions;
+mod jit;
 mod paths;
 mod waiting;
 
@@ -16,17 +17,6 @@ use crate::{Profile, Weight};
 const FUNCTIONS: usize = 15;
 const BRIEF_FUNCTIONS: usize = 5;
 const PATHS: usize = 5;
-/// The functions through which YJIT's and ZJIT's compilers are entered.
-const COMPILER_ENTRIES: [&str; 8] = [
-    "jit_compile_iseq",
-    "jit_iseq_gen_entry_point",
-    "branch_stub_hit",
-    "branch_stub_hit_body",
-    "entry_stub_hit",
-    "function_stub_hit",
-    "function_stub_hit_body",
-    "gen_block_series",
-];
 
 /// The part of a profile that a section is about: each row's weight in it.
 #[derive(Clone, Copy)]
@@ -151,26 +141,6 @@ fn work(profile: &Profile, weight: Weight) -> (Part<'_>, &'static str) {
     }
 }
 
-fn write_compiling(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let is_compiler = |name: &str| COMPILER_ENTRIES.iter().any(|entry| name.ends_with(entry));
-    let is_compiler: Vec<bool> = profile
-        .frames
-        .iter()
-        .map(|frame| frame.code.is_some() && is_compiler(&frame.name))
-        .collect();
-    let includes =
-        |row: &Row| profile.leaf_first(row.stack).any(|frame| is_compiler[frame as usize]);
-    match (Part { profile, weight: Weight::Cpu, includes: &includes }).total() {
-        0 => Ok(()),
-        ns => writeln!(
-            out,
-            "\nThe JIT spent {} compiling, {} of the time on the CPU.",
-            duration(ns),
-            percent(ns, profile.total(Weight::Cpu))
-        ),
-    }
-}
-
 /// Writes the few lines that `record` ends with.
 pub fn write_brief(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     write_header(profile, out)?;
@@ -189,8 +159,8 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
     let functions = Functions::new(part);
     functions.write_by_self(what, FUNCTIONS, out)?;
     functions.write_by_total(what, FUNCTIONS, out)?;
-    write_compiling(profile, out)?;
     paths::write(part, &format!("Hottest paths by {what}"), PATHS, out)?;
+    jit::write(profile, out)?;
     if has_waiting {
         waiting::write_waits(profile, out)?;
     }

@@ -18,6 +18,7 @@ mod kind {
     pub const RESCUE: u32 = 4;
     pub const ENSURE: u32 = 5;
     pub const EVAL: u32 = 6;
+    pub const MAIN: u32 = 7;
     pub const PLAIN: u32 = 8;
 }
 
@@ -53,6 +54,8 @@ pub struct Identity {
     /// The values that a frame's pc can have.
     pub code: RangeInclusive<Address>,
     kind: u32,
+    /// It is part of a file or of the main script, and not of an eval.
+    pub is_loaded: bool,
     file: Rc<str>,
     /// The label of the method, class body or file that it lies in.
     scope: Rc<str>,
@@ -67,11 +70,11 @@ impl Identity {
     pub fn read(objects: Objects<'_>, body: &Body, enclosing: Option<&Self>) -> Option<Self> {
         let fields = &body.bytes;
         let (kind, start) = (fields.u32_at(iseq::TYPE)?, fields.pointer_at(iseq::ENCODED)?);
-        // A file that has a real path keeps both in an Array.
+        // Where the path is not the real path, an Array has both. An eval has no real path.
         let path = fields.pointer_at(iseq::PATH)?;
-        let file = objects
-            .element(path, 0)
-            .map_or_else(|| objects.string(path), |first| objects.string(first))?;
+        let (path, real_path) =
+            objects.element(path, 0).zip(objects.element(path, 1)).unwrap_or((path, path));
+        let file = objects.string(path)?;
         let (scope, method_body) = match enclosing {
             Some(enclosing) => (Rc::clone(&enclosing.scope), enclosing.method_body),
             None => (
@@ -83,6 +86,9 @@ impl Identity {
             body: body.address,
             code: start..=start + u64::from(fields.u32_at(iseq::SIZE)?) * WORD,
             kind,
+            is_loaded: kind == kind::MAIN
+                || enclosing
+                    .map_or(real_path.0 > 0xff, |outer| outer.is_loaded && kind != kind::EVAL),
             file: enclosing
                 .filter(|outer| *outer.file == *file)
                 .map_or_else(|| file.into(), |outer| Rc::clone(&outer.file)),
@@ -94,6 +100,11 @@ impl Identity {
                 enclosing.is_in_block || matches!(kind, kind::BLOCK | kind::PLAIN)
             }),
         })
+    }
+
+    /// Whether a pc could be taken for one of the other's.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.code.start() <= other.code.end() && other.code.start() <= self.code.end()
     }
 
     /// Ruby 3.4's label, but that the frames which it hides say what they are.

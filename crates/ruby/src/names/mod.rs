@@ -66,6 +66,8 @@ impl Named {
 pub struct Names {
     iseqs: Cache<Iseq>,
     iseq_bytes: usize,
+    /// An iseq of a file has had both the slot and the bytecode's place of an earlier one.
+    has_seen_twins: bool,
     owners: Cache<Owner>,
     /// Stands in for the epoch where the collector can't be read: nothing is trusted twice.
     samples: u64,
@@ -81,7 +83,11 @@ impl Names {
         named: &mut Vec<Named>,
     ) -> bool {
         if self.iseq_bytes > MAX_ISEQ_BYTES || self.owners.len() > MAX_OWNERS {
-            *self = Self { samples: self.samples, ..Self::default() };
+            *self = Self {
+                samples: self.samples,
+                has_seen_twins: self.has_seen_twins,
+                ..Self::default()
+            };
         }
         self.samples += 1;
         let unknown = Epoch { collections: self.samples * 100, is_settled: true };
@@ -108,7 +114,12 @@ impl Names {
                 met_new: false,
             };
             named.clear();
-            named.extend(frames.iter().map(|frame| lookup.frame(frame)));
+            named.extend(
+                frames
+                    .iter()
+                    .zip(1..)
+                    .map(|(frame, depth)| lookup.frame(frame, depth == frames.len())),
+            );
             let Lookup { now, read, met_new, .. } = lookup;
             // If a collection came while we read, what we read may be newer than we took it for.
             if read.is_empty() || live().is_none_or(|after| Some(Some(after)) == now) {
@@ -145,7 +156,7 @@ impl Lookup<'_> {
         *self.now.get_or_insert_with(self.live)
     }
 
-    fn frame(&mut self, frame: &ControlFrame) -> Named {
+    fn frame(&mut self, frame: &ControlFrame, is_top: bool) -> Named {
         match frame.kind {
             FrameKind::Unreadable => Named::Torn,
             FrameKind::C => {
@@ -154,21 +165,19 @@ impl Lookup<'_> {
                     _ => Named::Lost,
                 }
             }
-            FrameKind::Ruby { .. } => self.ruby_frame(frame).unwrap_or(Named::Lost),
+            FrameKind::Ruby { .. } => self.ruby_frame(frame, is_top).unwrap_or(Named::Lost),
         }
     }
 
-    fn ruby_frame(&mut self, frame: &ControlFrame) -> Option<Named> {
+    fn ruby_frame(&mut self, frame: &ControlFrame, is_top: bool) -> Option<Named> {
         let iseq = self.iseq(frame.iseq, 0)?;
         let Some(body) = iseq.identity.method_body else {
             return Some(Named::Ruby { iseq, prefix: None });
         };
-        let prefix = match self.method_of(frame.ep).as_deref() {
+        let prefix = match self.method_of(frame.ep, body).as_deref() {
             Some(Owner::Ruby { prefix, body: found }) if *found == body => Rc::clone(prefix),
             Some(Owner::Block { prefix }) => Rc::clone(prefix),
-            Some(Owner::Ruby { .. } | Owner::C(_))
-                if self.now.flatten().is_none_or(|now| now == self.sampled) =>
-            {
+            Some(Owner::Ruby { .. } | Owner::C(_)) if is_top => {
                 return Some(Named::Torn);
             }
             // An environment or a holder of `$~` dies soon after its frame; the method's owner stays.
@@ -178,15 +187,18 @@ impl Lookup<'_> {
         Some(Named::Ruby { iseq, prefix: Some(prefix) })
     }
 
-    /// The first method entry in a chain of environments.
-    fn method_of(&mut self, mut ep: Address) -> Option<Rc<Owner>> {
+    /// The first method entry in a chain of environments, which should be that of the method with `body`.
+    fn method_of(&mut self, mut ep: Address, body: Address) -> Option<Rc<Owner>> {
         let (frozen, memory) = (self.frozen, self.heap.objects.memory);
         let word = |at| frozen.word(at).or_else(|| memory.word(at));
         for _ in 0..MAX_NESTING {
-            let mut owner =
+            let owner =
                 Address(word(ep - 2 * WORD)?).non_null().and_then(|owner| self.owner(owner));
             if let Some(&Owner::Behind(entry)) = owner.as_deref() {
-                owner = self.owner(entry);
+                // The holder may have been freed and its slot used by another method's.
+                return self.owner(entry).filter(
+                    |owner| matches!(**owner, Owner::Ruby { body: found, .. } if found == body),
+                );
             }
             if owner.as_deref().is_some_and(|owner| *owner != Owner::Other)
                 || word(ep)? & LOCAL_FLAG != 0
@@ -233,8 +245,15 @@ impl Lookup<'_> {
             Some(iseq) => iseq,
             None => self.read_iseq(address, &Body::read(objects, &slot)?, depth)?,
         };
-        let from =
-            if predates(objects.layout, &slot, self.sampled, now) { self.sampled } else { now };
+        // A young iseq has no proof of its age. To be mistaken for an earlier one, it must have got
+        // both its slot and the place of its bytecode, which the frame's pc is checked against. That
+        // takes evals or reloading in a loop, so it is ruled out for files until it has been seen.
+        let is_trusted = iseq.identity.is_loaded && !self.names.has_seen_twins;
+        let from = if is_trusted || predates(objects.layout, &slot, self.sampled, now) {
+            self.sampled
+        } else {
+            now
+        };
         self.names.iseqs.put(address, slot, &iseq, from, now);
         self.read.push(address);
         self.names.iseqs.get(address, self.sampled)
@@ -252,6 +271,8 @@ impl Lookup<'_> {
         {
             return Some(Rc::clone(last));
         }
+        let is_twin = |last: &Rc<Iseq>| identity.is_loaded && last.identity.overlaps(&identity);
+        self.names.has_seen_twins |= self.names.iseqs.last(address).is_some_and(is_twin);
         let iseq = Iseq::read(objects, body, identity)?;
         self.names.iseq_bytes += iseq.size();
         self.met_new = true;

@@ -1,7 +1,7 @@
 //! `stackbraid record`
 
 mod destination;
-mod launch;
+pub mod launch;
 mod signals;
 
 use std::fs::File;

@@ -184,12 +184,13 @@ fn generate(seed: u64) -> Chain {
         chain.truth.extend(["Object#step_@"].iter().chain(crossing.between).map(|name| fill(name)));
     }
     chain.truth.push(format!("Object#step_{}", order.len()));
-    // Half the time the leaf does nothing, so that samples land in all the calls and returns.
+    // Half the time the leaf does nothing, so that samples land in all the calls and returns. The
+    // sleeps let names be read that a busy start or the exit would take away.
     writeln!(
         chain.ruby,
         "def step_{} = count_to($work)\n\
          def run = [0, 20_000].each {{ |work| $work = work; finish = now + 0.1; step_0 while now < finish }}\n\
-         run; Thread.new {{ run }}.join; Fiber.new {{ run }}.resume",
+         spin(0.02); sleep 0.2; run; Thread.new {{ run }}.join; Fiber.new {{ run }}.resume; sleep 0.03",
         order.len()
     )
     .unwrap();
@@ -228,9 +229,25 @@ fn check(ruby: &Ruby, seed: u64) {
                 if row.frames.0.iter().any(|frame| frame.kind == "jit") { row.samples } else { 0 };
         }
         let in_chain = report.samples_in("Object#step_0");
-        let partial =
-            report.count(|row| row.frames.has("Object#step_0") && row.quality == "partial");
-        if partial * 50 >= in_chain { std::fs::copy(workspace.path("out.braid"), "/tmp/fail.braid").unwrap(); } // DEBUG
+        // An eval's code may be collected before it is read, and then has no name.
+        let lost_its_eval = |row: &Row| {
+            let ruby: Vec<_> = row
+                .frames
+                .0
+                .iter()
+                .filter(|frame| !["native", "jit"].contains(&&*frame.kind))
+                .collect();
+            ruby[0].kind != "gap"
+                && ruby
+                    .windows(2)
+                    .all(|pair| pair[1].kind != "gap" || pair[0].name == "Kernel#eval")
+        };
+        let partial = report.count(|row| {
+            row.frames.has("Object#step_0") && row.quality == "partial" && !lost_its_eval(row)
+        });
+        if partial * 50 >= in_chain {
+            std::fs::copy(workspace.path("out.braid"), "/tmp/fail.braid").unwrap();
+        } // DEBUG
         assert!(
             whole > 50 && partial * 50 < in_chain,
             "{context}: {whole} whole and {partial} partial of {in_chain}"
@@ -255,7 +272,7 @@ fn the_reference_example_has_each_frame_in_its_place() {
         let workspace = Workspace::new();
         ruby.compile(&workspace, &example("reference/foo.c"), &[]);
         let command = ruby.with("--disable-gems").running(&example("reference/reference.rb"), &[]);
-        let (all, _) = workspace.record(&["--rate", "500", "--duration", "400ms"], &command);
+        let (all, _) = workspace.record(&["--rate", "500"], &command);
         let yielding = ["Kernel#foo", "rb_foo", "rb_yield"];
         for (view, expected) in [
             (

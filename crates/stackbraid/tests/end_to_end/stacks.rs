@@ -102,7 +102,9 @@ fn stubs_the_vdso_signal_handlers_and_vfork_are_named_and_reach_the_root() {
                 );
             }
         };
-        reaches_root("Native.in_plt", &|frame| frame.name == "ruby_native_thread_p@plt");
+        reaches_root("Native.in_plt", &|frame| {
+            ["ruby_native_thread_p@plt", "__tls_get_addr@plt"].contains(&&*frame.name)
+        });
         reaches_root("Native.in_vdso", &|frame| {
             frame.module.as_deref() == Some("[vdso]") && frame.name.contains("clock_gettime")
         });

@@ -1,0 +1,11 @@
+AllCops:
+  TargetRubyVersion: 3.1
+  NewCops: disable
+  SuggestExtensions: false
+  Exclude:
+    - target/**/*
+
+# A fixture's classes are there for their names.
+Style/Documentation:
+  Exclude:
+    - crates/stackbraid/tests/fixtures/**/*

@@ -1,0 +1,179 @@
+//! What works on this machine and for this process, why, and what would cure the rest.
+
+use std::fs;
+
+use stackbraid_capture::Settings;
+use stackbraid_capture::ebpf::{Ebpf, Loaded};
+use stackbraid_capture::ptrace::Tracer;
+use stackbraid_native::{Binary, DebugInfo};
+use stackbraid_process::{Process, ThreadWatch};
+use stackbraid_snapshot::Pid;
+
+use crate::program::{Loader, Program};
+
+const CAPABILITIES: [(&str, u32); 4] =
+    [("CAP_SYS_ADMIN", 21), ("CAP_BPF", 39), ("CAP_PERFMON", 38), ("CAP_SYS_PTRACE", 19)];
+
+/// One line of a diagnosis.
+#[derive(Debug, Clone)]
+pub struct Finding {
+    /// What was looked at.
+    pub subject: &'static str,
+    /// What was found.
+    pub found: String,
+    /// What it stands in the way of, and what to do about that.
+    pub cure: Option<String>,
+}
+
+fn finding(subject: &'static str, found: impl ToString, cure: Option<&str>) -> Finding {
+    Finding { subject, found: found.to_string(), cure: cure.map(str::to_owned) }
+}
+
+fn outcome<T, E: ToString>(subject: &'static str, result: Result<T, E>) -> Finding {
+    let cure = result.err().map(|error| error.to_string());
+    Finding {
+        subject,
+        found: if cure.is_none() { "works" } else { "does not work" }.to_owned(),
+        cure,
+    }
+}
+
+fn setting(name: &str) -> Option<String> {
+    Some(fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().to_owned())
+}
+
+/// The settings that decide which backends work.
+pub fn examine_machine() -> Vec<Finding> {
+    let own = |key| Process(std::process::id()).status_field(key).unwrap_or_default();
+    let effective = u64::from_str_radix(&own("CapEff"), 16).unwrap_or(0);
+    let held: Vec<_> = CAPABILITIES
+        .iter()
+        .filter(|(_, bit)| effective >> bit & 1 == 1)
+        .map(|(name, _)| *name)
+        .collect();
+    let may_use = |name| held.contains(&name) || held.contains(&"CAP_SYS_ADMIN");
+    let (may_load, may_trace) =
+        (may_use("CAP_BPF") && may_use("CAP_PERFMON"), held.contains(&"CAP_SYS_PTRACE"));
+
+    let release = setting("osrelease").unwrap_or_default();
+    let version: Vec<u32> =
+        release.split(['.', '-']).take(2).map_while(|part| part.parse().ok()).collect();
+    let has_btf = fs::exists("/sys/kernel/btf/vmlinux").unwrap_or(false);
+    let (paranoid, yama) = (setting("perf_event_paranoid"), setting("yama/ptrace_scope"));
+    let paranoid_cure = match paranoid.as_deref().and_then(|level| level.parse::<i32>().ok()) {
+        None => Some("the kernel has no perf events, which eBPF needs; use another kernel"),
+        Some(3..) if !held.contains(&"CAP_SYS_ADMIN") => Some(
+            "this can forbid perf events to all but root; `sysctl kernel.perf_event_paranoid=2`",
+        ),
+        _ => None,
+    };
+    let yama_cure = match yama.as_deref() {
+        Some("1") if !may_trace => Some(
+            "only commands that stackbraid starts can be read; for --pid, use sudo or `sysctl kernel.yama.ptrace_scope=0`",
+        ),
+        Some("2") if !may_trace => Some("no process can be read without CAP_SYS_PTRACE; use sudo"),
+        Some("3") => {
+            Some("no process can be read at all; lower it in the boot configuration, and restart")
+        }
+        _ => None,
+    };
+    let is_filtered = own("Seccomp") == "2";
+    vec![
+        finding("kernel", &release, (version < vec![5, 17]).then_some("eBPF needs Linux 5.17 or later; upgrade, or use ptrace")),
+        finding("BTF", if has_btf { "present" } else { "missing" }, (!has_btf).then_some("eBPF needs a kernel with CONFIG_DEBUG_INFO_BTF, and /sys mounted")),
+        finding(
+            "capabilities",
+            if held.is_empty() { "none that matter here".to_owned() } else { held.join(", ") },
+            (!may_load).then_some("eBPF needs CAP_BPF and CAP_PERFMON; use sudo, or grant them"),
+        ),
+        finding("perf_event_paranoid", paranoid.as_deref().unwrap_or("missing"), paranoid_cure),
+        finding("Yama ptrace_scope", yama.as_deref().unwrap_or("not in use"), yama_cure),
+        finding(
+            "seccomp",
+            if is_filtered { "a filter is active" } else { "no filter" },
+            is_filtered.then_some("if a backend fails, let the filter allow bpf, perf_event_open, ptrace and process_vm_readv"),
+        ),
+    ]
+}
+
+/// Tries each backend on a process, without taking a sample.
+pub fn try_backends(pid: Pid) -> Vec<Finding> {
+    // Told that the process has yet to `exec`, the clock never starts.
+    let settings = Settings {
+        root: Process(pid),
+        launched: true,
+        subprocesses: false,
+        period_ns: 1_000_000_000,
+    };
+    vec![
+        outcome("eBPF backend", Loaded::new().and_then(|loaded| Ebpf::attach(loaded, settings))),
+        outcome("ptrace backend", Tracer::check(Process(pid))),
+    ]
+}
+
+/// What can be read of a process.
+pub fn examine_process(pid: Pid) -> Result<Vec<Finding>, crate::Error> {
+    let (process, mut loader) = (Process::open(pid)?, Loader::default());
+    let (program, refusal) = match Program::open(process, &mut loader) {
+        Ok(program) => (program, None),
+        Err(error) => (Program::listed(process, &mut loader), Some(error.to_string())),
+    };
+    let runtime = program.version().map(|runtime| format!("{} {}", runtime.name, runtime.version));
+    let unknown = if refusal.is_some() {
+        "can't be read"
+    } else {
+        "none that stackbraid knows; native frames are shown"
+    };
+    let mut findings = vec![
+        finding("process", format!("{pid}: {}", process.title().unwrap_or_default()), None),
+        finding("runtime", runtime.as_deref().unwrap_or(unknown), refusal.as_deref()),
+    ];
+    findings.extend(
+        program
+            .runtime()
+            .map(|runtime| finding("JIT", runtime.jit(&program.code).unwrap_or("none"), None)),
+    );
+    let watch = ThreadWatch::open(process, pid);
+    findings.push(outcome(
+        "sleeping threads",
+        watch.map_err(|error| format!("{error}; run as its user, or add CAP_DAC_READ_SEARCH")),
+    ));
+
+    let mut debug = DebugInfo::new(Vec::new());
+    let mut lacking = |subject, lacks: &mut dyn FnMut(&Binary) -> bool, cure| {
+        let binaries = program
+            .code
+            .objects()
+            .map(|object| &object.binary)
+            .filter(|binary| binary.module.path != "[vdso]");
+        let names: std::collections::BTreeSet<_> = binaries
+            .filter(|binary| lacks(binary))
+            .map(|binary| binary.module.file_name())
+            .collect();
+        findings.push(match names.is_empty() {
+            true => finding(subject, "in every library", None),
+            false => finding(
+                subject,
+                format!("missing in {}", Vec::from_iter(names).join(", ")),
+                Some(cure),
+            ),
+        });
+    };
+    lacking(
+        "symbols",
+        &mut |binary| !binary.has_symbols() && !debug.has_names(&binary.module, || binary.origin()),
+        "their private functions show as library+0x1234; install their debug packages, set DEBUGINFOD_URLS, or pass --debug-dir",
+    );
+    lacking(
+        "unwind information",
+        &mut |binary| !binary.has_unwind_information(),
+        "stacks through their code have a gap; build them with -fasynchronous-unwind-tables",
+    );
+    findings.extend(
+        loader
+            .warnings
+            .into_iter()
+            .map(|warning| finding("files", "one is unreadable", Some(&warning))),
+    );
+    Ok(findings)
+}
