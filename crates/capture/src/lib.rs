@@ -3,13 +3,17 @@
 
 mod copy;
 pub mod ebpf;
+mod perf;
 pub mod ptrace;
+mod ring;
 mod sleeper;
+mod watchpoints;
 
 pub use copy::{StackEnds, copy};
 pub use sleeper::copy_sleeper;
 use stackbraid_process::{Mapping, Process};
-use stackbraid_snapshot::{CapturePlan, Pid, Snapshot, Tid};
+use stackbraid_snapshot::{Address, CapturePlan, Pid, Snapshot, Tid};
+pub use watchpoints::{Watchpoints, Write};
 
 /// What to sample, and how often.
 #[derive(Debug, Clone, Copy)]
@@ -52,6 +56,8 @@ pub enum EventKind {
         /// The CPU time that the sample stands for.
         cpu_ns: u64,
     },
+    /// It was sampled as it wrote to this word; see [`Sampler::trigger`].
+    Triggered(Address),
     /// It began.
     Started {
         /// The process that started it: its own, unless this is a fork.
@@ -78,10 +84,26 @@ pub struct Losses {
     pub warnings: Vec<String>,
 }
 
+/// Samples a process at each write to a word, until this is dropped.
+pub struct Trigger {
+    _events: Vec<perf::PerfEvent>,
+}
+
 /// A backend. It works in rounds, each of which yields events in order of time.
 pub trait Sampler {
     /// Sets what is copied from a process, and from its forks, until it runs another program.
     fn set_plan(&mut self, process: Process, plan: &CapturePlan);
+
+    /// Takes a sample whenever the process, or if `forks` a later fork of it, writes to this word.
+    /// It takes one of a thread's four debug registers, and needs eBPF.
+    fn trigger(
+        &mut self,
+        _process: Process,
+        _at: Address,
+        _forks: bool,
+    ) -> std::io::Result<Trigger> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
 
     /// Starts a round, and tells what was lost since the last.
     fn begin_round(&mut self) -> Losses;

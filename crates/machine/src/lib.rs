@@ -4,6 +4,7 @@
 
 pub mod x86_64;
 
+pub use x86_64::interpreter::replay::Store;
 pub use x86_64::interpreter::{Fault, Interpreter, Load, Stop};
 pub use x86_64::{LONGEST_CALL_SEQUENCE, call_ending, outline, stub_slot};
 

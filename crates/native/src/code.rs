@@ -7,7 +7,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use stackbraid_machine::{LONGEST_CALL_SEQUENCE, Target};
 use stackbraid_process::Mapping;
-use stackbraid_snapshot::{Address, Memory, PAGE_SIZE};
+use stackbraid_snapshot::{Address, Memory, PAGE_SIZE, Registers};
 
 use crate::{Binary, Location};
 
@@ -228,6 +228,11 @@ impl Code {
             Some(location) => location.callee(self),
             None => self.decode_call(return_address),
         }
+    }
+
+    /// The word at `at` once a thread has just written there, if it was `before`.
+    pub fn replay_write(&self, registers: &Registers, at: Address, before: u64) -> Option<u64> {
+        self.location(registers.pc() - 1)?.store()?.replay(registers, at, before)
     }
 
     pub(crate) fn decode_call(&self, return_address: Address) -> Option<Callee> {

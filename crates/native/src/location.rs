@@ -3,6 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
+use stackbraid_machine::Store;
 use stackbraid_profile::{CodeAddress, Frame, Kind, Role, Spot};
 use stackbraid_snapshot::Address;
 
@@ -44,13 +45,14 @@ pub struct Location {
     pub(crate) rule: Option<Rule>,
     frame: OnceCell<EitherRole>,
     callee: OnceCell<Option<Callee>>,
+    store: OnceCell<Option<Box<Store>>>,
     hidden: RefCell<Vec<(Address, Rc<Hidden>)>>,
 }
 
 impl Location {
     fn new(address: Address) -> Self {
-        let (frame, callee, hidden) = Default::default();
-        Self { address, object: None, function: None, rule: None, frame, callee, hidden }
+        let (frame, callee, store, hidden) = Default::default();
+        Self { address, object: None, function: None, rule: None, frame, callee, store, hidden }
     }
 
     pub(crate) fn in_object(address: Address, object: Object) -> Self {
@@ -103,6 +105,17 @@ impl Location {
     /// Where the call that ends here leads; `None` if no call ends here.
     pub fn callee(&self, code: &Code) -> Option<Callee> {
         *self.callee.get_or_init(|| code.decode_call(self.address + 1))
+    }
+
+    /// The store that ends here, if one does.
+    pub(crate) fn store(&self) -> Option<&Store> {
+        let decode = || {
+            let Object { binary, base } = self.object.as_ref()?;
+            let last = self.address.above(*base);
+            let start = binary.cfi().piece_at(last)?.range.start;
+            Store::ending(&binary.bytes(start..last + 1)?, (*base + start).0).map(Box::new)
+        };
+        self.store.get_or_init(decode).as_deref()
     }
 
     /// What lies between a call to `called` and this location, which is where the call has got to.

@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use stackbraid_profile::{GcPhase, Quality, RuntimeVersion, Stack, WaitReason};
+use stackbraid_profile::{
+    Collection, GcPhase, HeapFigures, Quality, RuntimeVersion, Stack, WaitReason,
+};
 use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot, Tid};
 
 use crate::Code;
@@ -95,6 +97,8 @@ pub struct Reading {
     pub thread: Option<ThreadStatus>,
     /// Set if the thread was collecting garbage.
     pub gc: Option<GcPhase>,
+    /// How many collections had begun, where that is known.
+    pub collections: Option<u64>,
     /// Names had to be read from the target, so more are likely to be needed soon.
     pub met_new_code: bool,
 }
@@ -102,8 +106,43 @@ pub struct Reading {
 impl Reading {
     /// The reading of a thread that no runtime knows.
     pub fn native(quality: Quality) -> Self {
-        Self { quality, thread: None, gc: None, met_new_code: false }
+        Self { quality, thread: None, gc: None, collections: None, met_new_code: false }
     }
+}
+
+/// A word that is written whenever one of the collector's heaps takes its next page.
+#[derive(Debug, Clone, Copy)]
+pub struct AllocationSite(pub Address);
+
+/// The fields of a collector that are worth a watchpoint.
+#[derive(Debug, Clone)]
+pub struct CollectorPlaces {
+    /// What it is doing, and that field's length.
+    pub state: (Address, u64),
+    /// Why the last collection ran, and that field's length.
+    pub reason: (Address, u64),
+    /// The number of collections, which is written once at the start of each.
+    pub count: Address,
+    /// In the order of [`HeapFigures::stat_heap`].
+    pub heaps: Vec<AllocationSite>,
+}
+
+/// Turns the writes to a collector's fields into collections. Times are on the monotonic clock.
+pub trait CollectorLog {
+    /// Takes the new value of [`CollectorPlaces::state`].
+    fn state_written(&mut self, value: u64, time_ns: u64);
+
+    /// Takes the new value of [`CollectorPlaces::reason`].
+    fn reason_written(&mut self, value: u64);
+
+    /// How many collections have begun.
+    fn count(&self) -> u64;
+
+    /// Ends the collection that is under way.
+    fn finish(&mut self, time_ns: u64);
+
+    /// The collections that have ended since the last call.
+    fn take_finished(&mut self) -> Vec<Collection>;
 }
 
 /// A language runtime in one process.
@@ -141,6 +180,18 @@ pub trait Runtime {
 
     /// The registers of a coroutine that was switched out with this stack pointer.
     fn saved_registers(&self, code: &Code, saved_sp: Address) -> Option<Registers>;
+
+    /// The collector's figures as they are now.
+    fn heap_figures(&self, code: &Code) -> Result<HeapFigures, Unsupported>;
+
+    /// The collector's fields to watch.
+    fn collector_places(&self, code: &Code) -> Result<CollectorPlaces, Unsupported>;
+
+    /// A log that begins with this count and state.
+    fn collector_log(&self, count: u64, state: u64) -> Box<dyn CollectorLog>;
+
+    /// Whether a value of [`CollectorPlaces::reason`] is that of a major collection, and its name.
+    fn describe_collection(&self, reason: u64) -> (bool, Option<String>);
 
     /// The same runtime in a fork of its process.
     fn forked(&self) -> Box<dyn Runtime>;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CodeAddress, Source};
+use crate::{CodeAddress, Collection, HeapReading, Source};
 
 /// Which time a recording keeps.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -186,6 +186,10 @@ pub enum Event {
     Warning(String),
     /// Debug information for frames anywhere in the recording.
     Source(CodeAddress, Source),
+    /// A garbage collection has ended.
+    Collection(Collection),
+    /// The heap's figures were read.
+    Heap(HeapReading),
 }
 
 /// Takes what a recorder yields.

@@ -4,9 +4,11 @@
 
 mod event;
 mod frame;
+mod heap;
 mod inspection;
 pub mod recording;
 
 pub use event::*;
 pub use frame::*;
+pub use heap::*;
 pub use inspection::*;

@@ -20,6 +20,9 @@ pub enum Error {
     /// ptrace was asked for, or was all that was left.
     #[error(transparent)]
     Ptrace(#[from] StopError),
+    /// Allocations were asked for, without eBPF.
+    #[error("--allocations needs the eBPF backend; {0}")]
+    AllocationsNeedEbpf(String),
     /// The target is stackbraid itself.
     #[error("process {0} is stackbraid itself; choose another")]
     Itself(u32),

@@ -6,6 +6,7 @@ mod activity;
 mod backend;
 pub mod doctor;
 mod error;
+mod heap;
 mod inspect;
 mod output;
 mod program;
@@ -17,6 +18,7 @@ mod wall;
 
 pub use backend::Backend;
 pub use error::Error;
+pub use heap::reader::HeapReader;
 pub use inspect::{InspectOptions, Inspector};
 pub use recorder::{Options, Recorder};
 pub use stackbraid_capture::ptrace::on_tracing_thread;

@@ -11,7 +11,7 @@ use stackbraid_native::{
     Binaries, Binary, Code, Object, Reading, Runtime, Unsupported, native_stack,
 };
 use stackbraid_process::{Mapping, Process, now_ns};
-use stackbraid_profile::{RuntimeVersion, Stack};
+use stackbraid_profile::{HeapFigures, RuntimeVersion, Stack};
 use stackbraid_ruby::Ruby;
 use stackbraid_snapshot::{Address, CapturePlan, Memory, Snapshot};
 
@@ -218,6 +218,12 @@ impl Program {
 
     pub fn version(&self) -> Option<RuntimeVersion> {
         self.runtime.as_ref().map(|runtime| runtime.version())
+    }
+
+    pub fn heap_figures(&self) -> Result<HeapFigures, Unsupported> {
+        let no_runtime =
+            || Unsupported("it runs no Ruby; `pgrep -a ruby` lists the Ruby processes here".into());
+        self.runtime.as_ref().ok_or_else(no_runtime)?.heap_figures(&self.code)
     }
 
     pub fn plan(&self) -> CapturePlan {

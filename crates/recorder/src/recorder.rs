@@ -1,9 +1,9 @@
 //! Following a family of processes, round by round.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::SystemTime;
 
-use stackbraid_capture::{Event as Happening, EventKind, Settings};
+use stackbraid_capture::{Event as Happening, EventKind, Settings, Write};
 use stackbraid_process::{Process, now_ns};
 use stackbraid_profile::{Clock, End, Event, Sink, Start};
 use stackbraid_snapshot::{Pid, Snapshot};
@@ -39,21 +39,24 @@ pub struct Options {
     pub subprocesses: bool,
     /// The process is our child, and waits to `exec` the command.
     pub launched: bool,
-    /// Where to look for debug information first.
-    pub debug_directories: Vec<std::path::PathBuf>,
+    /// Whether to find the stacks that allocate.
+    pub allocations: bool,
+    /// Where to look for debug information first; `None` if none is wanted.
+    pub debug_directories: Option<Vec<std::path::PathBuf>>,
 }
 
 /// A recording in progress. It must stay on one thread, whose end lets go of any thread that
 /// ptrace still holds.
 pub struct Recorder<S> {
     shared: Shared,
-    settings: Settings,
     output: Output<S>,
     targets: BTreeMap<Pid, Target>,
     snapshot: Snapshot,
     hurry_until_ns: u64,
     next_look_ns: u64,
-    sources: Sources,
+    sources: Option<Sources>,
+    /// Writes to collectors that have not been handled, the earliest first.
+    writes: VecDeque<Write>,
     next_exchange_ns: u64,
 }
 
@@ -70,6 +73,11 @@ impl<S: Sink> Recorder<S> {
             false => Some(Program::open(root, &mut loader)?),
         };
         let attached = backend::attach(root, options)?;
+        if options.allocations && attached.backend != Backend::Ebpf {
+            let reason =
+                attached.fallback_reason.unwrap_or_else(|| "leave out `--backend ptrace`".into());
+            return Err(Error::AllocationsNeedEbpf(reason).into());
+        }
         let start_ns = now_ns();
         let mut output = Output::new(sink()?, start_ns);
         output.event(Event::Start(Start {
@@ -78,14 +86,15 @@ impl<S: Sink> Recorder<S> {
             fallback_reason: attached.fallback_reason,
             rate_hz: attached.rate_hz,
             clock: options.clock,
-            allocations: false,
+            allocations: options.allocations,
         }));
         let (settings, sampler) = (attached.settings, attached.sampler);
         let mut shared = Shared {
             sampler,
             loader,
             clock: options.clock,
-            period_ns: settings.period_ns,
+            settings,
+            allocations: options.allocations,
             stack: Vec::new(),
         };
         let mut targets = BTreeMap::new();
@@ -103,13 +112,13 @@ impl<S: Sink> Recorder<S> {
         }
         Ok(Self {
             shared,
-            settings,
             output,
             targets,
             snapshot: Snapshot::default(),
             hurry_until_ns: 0,
             next_look_ns: 0,
-            sources: Sources::start(options.debug_directories.clone()),
+            sources: options.debug_directories.clone().map(Sources::start),
+            writes: VecDeque::new(),
             next_exchange_ns: 0,
         })
     }
@@ -141,10 +150,14 @@ impl<S: Sink> Recorder<S> {
 
     /// Does one round. Returns when the next is due, on the monotonic clock.
     pub fn poll(&mut self) -> u64 {
+        let round_ns = now_ns();
         let losses = self.shared.sampler.begin_round();
+        self.collect_writes();
         while let Some(happening) = self.shared.sampler.next_event(&mut self.snapshot) {
+            self.handle_writes(happening.time_ns.min(round_ns));
             self.handle(happening);
         }
+        self.handle_writes(round_ns);
         if losses.samples > 0 {
             self.output.event(Event::Lost(losses.samples));
         }
@@ -155,8 +168,9 @@ impl<S: Sink> Recorder<S> {
         // A look that is almost due is taken now, which saves waking for it.
         let looks = now + LOOK_EVERY_NS.start / 2 >= self.next_look_ns && self.hurry_until_ns < now
             || now >= self.next_look_ns;
+        let mut due_ns = u64::MAX;
         for target in self.targets.values_mut() {
-            target.upkeep(&mut self.shared, &mut self.output);
+            due_ns = due_ns.min(target.upkeep(&mut self.shared, &mut self.output));
             if looks {
                 target.look(&mut self.shared, &mut self.output);
             }
@@ -167,15 +181,39 @@ impl<S: Sink> Recorder<S> {
         if looks {
             self.next_look_ns = now_ns() + fastrand::u64(LOOK_EVERY_NS);
         }
-        if now >= self.next_exchange_ns {
-            self.sources.exchange(&self.shared.loader.binaries, &mut self.output);
+        if let Some(sources) = self.sources.as_ref().filter(|_| now >= self.next_exchange_ns) {
+            sources.exchange(&self.shared.loader.binaries, &mut self.output);
             self.next_exchange_ns = now + EXCHANGE_EVERY_NS;
         }
         for warning in losses.warnings.into_iter().chain(self.shared.loader.warnings.drain(..)) {
             self.output.event(Event::Warning(warning));
         }
         let hurried = if now < self.hurry_until_ns { now + HURRIED_ROUND_NS } else { u64::MAX };
-        self.shared.sampler.next_round_ns().min(self.next_look_ns).min(hurried)
+        self.shared.sampler.next_round_ns().min(self.next_look_ns).min(hurried).min(due_ns)
+    }
+
+    fn collect_writes(&mut self) {
+        let mut writes = Vec::from(std::mem::take(&mut self.writes));
+        let heaps = self.targets.values_mut().filter_map(Target::heap);
+        if heaps.fold(false, |lost, heap| heap.collect(&mut writes) | lost) {
+            for heap in self.targets.values_mut().filter_map(Target::heap) {
+                heap.stop_watching(
+                    "the collector ran too often to be watched",
+                    &mut self.shared,
+                    &mut self.output,
+                );
+            }
+        }
+        writes.sort_by_key(|write| write.time_ns);
+        self.writes = writes.into();
+    }
+
+    fn handle_writes(&mut self, until_ns: u64) {
+        while let Some(write) = self.writes.pop_front_if(|write| write.time_ns <= until_ns) {
+            if let Some(target) = self.targets.get_mut(&write.pid) {
+                target.written(&write, &mut self.shared, &mut self.output);
+            }
+        }
     }
 
     fn handle(&mut self, Happening { pid, tid, time_ns, kind }: Happening) {
@@ -193,7 +231,11 @@ impl<S: Sink> Recorder<S> {
                 |parent| parent.program.forked(process),
             );
             let title = parent.map(|parent| parent.description.title.clone()).unwrap_or_default();
-            self.targets.insert(pid, Target::new(process, program, title, true, shared, out));
+            let mut child = Target::new(process, program, title, true, shared, out);
+            if let Some(parent) = parent {
+                child.inherit_heap(parent, time_ns);
+            }
+            self.targets.insert(pid, child);
         }
         let Some(target) = self.targets.get_mut(&pid) else {
             if matches!(kind, EventKind::Sampled { .. }) {
@@ -204,6 +246,11 @@ impl<S: Sink> Recorder<S> {
         match kind {
             EventKind::Sampled { cpu_ns } => {
                 if target.sampled(tid, time_ns, cpu_ns, &self.snapshot, shared, out) {
+                    self.hurry_until_ns = now_ns() + HURRY_NS;
+                }
+            }
+            EventKind::Triggered(at) => {
+                if target.triggered(tid, time_ns, at, &self.snapshot, shared, out) {
                     self.hurry_until_ns = now_ns() + HURRY_NS;
                 }
             }
@@ -228,7 +275,7 @@ impl<S: Sink> Recorder<S> {
         let families = self
             .targets
             .keys()
-            .flat_map(|&pid| Settings { root: Process(pid), ..self.settings }.processes());
+            .flat_map(|&pid| Settings { root: Process(pid), ..shared.settings }.processes());
         for process in families.collect::<Vec<_>>() {
             self.targets.entry(process.0).or_insert_with(|| {
                 Target::new(
@@ -255,7 +302,9 @@ impl<S: Sink> Recorder<S> {
             target.finish(now, &self.shared, &mut self.output);
         }
         drop(self.shared.sampler);
-        self.sources.finish(&self.shared.loader.binaries, &mut self.output);
+        if let Some(sources) = self.sources {
+            sources.finish(&self.shared.loader.binaries, &mut self.output);
+        }
         self.output.event(Event::End(End {
             duration_ns: now - self.output.start_ns,
             reason: reason.to_owned(),

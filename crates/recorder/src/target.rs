@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use stackbraid_capture::Sampler;
+use stackbraid_capture::{Sampler, Settings, Write};
 use stackbraid_process::{Mapping, Process, now_ns};
 use stackbraid_profile::{Clock, Event, Stack, State, Weights};
-use stackbraid_snapshot::{CapturePlan, Snapshot, Tid};
+use stackbraid_snapshot::{Address, CapturePlan, Snapshot, Tid};
 
 use crate::activity;
+use crate::heap::HeapWatch;
 use crate::output::Out;
 use crate::program::{Loader, Program};
 use crate::thread_names::ThreadNames;
@@ -25,7 +26,8 @@ pub struct Shared {
     pub sampler: Box<dyn Sampler>,
     pub loader: Loader,
     pub clock: Clock,
-    pub period_ns: u64,
+    pub settings: Settings,
+    pub allocations: bool,
     pub stack: Stack,
 }
 
@@ -36,6 +38,8 @@ pub struct Target {
     threads: BTreeSet<Tid>,
     names: ThreadNames,
     wall: Option<WallClock>,
+    /// `None` until its runtime runs; `Some(None)` if its collector can't be read.
+    heap: Option<Option<HeapWatch>>,
     plan: Option<CapturePlan>,
     /// When its program began, or its runtime was loaded.
     born_ns: u64,
@@ -77,6 +81,7 @@ impl Target {
             names: ThreadNames::new(process, description.key),
             description,
             wall: (shared.clock == Clock::Wall).then(|| WallClock::new(process)),
+            heap: None,
             plan: None,
             born_ns: now_ns(),
             next_settling_ns: 0,
@@ -139,6 +144,7 @@ impl Target {
             self.thread_ended(tid, time_ns, out);
         }
         self.thread_started(self.process.0, time_ns, false, shared);
+        self.finish_heap(time_ns, out);
         self.program = Program::new(std::rc::Rc::new(self.process.memory()));
         self.names.forget_program();
         if let Some(wall) = &mut self.wall {
@@ -187,6 +193,10 @@ impl Target {
             shared.sampler.set_plan(self.process, &plan);
         }
         self.plan = Some(plan);
+        if self.heap.is_none() && self.program.runtime().is_some() {
+            self.heap =
+                Some(HeapWatch::start(self.process, self.description.key, &self.program, shared));
+        }
         self.next_settling_ns =
             now_ns() + if self.is_young(now_ns()) { MILLISECOND / 2 } else { 10 * MILLISECOND };
     }
@@ -224,18 +234,67 @@ impl Target {
             &shared.stack,
         );
         self.sampled_cpu_ns += cpu_ns;
+        let sighting = || Sighting { thread, activity, stack: shared.stack[..].into() };
+        if let Some(heap) = self.heap() {
+            heap.seen(None, time_ns, &reading, &shared.stack, sighting);
+        }
         if let Some(wall) = &mut self.wall {
-            wall.sampled(
-                tid,
-                || Sighting { thread, activity, stack: shared.stack[..].into() },
-                cpu_ns,
-            );
+            wall.sampled(tid, sighting, cpu_ns);
         }
         reading.met_new_code
     }
 
-    /// What is done in each round, whether or not anything happened.
-    pub fn upkeep(&mut self, shared: &mut Shared, out: &mut Out<'_>) {
+    /// Takes a sample that a write to this word set off. Returns whether its code was new to us.
+    pub fn triggered(
+        &mut self,
+        tid: Tid,
+        time_ns: u64,
+        at: Address,
+        snapshot: &Snapshot,
+        shared: &mut Shared,
+        out: &mut Out<'_>,
+    ) -> bool {
+        let reading =
+            self.program.read_live(self.process, &mut shared.loader, snapshot, &mut shared.stack);
+        let (thread, activity) =
+            (self.names.key(Some(tid), reading.thread.as_ref(), out), activity::running(&reading));
+        if let Some(heap) = self.heap() {
+            heap.seen(Some(at), time_ns, &reading, &shared.stack, || Sighting {
+                thread,
+                activity,
+                stack: shared.stack[..].into(),
+            });
+        }
+        reading.met_new_code
+    }
+
+    pub fn heap(&mut self) -> Option<&mut HeapWatch> {
+        self.heap.as_mut()?.as_mut()
+    }
+
+    /// Takes over the watchpoints that a fork at this time has inherited.
+    pub fn inherit_heap(&mut self, parent: &Self, time_ns: u64) {
+        let inherited = parent.heap.as_ref().and_then(|heap| {
+            heap.as_ref()?.forked(self.process, self.description.key, &self.program, time_ns)
+        });
+        self.heap = inherited.map(Some);
+    }
+
+    pub fn written(&mut self, write: &Write, shared: &mut Shared, out: &mut Out<'_>) {
+        if let Some(Some(heap)) = &mut self.heap {
+            heap.written(write, &self.program, shared, out);
+        }
+    }
+
+    fn finish_heap(&mut self, time_ns: u64, out: &mut Out<'_>) {
+        if let Some(heap) = self.heap.take().flatten() {
+            heap.finish(time_ns, &self.program, out);
+        }
+    }
+
+    /// What is done in each round, whether or not anything happened. Returns when the next is due
+    /// at the latest.
+    pub fn upkeep(&mut self, shared: &mut Shared, out: &mut Out<'_>) -> u64 {
         let now = now_ns();
         if !shared.sampler.reports_mappings()
             && self.program.version().is_none()
@@ -251,6 +310,10 @@ impl Target {
             self.describe(out);
             self.next_title_ns =
                 next_check(self.born_ns, now, 1000 * MILLISECOND).max(now + 5 * MILLISECOND);
+        }
+        match &mut self.heap {
+            Some(Some(heap)) => heap.upkeep(&self.program, shared, out),
+            _ => u64::MAX,
         }
     }
 
@@ -290,6 +353,7 @@ impl Target {
     pub fn finish(mut self, time_ns: u64, shared: &Shared, out: &mut Out<'_>) {
         self.describe(out);
         self.read_cpu_clock();
+        self.finish_heap(time_ns, out);
         for tid in self.threads.clone() {
             self.thread_ended(tid, time_ns, out);
         }
@@ -297,7 +361,7 @@ impl Target {
         let explained_ns =
             self.sampled_cpu_ns + self.wall.as_ref().map_or(0, |wall| wall.unsampled_cpu_ns);
         let unseen_ns = total_ns.saturating_sub(explained_ns);
-        if unseen_ns > (total_ns / 50).max(4 * shared.period_ns) {
+        if unseen_ns > (total_ns / 50).max(4 * shared.settings.period_ns) {
             let thread = self.names.key(None, None, out);
             out.unseen(thread, time_ns.saturating_sub(unseen_ns), State::Running, unseen_ns);
         }

@@ -47,7 +47,8 @@ struct Report<'a> {
     warnings: &'a [String],
     samples: Samples,
     stacks: Stacks<'a>,
-    collections: [(); 0],
+    collections: Vec<serde_json::Value>,
+    heap: Vec<serde_json::Value>,
 }
 
 #[derive(Serialize)]
@@ -110,7 +111,7 @@ impl Serialize for Stacks<'_> {
     }
 }
 
-fn seconds(ns: u64) -> f64 {
+pub fn seconds(ns: u64) -> f64 {
     ns as f64 / 1e9
 }
 
@@ -121,6 +122,7 @@ pub fn write_line(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()>
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let counts = profile.samples_by_quality();
+    let pid = |process: u32| profile.processes[process as usize].pid;
     let report = Report {
         backend: &profile.start.backend,
         fallback_reason: profile.start.fallback_reason.as_deref(),
@@ -136,7 +138,16 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             lost: profile.lost,
         },
         stacks: Stacks(profile),
-        collections: [],
+        collections: profile
+            .collections
+            .iter()
+            .map(|one| crate::heap::collection_json(pid(one.process), one))
+            .collect(),
+        heap: profile
+            .heap
+            .iter()
+            .map(|reading| crate::heap::reading_json(pid(reading.process), reading))
+            .collect(),
     };
     write_line(&report, out)
 }

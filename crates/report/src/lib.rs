@@ -4,6 +4,7 @@
 
 mod collapsed;
 mod flamegraph;
+pub mod heap;
 pub mod inspection;
 mod json;
 mod load;

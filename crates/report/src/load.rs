@@ -56,7 +56,7 @@ pub struct Loader {
 /// What a recording says apart from its samples, some of it only after them.
 #[derive(Default)]
 struct Events {
-    processes: FxHashMap<u32, Process>,
+    processes: std::collections::BTreeMap<u32, Process>,
     threads: std::collections::BTreeMap<ThreadKey, Thread>,
     sources: FxHashMap<CodeAddress, Source>,
     duration_ns: u64,
@@ -137,17 +137,32 @@ impl Loader {
             && self.selection.thread.as_ref().is_none_or(is_named)
     }
 
+    /// Returns the index of each process.
+    fn add_processes(&mut self, events: &Events) -> FxHashMap<u32, u32> {
+        let first = self.profile.processes.len() as u32;
+        self.profile.processes.extend(events.processes.values().cloned());
+        events.processes.keys().copied().zip(first..).collect()
+    }
+
+    /// The index of an event's process, if the event is selected.
+    fn selected_process(&self, index: Option<&u32>, time_ns: u64) -> Option<u32> {
+        let is_wanted = |index: &u32| {
+            self.selection
+                .process
+                .is_none_or(|pid| self.profile.processes[*index as usize].pid == pid)
+        };
+        index.copied().filter(is_wanted).filter(|_| self.selection.span.contains(&time_ns))
+    }
+
     /// Returns the index of each thread that is selected. Threads that look alike become one.
-    fn add_threads(&mut self, events: &Events) -> FxHashMap<ThreadKey, usize> {
-        let (mut processes, mut alike, mut selected) =
-            (FxHashMap::default(), FxHashMap::default(), FxHashMap::default());
+    fn add_threads(
+        &mut self,
+        events: &Events,
+        processes: &FxHashMap<u32, u32>,
+    ) -> FxHashMap<ThreadKey, usize> {
+        let (mut alike, mut selected) = (FxHashMap::default(), FxHashMap::default());
         for thread in events.threads.values() {
-            let process = *processes.entry(thread.process).or_insert_with(|| {
-                self.profile
-                    .processes
-                    .push(events.processes.get(&thread.process).cloned().unwrap_or_default());
-                self.profile.processes.len() as u32 - 1
-            });
+            let Some(&process) = processes.get(&thread.process) else { continue };
             let index = *alike
                 .entry((process, thread.tid, &thread.name, thread.ractor))
                 .or_insert_with(|| {
@@ -167,7 +182,8 @@ impl Loader {
         events: &Events,
         debug: DebugSource<'_>,
     ) -> io::Result<()> {
-        let threads = self.add_threads(events);
+        let processes = self.add_processes(events);
+        let threads = self.add_threads(events, &processes);
         // What each of the recording's frames and stacks becomes.
         let (mut frames, mut stacks) = (Vec::<(Vec<FrameId>, bool)>::new(), vec![0]);
         while let Some(record) = reader.next_record()? {
@@ -212,6 +228,33 @@ impl Loader {
                     }
                 }
                 Record::Forget => (frames, stacks) = (Vec::new(), vec![0]),
+                Record::Event(Event::Collection(collection)) => {
+                    let process = self
+                        .selected_process(processes.get(&collection.process), collection.start_ns);
+                    self.profile
+                        .collections
+                        .extend(process.map(|process| Collection { process, ..collection }));
+                }
+                Record::Event(Event::Heap(reading)) => {
+                    let process =
+                        self.selected_process(processes.get(&reading.process), reading.time_ns);
+                    // Only a report with every detail needs more than the resident memory.
+                    let stat = if self.selection.lines {
+                        reading.figures.stat
+                    } else {
+                        Figures::default()
+                    };
+                    let figures = HeapFigures {
+                        stat,
+                        resident_bytes: reading.figures.resident_bytes,
+                        ..HeapFigures::default()
+                    };
+                    self.profile.heap.extend(process.map(|process| HeapReading {
+                        process,
+                        time_ns: reading.time_ns,
+                        figures,
+                    }));
+                }
                 Record::Event(_) => {}
             }
         }

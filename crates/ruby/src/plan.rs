@@ -10,7 +10,7 @@ use crate::control::LOCAL_FLAG;
 use crate::layout::{Layout, RACTOR_ID, cfp, ec, thread};
 
 /// An entry of a thread's table of TLS blocks.
-const DTV_ENTRY_SIZE: u64 = 16;
+pub const DTV_ENTRY_SIZE: u64 = 16;
 
 /// The plan for whichever thread is running.
 pub fn for_running(

@@ -1,12 +1,16 @@
 //! One Ruby process, from the moment that its library is mapped.
 
+use std::cell::OnceCell;
+
 use stackbraid_native::*;
-use stackbraid_profile::{Frame, Quality, Role, RuntimeVersion, Stack};
+use stackbraid_profile::{Frame, HeapFigures, Quality, Role, RuntimeVersion, Stack};
 use stackbraid_snapshot::x86_64::TCB_POINTER_GUARD;
 use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot};
 
 use crate::accessors::{self, ThreadLocal};
-use crate::collector::Collector;
+use crate::collector::figures::{self, Inquiry};
+use crate::collector::pauses::{self, Pauses};
+use crate::collector::{Collector, Flags, places};
 use crate::engine::Engine;
 use crate::layout::{Layout, Version};
 use crate::names::{Heap, Symbols};
@@ -36,6 +40,8 @@ struct RunningVm {
     address: Address,
     symbols: Symbols,
     stacks: StackReader,
+    /// The function behind `GC.stat_heap`, once it has been looked for.
+    stat_heap: OnceCell<Option<Address>>,
 }
 
 impl Ruby {
@@ -91,7 +97,12 @@ impl Ruby {
             code.memory().word(thread.carrier.thread_pointer() + TCB_POINTER_GUARD)
         };
         tags.pointer_guard = threads.iter().find_map(guard).unwrap_or(0);
-        Ok(RunningVm { address, symbols, stacks: StackReader::new(engine, tags) })
+        Ok(RunningVm {
+            address,
+            symbols,
+            stacks: StackReader::new(engine, tags),
+            stat_heap: OnceCell::new(),
+        })
     }
 
     fn read_braided(
@@ -113,9 +124,52 @@ impl Ruby {
         let (quality, met_new_code) =
             braided.unwrap_or_else(|| (native_stack(code, snapshot, stack), false));
         // The flag is the whole process's, but the collector runs with the GVL.
-        let collector = self.collector.filter(|_| thread.gvl == Some(Gvl::Held));
-        let gc = collector.and_then(|collector| collector.frozen(&snapshot.memory)?.flags.phase());
-        Some(Reading { quality, thread: Some(thread), gc, met_new_code })
+        let state = self.collector.and_then(|collector| collector.frozen(&snapshot.memory));
+        let gc =
+            state.filter(|_| thread.gvl == Some(Gvl::Held)).and_then(|state| state.flags.phase());
+        Some(Reading {
+            quality,
+            thread: Some(thread),
+            gc,
+            collections: state.map(|state| state.count),
+            met_new_code,
+        })
+    }
+
+    /// An inquiry as the main thread would make it, and the function behind `GC.stat_heap`.
+    fn inquiry<'a>(
+        &'a self,
+        code: &'a Code,
+    ) -> Result<(Inquiry<'a>, Option<Address>), Unsupported> {
+        let other = code.objects().find_map(|object| {
+            object.binary.module.file_name().strip_prefix("librubygc.")?.split('.').next()
+        });
+        if let Some(name) = other {
+            return Err(Unsupported(format!(
+                "it has loaded the collector `{name}`, and stackbraid reads only Ruby's built-in one; unset RUBY_GC_LIBRARY to use that"
+            )));
+        }
+        let running = self
+            .running
+            .as_ref()
+            .ok_or_else(|| Unsupported("its Ruby has not started yet; try again later".into()))?;
+        let heap = Heap {
+            objects: self.objects(code),
+            symbols: running.symbols,
+            vm: running.address,
+            collector: self.collector,
+        };
+        let main = Threads { objects: heap.objects, vm: heap.vm }.main();
+        let stat_heap =
+            running.stat_heap.get_or_init(|| figures::find_stat_heap(heap, &self.library));
+        Ok((
+            Inquiry::new(
+                heap,
+                &self.library,
+                main.map_or(Address::NULL, |main| main.carrier.thread_pointer()),
+            ),
+            *stat_heap,
+        ))
     }
 
     /// The stack of a thread whose Ruby frames were not copied. Mostly it has none.
@@ -155,7 +209,14 @@ impl Runtime for Ruby {
     }
 
     fn jit(&self, code: &Code) -> Option<&'static str> {
-        code.generated().find_map(|range| x86_64::jit_that_made(code.memory(), range.start))
+        // ZJIT has no executable code until it has compiled a method.
+        let zjit = self
+            .library
+            .export("rb_zjit_entry")
+            .and_then(|at| code.memory().pointer(at)?.non_null());
+        zjit.map(|_| "ZJIT").or_else(|| {
+            code.generated().find_map(|range| x86_64::jit_that_made(code.memory(), range.start))
+        })
     }
 
     fn plan(&self) -> CapturePlan {
@@ -192,6 +253,30 @@ impl Runtime for Ruby {
 
     fn saved_registers(&self, code: &Code, saved_sp: Address) -> Option<Registers> {
         x86_64::coroutine_registers(code.memory(), saved_sp)
+    }
+
+    fn heap_figures(&self, code: &Code) -> Result<HeapFigures, Unsupported> {
+        self.inquiry(code).and_then(|(mut inquiry, stat_heap)| inquiry.all(stat_heap))
+    }
+
+    fn collector_places(&self, code: &Code) -> Result<CollectorPlaces, Unsupported> {
+        let (mut inquiry, stat_heap) = self.inquiry(code)?;
+        inquiry.latest_gc_info()?;
+        let places =
+            self.collector.and_then(|collector| places::find(&mut inquiry, collector, stat_heap));
+        places.ok_or_else(|| {
+            Unsupported(
+                "the collector's state could not be found; please report this build of Ruby".into(),
+            )
+        })
+    }
+
+    fn collector_log(&self, count: u64, state: u64) -> Box<dyn CollectorLog> {
+        Box::new(Pauses::new(count, Flags(state as u8)))
+    }
+
+    fn describe_collection(&self, reason: u64) -> (bool, Option<String>) {
+        pauses::describe(reason as u32)
     }
 
     fn forked(&self) -> Box<dyn Runtime> {

@@ -99,6 +99,10 @@ impl Threads<'_> {
         })
     }
 
+    pub fn main(self) -> Option<ListedThread> {
+        self.live(self.objects.memory.pointer(self.vm + vm::MAIN_THREAD)?)
+    }
+
     /// The nodes of a circular list, without its head.
     fn nodes(self, head: Address) -> Vec<Address> {
         let next = |node: &Address| {

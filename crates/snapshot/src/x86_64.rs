@@ -39,6 +39,10 @@ const CALLEE_SAVED: u32 = 1 << 3 | 1 << 6 | 0b1111 << 12;
 
 /// For each DWARF register, its word in the kernel's `pt_regs` and `user_regs_struct`.
 const KERNEL_ORDER: [u64; COUNT] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
+/// perf's mask for the general registers and the program counter.
+pub const PERF_REGISTERS: u64 = 0xff_01ff;
+/// Their DWARF numbers, in the order in which perf gives them.
+const PERF_ORDER: [u16; COUNT] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15];
 /// The size of the kernel's `pt_regs`, with which `user_regs_struct` begins.
 pub const PT_REGS_SIZE: u64 = 21 * 8;
 /// Where both hold the stack pointer.
@@ -70,6 +74,16 @@ impl Registers {
         let mut registers = Self::default();
         for (number, word) in (0..).zip(KERNEL_ORDER) {
             registers.set(Register(number), pt_regs.word_at(word * 8));
+        }
+        registers
+    }
+
+    /// Reads the registers of a perf sample that asked for [`PERF_REGISTERS`].
+    pub fn from_perf(words: &[u8]) -> Self {
+        use crate::Fields;
+        let mut registers = Self::default();
+        for (number, index) in PERF_ORDER.into_iter().zip(0..) {
+            registers.set(Register(number), words.word_at(index * 8));
         }
         registers
     }

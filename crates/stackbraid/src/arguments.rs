@@ -22,8 +22,39 @@ pub enum Command {
     Report(Report),
     /// Print every thread's stack, once
     Snapshot(Snapshot),
+    /// Show the garbage collector's figures, rates or collections
+    Gc(Gc),
     /// Say which backends work here and why, and what can be read of a process
     Doctor(Doctor),
+}
+
+#[derive(Args)]
+pub struct Gc {
+    #[command(flatten)]
+    pub target: Target,
+    /// Text for people, JSON under Ruby's own keys, or metrics
+    #[arg(long, short, value_enum, default_value_t)]
+    pub format: GcFormat,
+    /// Print a row of rates after each such interval, such as 1s
+    #[arg(long, value_name = "INTERVAL", value_parser = parse_duration, conflicts_with_all = ["core", "events", "listen"])]
+    pub watch: Option<Duration>,
+    /// Stop after this long, such as 30s or 5m
+    #[arg(long, short, value_parser = parse_duration, conflicts_with = "core")]
+    pub duration: Option<Duration>,
+    /// Print a line for each collection
+    #[arg(long, conflicts_with_all = ["core", "listen"])]
+    pub events: bool,
+    /// Serve metrics of the process and its workers at HOST:PORT, or at PORT on loopback
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "core")]
+    pub listen: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum GcFormat {
+    #[default]
+    Text,
+    Json,
+    Prometheus,
 }
 
 #[derive(Args)]
@@ -61,6 +92,9 @@ pub struct Record {
     /// Leave out the processes that the target starts
     #[arg(long)]
     pub no_subprocesses: bool,
+    /// Also estimate which stacks allocate objects; needs eBPF
+    #[arg(long)]
+    pub allocations: bool,
     #[command(flatten)]
     pub debug: Debug,
     /// The command to run and sample

@@ -8,7 +8,7 @@ use stackbraid_report::printable;
 
 use crate::arguments::Doctor;
 use crate::files;
-use crate::record::launch;
+use crate::launch;
 
 /// Fails if no backend works.
 pub fn run(arguments: &Doctor) -> Result<ExitCode> {

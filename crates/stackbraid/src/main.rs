@@ -3,8 +3,11 @@
 mod arguments;
 mod doctor;
 mod files;
+mod gc;
+mod launch;
 mod record;
 mod report;
+mod signals;
 mod snapshot;
 
 use std::fmt::Display;
@@ -20,6 +23,7 @@ fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Record(arguments) => record::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
+        Command::Gc(arguments) => gc::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Snapshot(arguments) => snapshot::run(&arguments),
     };

@@ -35,6 +35,8 @@ pub struct Commit {
     pub tid: u64,
     /// The period of the perf event that fired, by which we know the event.
     pub period: u64,
+    /// For a watchpoint, whose period is 1: the address that it watches.
+    pub address: u64,
     pub registers: [u8; PT_REGS_SIZE as usize],
 }
 

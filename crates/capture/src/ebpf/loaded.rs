@@ -8,7 +8,8 @@ use super::bpf::{self, Map, MapKind};
 use super::btf::KernelOffsets;
 use super::layout::{Plan, PlanKey, Scratch};
 use super::program::{self, Maps};
-use super::ring::SampleRing;
+use crate::perf::online_cpus;
+use crate::ring::SampleRing;
 
 /// Room for 200 ms of a deep stack at 1 kHz.
 const RING_SIZE: usize = 16 << 20;
@@ -79,14 +80,4 @@ impl Loaded {
         let program = bpf::load(&program::emit(maps, &kernel, pid_namespace))?;
         Ok(Self { program, ring: SampleRing::new(ring.as_fd(), RING_SIZE)?, plans, lost, cpus })
     }
-}
-
-/// Reads a list such as `0-3,8`.
-fn online_cpus() -> io::Result<Vec<usize>> {
-    let list = fs::read_to_string("/sys/devices/system/cpu/online")?;
-    let ranges = list.trim().split(',').filter_map(|range| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        Some(first.parse().ok()?..=last.parse().ok()?)
-    });
-    Ok(ranges.flatten().collect())
 }

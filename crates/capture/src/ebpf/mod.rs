@@ -7,9 +7,7 @@ mod bpf;
 mod btf;
 mod layout;
 mod loaded;
-mod perf;
 mod program;
-mod ring;
 mod tracking;
 mod x86_64;
 
@@ -18,14 +16,14 @@ use std::os::fd::AsFd;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use stackbraid_process::{Process, now_ns};
-use stackbraid_snapshot::{CapturePlan, Pid, Snapshot, Tid};
+use stackbraid_snapshot::{Address, CapturePlan, Pid, Snapshot, Tid};
 
 use self::assembly::Assembly;
 use self::layout::{Plan, PlanKey};
 pub use self::loaded::{Loaded, Unavailable};
-use self::perf::PerfEvent;
 use self::tracking::Tracking;
-use crate::{Event, EventKind, Losses, Sampler, Settings};
+use crate::perf::PerfEvent;
+use crate::{Event, EventKind, Losses, Sampler, Settings, Trigger};
 
 /// Names are read from the target after the sample, so a sample should not wait long.
 const ROUND_NS: u64 = 10_000_000;
@@ -104,6 +102,14 @@ impl Ebpf {
                 continue;
             };
             let (pid, tid) = (commit.pid as Pid, commit.tid as Tid);
+            if commit.period == 1 {
+                return Some(Event {
+                    pid,
+                    tid,
+                    time_ns,
+                    kind: EventKind::Triggered(Address(commit.address)),
+                });
+            }
             if *self.clock_of_thread.entry(tid).or_insert(commit.period) == commit.period {
                 let kind = EventKind::Sampled { cpu_ns: self.settings.period_ns };
                 return Some(Event { pid, tid, time_ns, kind });
@@ -120,6 +126,19 @@ impl Sampler for Ebpf {
             let _ =
                 self.loaded.plans.set(PlanKey { main_stack_end: stack.0, pid }, Plan::from(plan));
         }
+    }
+
+    fn trigger(&mut self, process: Process, at: Address, forks: bool) -> io::Result<Trigger> {
+        let settings =
+            Settings { subprocesses: forks && self.settings.subprocesses, ..self.settings };
+        let events = process
+            .threads()
+            .into_iter()
+            .map(|tid| PerfEvent::trigger(&settings, tid, at, self.loaded.program.as_fd()));
+        let living = events.filter(|event| {
+            !event.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))
+        });
+        Ok(Trigger { _events: living.collect::<io::Result<_>>()? })
     }
 
     fn begin_round(&mut self) -> Losses {

@@ -6,3 +6,5 @@ use stackbraid_snapshot::x86_64::PT_REGS_SIZE;
 pub const CONTEXT_PERIOD: u64 = PT_REGS_SIZE;
 /// The path from `task_struct` to the thread pointer.
 pub const TASK_THREAD_POINTER: &[&str] = &["thread", "fsbase"];
+/// Where the program's argument holds the address that a watchpoint watches.
+pub const CONTEXT_ADDRESS: u64 = CONTEXT_PERIOD + 8;

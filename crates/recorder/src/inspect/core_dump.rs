@@ -10,13 +10,13 @@ use stackbraid_profile::{Inspection, Stack};
 use stackbraid_snapshot::{Memory, Snapshot};
 
 use super::{Inspector, Seen};
-use crate::program::Program;
+use crate::program::{Loader, Program};
 use crate::{Error, activity};
 
 impl Inspector {
     /// Reads a core file.
     pub fn core(&mut self, path: &Path) -> Result<Inspection, Error> {
-        let (core, mut program) = self.open_core(path)?;
+        let (core, mut program) = open_core(path, &mut self.loader)?;
         let plan = program.plan();
         let seen = core.threads.iter().map(|thread| {
             let (mut snapshot, mut stack) = (Snapshot::default(), Stack::new());
@@ -33,79 +33,80 @@ impl Inspector {
         let seen = seen.collect();
         Ok(self.complete(&mut program, core.pid, core.title.clone(), seen))
     }
+}
 
-    pub(crate) fn open_core(&mut self, path: &Path) -> Result<(Rc<CoreDump>, Program), Error> {
-        let mut core = CoreDump::open(path).map_err(|error| Error::Core(path.to_owned(), error))?;
-        if core.is_truncated {
-            self.loader.warn(format!(
-                "{} is cut short, so some memory is missing; raise `ulimit -c`, or free some disk",
-                path.display()
-            ));
-        }
-        let mut mappings: Vec<(Mapping, Option<Object>)> = Vec::new();
-        for mapping in core.other_code.clone() {
-            let vdso = mapping
-                .is_vdso()
-                .then(|| self.loader.load(&mapping, "/".into(), || core.open_mapped(&mapping)));
-            let object = vdso.and_then(|binary| Object::mapped_at(binary.ok()?, &mapping));
-            mappings.push((mapping, object));
-        }
-        for file in core.files.clone().chunk_by(|a, b| a.path == b.path && b.offset != 0) {
-            let object = self
-                .verified_object(&core, file)
-                .filter(|object| core.trust(&file[0].path, object.binary.file()).is_ok());
-            let is_code = |mapping: &&Mapping| {
-                object.as_ref().is_none_or(|own| {
-                    Object::mapped_at(Rc::clone(&own.binary), mapping).is_some_and(|at| at.is(own))
-                })
-            };
-            mappings.extend(
-                file.iter().filter(is_code).map(|mapping| (mapping.clone(), object.clone())),
-            );
-        }
-        let core = Rc::new(core);
-        let mut program = Program::new(Rc::<CoreDump>::clone(&core));
-        for (mapping, object) in mappings {
-            program.map(&mapping, object);
-        }
-        match (program.refusal.take(), program.settle()) {
-            (Some(reason), _) => return Err(Error::Unsupported(core.pid, reason)),
-            (_, Err(_)) => self.loader.warn(
-                "Ruby's VM is not whole in this core file, so only native frames are shown".into(),
-            ),
-            _ => {}
-        }
-        Ok((core, program))
+pub(crate) fn open_core(
+    path: &Path,
+    loader: &mut Loader,
+) -> Result<(Rc<CoreDump>, Program), Error> {
+    let mut core = CoreDump::open(path).map_err(|error| Error::Core(path.to_owned(), error))?;
+    if core.is_truncated {
+        loader.warn(format!(
+            "{} is cut short, so some memory is missing; raise `ulimit -c`, or free some disk",
+            path.display()
+        ));
     }
+    let mut mappings: Vec<(Mapping, Option<Object>)> = Vec::new();
+    for mapping in core.other_code.clone() {
+        let vdso = mapping
+            .is_vdso()
+            .then(|| loader.load(&mapping, "/".into(), || core.open_mapped(&mapping)));
+        let object = vdso.and_then(|binary| Object::mapped_at(binary.ok()?, &mapping));
+        mappings.push((mapping, object));
+    }
+    for file in core.files.clone().chunk_by(|a, b| a.path == b.path && b.offset != 0) {
+        let object = verified_object(loader, &core, file)
+            .filter(|object| core.trust(&file[0].path, object.binary.file()).is_ok());
+        let is_code = |mapping: &&Mapping| {
+            object.as_ref().is_none_or(|own| {
+                Object::mapped_at(Rc::clone(&own.binary), mapping).is_some_and(|at| at.is(own))
+            })
+        };
+        mappings
+            .extend(file.iter().filter(is_code).map(|mapping| (mapping.clone(), object.clone())));
+    }
+    let core = Rc::new(core);
+    let mut program = Program::new(Rc::<CoreDump>::clone(&core));
+    for (mapping, object) in mappings {
+        program.map(&mapping, object);
+    }
+    match (program.refusal.take(), program.settle()) {
+        (Some(reason), _) => return Err(Error::Unsupported(core.pid, reason)),
+        (_, Err(_)) => loader.warn(
+            "Ruby's VM is not whole in this core file, so only native frames are shown".into(),
+        ),
+        _ => {}
+    }
+    Ok((core, program))
+}
 
-    /// The object that a file's mappings load, unless the file at its path is another by now.
-    fn verified_object(&mut self, core: &CoreDump, mappings: &[Mapping]) -> Option<Object> {
-        let first = &mappings[0];
-        // The dump has the first page of every ELF file, and it holds the build id.
-        let was_elf = core.bytes(first.range.start, 4).is_some_and(|magic| magic == b"\x7fELF");
-        let binary = match self.loader.load(first, "/".into(), || core.open_mapped(first)) {
-            Ok(binary) => binary,
-            Err(error) => {
-                if was_elf {
-                    self.loader.warn(format!(
-                        "can't read {}: {error}; its frames are missing",
-                        first.path.display()
-                    ));
-                }
-                return None;
+/// The object that a file's mappings load, unless the file at its path is another by now.
+fn verified_object(loader: &mut Loader, core: &CoreDump, mappings: &[Mapping]) -> Option<Object> {
+    let first = &mappings[0];
+    // The dump has the first page of every ELF file, and it holds the build id.
+    let was_elf = core.bytes(first.range.start, 4).is_some_and(|magic| magic == b"\x7fELF");
+    let binary = match loader.load(first, "/".into(), || core.open_mapped(first)) {
+        Ok(binary) => binary,
+        Err(error) => {
+            if was_elf {
+                loader.warn(format!(
+                    "can't read {}: {error}; its frames are missing",
+                    first.path.display()
+                ));
             }
-        };
-        let object = Object::loaded_at(binary, first.range.start)?;
-        let differs = |(bytes, at): (Vec<u8>, _)| {
-            core.bytes(at, bytes.len() as u64).is_some_and(|dumped| dumped != bytes)
-        };
-        if object.signature().is_some_and(differs) {
-            self.loader.warn(format!(
+            return None;
+        }
+    };
+    let object = Object::loaded_at(binary, first.range.start)?;
+    let differs = |(bytes, at): (Vec<u8>, _)| {
+        core.bytes(at, bytes.len() as u64).is_some_and(|dumped| dumped != bytes)
+    };
+    if object.signature().is_some_and(differs) {
+        loader.warn(format!(
                 "{} has another build id than the file in the dump, and is not used; put the original there",
                 first.path.display()
             ));
-            return None;
-        }
-        Some(object)
+        return None;
     }
+    Some(object)
 }

@@ -7,6 +7,7 @@ use stackbraid_native::{DebugInfo, ListedThread, Reading};
 use stackbraid_profile::{Activity, CodeAddress, InspectedThread, Inspection, Source, Stack, Wait};
 use stackbraid_snapshot::{Address, Pid, Tid};
 
+pub(crate) use self::core_dump::open_core;
 use crate::activity;
 use crate::program::{Loader, Program};
 use crate::thread_names::runtime_name;

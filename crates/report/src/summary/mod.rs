@@ -1,5 +1,6 @@
 //! The summary: where the time went, in a page of text.
 
+mod collecting;
 mod functions;
 mod jit;
 mod paths;
@@ -160,6 +161,7 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
     functions.write_by_self(what, FUNCTIONS, out)?;
     functions.write_by_total(what, FUNCTIONS, out)?;
     paths::write(part, &format!("Hottest paths by {what}"), PATHS, out)?;
+    collecting::write(profile, out)?;
     jit::write(profile, out)?;
     if has_waiting {
         waiting::write_waits(profile, out)?;

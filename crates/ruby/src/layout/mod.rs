@@ -130,6 +130,7 @@ pub struct Layout {
     pub promoted_flags: u64,
     pub promotion_age: u64,
     pub last_operator_id: u64,
+    pub nil: u64,
     /// Its YJIT makes a frame current before it has filled it.
     pub jit_publishes_frames_early: bool,
     pub has_zjit: bool,
@@ -159,6 +160,7 @@ const RUBY_3_1: Layout = Layout {
     promoted_flags: 0x60,
     promotion_age: 1,
     last_operator_id: 0xa9,
+    nil: 8,
     jit_publishes_frames_early: true,
     has_zjit: false,
 };
@@ -177,6 +179,7 @@ const RUBY_3_2: Layout = Layout {
     thread_name: 304,
     class_fields: ClassFields::Shapes { shape_list: 376 },
     has_size_pools: true,
+    nil: 4,
     jit_publishes_frames_early: false,
     ..RUBY_3_1
 };

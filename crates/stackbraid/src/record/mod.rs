@@ -1,8 +1,6 @@
 //! `stackbraid record`
 
 mod destination;
-pub mod launch;
-mod signals;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -18,10 +16,10 @@ use stackbraid_recorder::{Backend, Options, Recorder, now_ns};
 use stackbraid_report::{Selection, printable};
 
 use self::destination::Destination;
-use self::launch::{Child, Gate};
-use self::signals::Signals;
 use crate::arguments::{self, Frames, Record, nanoseconds};
 use crate::files::{OutputFile, write_error};
+use crate::launch::{self, Child, Gate};
+use crate::signals::Signals;
 use crate::{report, tell, warn};
 
 const FLUSH_EVERY_NS: u64 = 1_000_000_000;
@@ -101,7 +99,8 @@ impl Session<'_> {
             clock,
             subprocesses,
             launched: self.child.is_some(),
-            debug_directories: self.arguments.debug.directories.clone(),
+            allocations: self.arguments.allocations,
+            debug_directories: Some(self.arguments.debug.directories.clone()),
         }
     }
 

@@ -5,6 +5,7 @@ mod bad_input;
 mod containers;
 mod cores;
 mod doctor;
+mod gc;
 mod harm;
 mod hidden_frames;
 mod names;

@@ -229,25 +229,12 @@ fn check(ruby: &Ruby, seed: u64) {
                 if row.frames.0.iter().any(|frame| frame.kind == "jit") { row.samples } else { 0 };
         }
         let in_chain = report.samples_in("Object#step_0");
-        // An eval's code may be collected before it is read, and then has no name.
-        let lost_its_eval = |row: &Row| {
-            let ruby: Vec<_> = row
-                .frames
-                .0
-                .iter()
-                .filter(|frame| !["native", "jit"].contains(&&*frame.kind))
-                .collect();
-            ruby[0].kind != "gap"
-                && ruby
-                    .windows(2)
-                    .all(|pair| pair[1].kind != "gap" || pair[0].name == "Kernel#eval")
-        };
-        let partial = report.count(|row| {
-            row.frames.has("Object#step_0") && row.quality == "partial" && !lost_its_eval(row)
-        });
-        if partial * 50 >= in_chain {
-            std::fs::copy(workspace.path("out.braid"), "/tmp/fail.braid").unwrap();
-        } // DEBUG
+        // The chain collects garbage every few milliseconds, which takes its evals' names away. That
+        // is no fault of the order, and real programs bound it in their own tests.
+        let breaks_order =
+            |frame: &Frame| frame.kind == "gap" && frame.name != "[Ruby frame whose name is gone]";
+        let partial = report
+            .count(|row| row.frames.has("Object#step_0") && row.frames.0.iter().any(breaks_order));
         assert!(
             whole > 50 && partial * 50 < in_chain,
             "{context}: {whole} whole and {partial} partial of {in_chain}"

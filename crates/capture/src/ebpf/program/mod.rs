@@ -100,6 +100,7 @@ impl Listing<'_> {
 
     fn find_scratch(&mut self, done: Label) {
         self.asm.load(R9, R1, super::x86_64::CONTEXT_PERIOD);
+        self.asm.load(R7, R1, super::x86_64::CONTEXT_ADDRESS);
         self.asm.call(Helper::Cpu);
         self.asm.mov(R8, R0);
         self.asm.store(R10, TEMPORARY, R8);
@@ -111,6 +112,7 @@ impl Listing<'_> {
         self.asm.store(SCRATCH, scratch!(header.cpu), R8);
         self.asm.store(SCRATCH, scratch!(header.address), 0);
         self.asm.store(SCRATCH, scratch!(commit.period), R9);
+        self.asm.store(SCRATCH, scratch!(commit.address), R7);
         self.asm.store(SCRATCH, scratch!(dropped), 0);
         self.asm.store(SCRATCH, scratch!(reads) as u64 + reads::ONE, 1);
         self.asm.call(Helper::Time);

@@ -4,6 +4,7 @@
 mod flags;
 mod integer;
 mod operands;
+pub mod replay;
 #[cfg(test)]
 mod tests;
 mod vector;

@@ -8,7 +8,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use nix::errno::Errno;
 use perf_event_open_sys::bindings::{self, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
-use stackbraid_snapshot::Tid;
+use stackbraid_snapshot::x86_64::PERF_REGISTERS;
+use stackbraid_snapshot::{Address, Tid};
 
 use crate::Settings;
 
@@ -49,12 +50,57 @@ impl PerfEvent {
         attributes.__bindgen_anon_1.sample_period = period_ns;
         attributes.set_disabled(1);
         attributes.set_enable_on_exec(settings.launched.into());
-        let event = Self::open(attributes, tid, None)?;
-        // SAFETY: the request takes a descriptor's number, and touches none of our memory.
-        Errno::result(unsafe { ioctls::SET_BPF(event.0.as_raw_fd(), program.as_raw_fd() as u32) })?;
+        let event = Self::running(attributes, tid, program)?;
         if !settings.launched {
             event.set_enabled(true)?;
         }
+        Ok(event)
+    }
+
+    fn breakpoint(settings: &Settings, (at, length): (Address, u64)) -> perf_event_attr {
+        let mut attributes = Self::attributes(settings, bindings::PERF_TYPE_BREAKPOINT, 0);
+        attributes.bp_type = bindings::HW_BREAKPOINT_W;
+        attributes.__bindgen_anon_1.sample_period = 1;
+        attributes.__bindgen_anon_3.bp_addr = at.0;
+        attributes.__bindgen_anon_4.bp_len = length;
+        attributes.set_exclude_kernel(1);
+        attributes.set_remove_on_exec(1);
+        attributes
+    }
+
+    /// Reports the thread's writes to a place on one CPU, with its registers.
+    pub fn watchpoint(
+        settings: &Settings,
+        tid: Tid,
+        cpu: usize,
+        place: (Address, u64),
+    ) -> io::Result<Self> {
+        use bindings::{
+            PERF_SAMPLE_ADDR, PERF_SAMPLE_REGS_USER, PERF_SAMPLE_TID, PERF_SAMPLE_TIME,
+        };
+        let mut attributes = Self::breakpoint(settings, place);
+        attributes.sample_type =
+            (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_REGS_USER).into();
+        attributes.sample_regs_user = PERF_REGISTERS;
+        attributes.clockid = libc::CLOCK_MONOTONIC;
+        attributes.set_use_clockid(1);
+        Self::open(attributes, tid, Some(cpu))
+    }
+
+    /// Runs `program` each time that the thread writes to a word.
+    pub fn trigger(
+        settings: &Settings,
+        tid: Tid,
+        at: Address,
+        program: BorrowedFd<'_>,
+    ) -> io::Result<Self> {
+        Self::running(Self::breakpoint(settings, (at, stackbraid_snapshot::WORD)), tid, program)
+    }
+
+    fn running(attributes: perf_event_attr, tid: Tid, program: BorrowedFd<'_>) -> io::Result<Self> {
+        let event = Self::open(attributes, tid, None)?;
+        // SAFETY: the request takes a descriptor's number, and touches none of our memory.
+        Errno::result(unsafe { ioctls::SET_BPF(event.0.as_raw_fd(), program.as_raw_fd() as u32) })?;
         Ok(event)
     }
 

@@ -29,6 +29,15 @@ impl Flags {
         self.0 & Self::DURING_GC != 0
     }
 
+    pub fn is_marking(self) -> bool {
+        self.0 & Self::MODE == Self::MARKING
+    }
+
+    /// No collection is under way, not even between two steps.
+    pub fn is_idle(self) -> bool {
+        self.0 & Self::MODE == 0
+    }
+
     fn is_compacting(self) -> bool {
         self.0 & Self::DURING_COMPACTING != 0
     }

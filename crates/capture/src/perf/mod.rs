@@ -1,0 +1,65 @@
+//! perf events, and the rings that they report through.
+
+mod event;
+
+use std::collections::BTreeMap;
+use std::os::fd::AsFd;
+use std::{fs, io};
+
+use stackbraid_snapshot::Fields;
+
+pub use self::event::PerfEvent;
+use crate::ring::PerfRing;
+
+/// Several rings of this size fit in the 516 KiB for each CPU that the kernel lets any user lock.
+const RING_PAGES: usize = 32;
+
+/// An inherited event can have a ring only if it is bound to a CPU, so each thread has one event
+/// for each CPU, and those of a CPU share a ring.
+#[derive(Default)]
+pub struct Rings {
+    rings: BTreeMap<usize, (PerfEvent, PerfRing)>,
+    sharers: Vec<PerfEvent>,
+    records: Vec<u8>,
+}
+
+impl Rings {
+    pub fn add(&mut self, cpu: usize, event: PerfEvent) -> io::Result<()> {
+        if let Some((owner, _)) = self.rings.get(&cpu) {
+            event.share_ring(owner)?;
+            self.sharers.push(event);
+        } else {
+            // The kernel refuses a ring past the limit on locked memory as if it lacked a right.
+            let ring =
+                PerfRing::new(event.as_fd(), RING_PAGES).map_err(|error| match error.kind() {
+                    io::ErrorKind::PermissionDenied => io::ErrorKind::OutOfMemory.into(),
+                    _ => error,
+                })?;
+            self.rings.insert(cpu, (event, ring));
+        }
+        Ok(())
+    }
+
+    /// Gives `take` the kind, the flags and the body of each record that waits.
+    pub fn drain(&mut self, mut take: impl FnMut(u32, u32, &[u8])) {
+        self.records.clear();
+        self.rings.values_mut().for_each(|(_, ring)| ring.drain(&mut self.records));
+        let mut rest = &self.records[..];
+        while let Some(header) = rest.word_at(0)
+            && let Some((record, after)) = rest.split_at_checked(((header >> 48) as usize).max(8))
+        {
+            take(header as u32, (header >> 32) as u32, &record[8..]);
+            rest = after;
+        }
+    }
+}
+
+/// Reads a list such as `0-3,8`.
+pub fn online_cpus() -> io::Result<Vec<usize>> {
+    let list = fs::read_to_string("/sys/devices/system/cpu/online")?;
+    let ranges = list.trim().split(',').filter_map(|range| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(first.parse().ok()?..=last.parse().ok()?)
+    });
+    Ok(ranges.flatten().collect())
+}

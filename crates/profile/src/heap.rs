@@ -1,0 +1,86 @@
+//! The garbage collector's figures. These types are written to recordings: add fields at the end only.
+
+use serde::{Deserialize, Serialize};
+
+use crate::SourceFrame;
+
+/// A value in one of the collector's hashes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Figure {
+    /// An Integer.
+    Number(u64),
+    /// A Symbol.
+    Symbol(String),
+    /// `true` or `false`.
+    Flag(bool),
+    /// `nil`
+    Nil,
+}
+
+/// One of those hashes, under Ruby's own keys and in its order.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Figures(pub Vec<(String, Figure)>);
+
+impl Figures {
+    /// The value of a key.
+    pub fn get(&self, key: &str) -> Option<&Figure> {
+        self.0.iter().find(|(known, _)| known == key).map(|(_, value)| value)
+    }
+
+    /// The value of a key, if it is a number.
+    pub fn number(&self, key: &str) -> Option<u64> {
+        match self.get(key)? {
+            Figure::Number(number) => Some(*number),
+            _ => None,
+        }
+    }
+}
+
+/// A process's heap at one moment.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HeapFigures {
+    /// `GC.stat`
+    pub stat: Figures,
+    /// `GC.stat_heap`, which Ruby 3.1 lacks.
+    pub stat_heap: Vec<Figures>,
+    /// `GC.latest_gc_info`
+    pub latest_gc_info: Figures,
+    /// The whole process's resident memory.
+    pub resident_bytes: Option<u64>,
+}
+
+/// A point in the time series of a heap.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HeapReading {
+    /// The process's key.
+    pub process: u32,
+    /// When, counted from the start of the recording.
+    pub time_ns: u64,
+    /// The figures.
+    pub figures: HeapFigures,
+}
+
+/// One garbage collection.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Collection {
+    /// The process's key.
+    pub process: u32,
+    /// `GC.count` once it had begun.
+    pub count: u64,
+    /// How many collections this stands for; more than one where polling has merged them.
+    pub collections: u64,
+    /// When it began, counted from the start of the recording.
+    pub start_ns: u64,
+    /// How often it stopped the program; 0 if it was found by polling.
+    pub pauses: u64,
+    /// The sum of those pauses.
+    pub pause_ns: u64,
+    /// The longest of them.
+    pub longest_pause_ns: u64,
+    /// It looked at old objects too.
+    pub major: bool,
+    /// Why it ran, in Ruby's word.
+    pub reason: Option<String>,
+    /// The Ruby line that set it off.
+    pub cause: Option<SourceFrame>,
+}

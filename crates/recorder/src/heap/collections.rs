@@ -1,0 +1,156 @@
+//! One process's collections: from watchpoints where they can be had, and else by polling.
+
+use std::collections::BTreeMap;
+
+use stackbraid_capture::Write;
+use stackbraid_native::{CollectorLog, CollectorPlaces};
+use stackbraid_profile::{Collection, Event, Frame, Kind, SourceFrame};
+
+use crate::output::Out;
+use crate::program::Program;
+
+/// A cause waits for its collection to end, but not for more than this many others.
+const MAX_CAUSES: usize = 1000;
+
+pub struct Collections {
+    pub places: CollectorPlaces,
+    process_key: u32,
+    /// `None` while we poll.
+    log: Option<Box<dyn CollectorLog>>,
+    /// Writes from before this time are already in `values`.
+    since_ns: u64,
+    /// The watched state and reason, as the last write left them.
+    values: [u64; 2],
+    /// The last collection that has been written.
+    count: u64,
+    causes: BTreeMap<u64, SourceFrame>,
+}
+
+impl Collections {
+    /// `is_watched` says that writes will be reported from now on.
+    pub fn start(
+        program: &Program,
+        places: CollectorPlaces,
+        process_key: u32,
+        is_watched: bool,
+    ) -> Option<Self> {
+        let word = |at| program.code.memory().word(at);
+        let (values, count) =
+            ([word(places.state.0)?, word(places.reason.0)?], word(places.count)?);
+        let log = program.runtime()?.collector_log(count, values[0]);
+        let since_ns = stackbraid_process::now_ns();
+        Some(Self {
+            places,
+            process_key,
+            log: is_watched.then_some(log),
+            since_ns,
+            values,
+            count,
+            causes: BTreeMap::new(),
+        })
+    }
+
+    /// A fork has its parent's collector, as that was at the fork.
+    pub fn forked(&self, program: &Program, process_key: u32) -> Option<Self> {
+        let count = self.log.as_ref().map_or(self.count, |log| log.count());
+        let log =
+            self.log.as_ref().and(Some(program.runtime()?.collector_log(count, self.values[0])));
+        Some(Self {
+            places: self.places.clone(),
+            process_key,
+            log,
+            count,
+            causes: BTreeMap::new(),
+            ..*self
+        })
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.log.is_some()
+    }
+
+    /// Returns whether the write could be understood.
+    pub fn written(&mut self, write: &Write, program: &Program, out: &mut Out<'_>) -> bool {
+        let Some(log) = self.log.as_mut().filter(|_| write.time_ns >= self.since_ns) else {
+            return true;
+        };
+        let index = usize::from(write.at == self.places.reason.0);
+        let Some(value) = program.code.replay_write(&write.registers, write.at, self.values[index])
+        else {
+            return false;
+        };
+        self.values[index] = value;
+        if index == 0 {
+            log.state_written(value, write.time_ns)
+        } else {
+            log.reason_written(value)
+        }
+        for collection in log.take_finished() {
+            self.write(collection, out);
+        }
+        true
+    }
+
+    /// Notes a stack that was seen while this collection was being started.
+    pub fn seen_in(&mut self, count: u64, stack: &[std::rc::Rc<Frame>]) {
+        let is_own_code = |frame: &&std::rc::Rc<Frame>| {
+            frame.kind == Kind::Ruby
+                && !frame.file.as_deref().is_some_and(|file| file.starts_with("<internal:"))
+        };
+        if let Some(frame) =
+            stack.iter().rfind(is_own_code).filter(|_| self.causes.len() < MAX_CAUSES)
+        {
+            let cause = || SourceFrame {
+                name: Some(frame.name.to_string()),
+                file: frame.file.as_deref().map(str::to_owned),
+                line: frame.line,
+            };
+            self.causes.entry(count).or_insert_with(cause);
+        }
+    }
+
+    fn write(&mut self, collection: Collection, out: &mut Out<'_>) {
+        let (cause, start_ns) = (
+            self.causes.remove(&collection.count),
+            collection.start_ns.saturating_sub(out.start_ns),
+        );
+        self.causes.retain(|&count, _| count > collection.count);
+        self.count = collection.count;
+        out.event(Event::Collection(Collection {
+            process: self.process_key,
+            cause,
+            start_ns,
+            ..collection
+        }));
+    }
+
+    /// Without watchpoints, writes one entry for all the collections since the last look.
+    pub fn poll(&mut self, program: &Program, now_ns: u64, out: &mut Out<'_>) {
+        let word = |at| program.code.memory().word(at);
+        if self.log.is_none()
+            && let Some(count) = word(self.places.count).filter(|&count| count > self.count)
+            && let Some((runtime, reason)) = program.runtime().zip(word(self.places.reason.0))
+        {
+            let (major, reason) = runtime.describe_collection(reason);
+            self.write(
+                Collection {
+                    count,
+                    start_ns: now_ns,
+                    major,
+                    reason,
+                    collections: count - self.count,
+                    ..Collection::default()
+                },
+                out,
+            );
+        }
+    }
+
+    /// Writes the collection that is under way, and goes on by polling.
+    pub fn stop_watching(&mut self, time_ns: u64, out: &mut Out<'_>) {
+        if let Some(mut log) = self.log.take() {
+            log.finish(time_ns);
+            log.take_finished().into_iter().for_each(|collection| self.write(collection, out));
+        }
+    }
+}

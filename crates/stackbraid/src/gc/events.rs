@@ -1,0 +1,72 @@
+//! A line for each collection.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use stackbraid_profile::{Clock, Collection, Event, Frame, Sample, Sink};
+use stackbraid_recorder::{Backend, Options, Recorder, now_ns, on_tracing_thread};
+use stackbraid_report::heap::{EVENTS_HEADING, collection_json, event_line};
+
+use crate::arguments::{Gc, GcFormat, nanoseconds};
+use crate::files::write_result;
+use crate::signals::Signals;
+use crate::{tell, warn};
+
+#[derive(Default)]
+struct Collections(Vec<Collection>);
+
+impl Sink for Collections {
+    fn sample(&mut self, _: &Sample, _: &[Rc<Frame>]) {}
+
+    fn event(&mut self, event: Event) {
+        match event {
+            Event::Collection(collection) => self.0.push(collection),
+            Event::Warning(warning) => warn(warning),
+            Event::Start(start) if start.backend == Backend::Ptrace.name() => {
+                tell("without eBPF, a collection's line is known only if a sample lands in it");
+            }
+            _ => {}
+        }
+    }
+}
+
+pub fn run(pid: u32, arguments: &Gc) -> Result<()> {
+    let (signals, is_json) = (Signals::take_over()?, arguments.format == GcFormat::Json);
+    let print = |sink: &mut Collections| {
+        let line = |collection| {
+            if is_json {
+                collection_json(pid, &collection).to_string()
+            } else {
+                event_line(&collection)
+            }
+        };
+        write_result(None, |out| {
+            sink.0.drain(..).map(line).try_for_each(|line| writeln!(out, "{line}"))
+        })
+    };
+    on_tracing_thread(|| {
+        let options = Options {
+            backend: None,
+            rate_hz: None,
+            clock: Clock::Cpu,
+            subprocesses: false,
+            launched: false,
+            allocations: false,
+            debug_directories: None,
+        };
+        let mut recorder = Recorder::start(pid, &options, || anyhow::Ok(Collections::default()))?;
+        let end_ns =
+            recorder.start_ns().saturating_add(arguments.duration.map_or(u64::MAX, nanoseconds));
+        write_result(None, |out| if is_json { Ok(()) } else { writeln!(out, "{EVENTS_HEADING}") })?;
+        loop {
+            let next_ns = recorder.poll();
+            print(recorder.sink())?;
+            if !recorder.follows(pid)
+                || signals.sleep_until(next_ns.min(end_ns)).is_some()
+                || now_ns() >= end_ns
+            {
+                return print(&mut recorder.finish("it was over"));
+            }
+        }
+    })
+}

@@ -1,0 +1,268 @@
+//! The garbage collector. Ruby's own figures give the truth.
+
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+use std::process::Stdio;
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::support::*;
+
+fn start(workspace: &Workspace, ruby: &Ruby, case: &str) -> Running {
+    Running::ready(workspace, &ruby.running(&fixture("heap.rb"), &[case]))
+}
+
+fn json(workspace: &Workspace, arguments: &[&str]) -> Value {
+    serde_json::from_slice(&succeed(&mut workspace.stackbraid(arguments)).stdout).unwrap()
+}
+
+#[test]
+fn every_figure_of_a_parked_process_and_of_its_core_is_rubys_own() {
+    for ruby in Ruby::all() {
+        for case in ["plain", "compacted", "with_ractor", "finalizing"] {
+            let workspace = Workspace::new();
+            let mut target = start(&workspace, &ruby, case).asleep();
+            let mut ours =
+                vec![json(&workspace, &["gc", "--pid", &target.pid, "--format", "json"])];
+            if case == "plain" {
+                succeed(workspace.command("gcore").args(["-o", "core", &target.pid]));
+                ours.push(json(
+                    &workspace,
+                    &["gc", "--core", &format!("core.{}", target.pid), "--format", "json"],
+                ));
+            }
+            let text = stdout(&succeed(&mut workspace.stackbraid(&["gc", "--pid", &target.pid])));
+            let truth: Value = serde_json::from_str(&target.ask("go")).unwrap();
+            for (ours, hash) in ours
+                .iter()
+                .flat_map(|ours| ["stat", "stat_heap", "latest_gc_info"].map(|hash| (ours, hash)))
+            {
+                assert_eq!(ours[hash], truth[hash], "{ruby:?}, {case}: {hash}");
+            }
+            assert_eq!(truth["stat"]["heap_final_slots"] != 0, case == "finalizing", "{ruby:?}");
+            let live = text.lines().find(|line| line.starts_with("Live slots")).unwrap();
+            assert!(
+                live.contains(&format!(" {} ", truth["stat"]["heap_live_slots"]))
+                    && live.ends_with("heap_live_slots"),
+                "{text}"
+            );
+        }
+    }
+}
+
+#[test]
+fn rubies_that_were_built_otherwise_give_their_figures() {
+    for ruby in Ruby::all_built() {
+        let workspace = Workspace::new();
+        let script = "$stdout.sync = true; 7.times { GC.start }; GC.disable; puts :ready; gets; puts GC.count";
+        let mut target =
+            Running::ready(&workspace, &[ruby.path.clone(), "-e".into(), script.into()]);
+        let count =
+            json(&workspace, &["gc", "--pid", &target.pid, "--format", "json"])["stat"]["count"]
+                .to_string();
+        assert_eq!(count, target.ask("go"), "{ruby:?}");
+    }
+}
+
+#[test]
+fn a_recording_has_exactly_the_collections_that_ruby_counted() {
+    for (ruby, backend) in
+        Ruby::all().iter().flat_map(|ruby| backends().iter().map(move |backend| (ruby, backend)))
+    {
+        let (workspace, context) = (Workspace::new(), format!("{ruby:?} on {backend}"));
+        let mut target = start(&workspace, ruby, "collecting");
+        let mut record = workspace.stackbraid(&[
+            "record",
+            "--backend",
+            backend,
+            "--rate",
+            "2000",
+            "-o",
+            "out.braid",
+            "-f",
+            "none",
+            "--pid",
+            &target.pid,
+        ]);
+        let mut recorder = Running::spawn(record.stderr(Stdio::null()));
+        wait_until("sampling starts", || {
+            std::fs::metadata(workspace.path("out.braid")).is_ok_and(|file| file.len() > 20)
+        });
+        let (first, last, share, flags): (u64, u64, f64, Vec<Value>) =
+            serde_json::from_str(&target.ask("go")).unwrap();
+        recorder.send(Signal::SIGINT);
+        recorder.wait();
+
+        let (report, whole) =
+            (workspace.report(&[]), json(&workspace, &["report", "out.braid", "--format", "json"]));
+        let collections = whole["collections"].as_array().unwrap();
+        assert!(
+            collections.iter().map(|one| one["count"].as_u64().unwrap()).eq(first + 1..=last),
+            "{context}: {first} to {last}: {collections:?}"
+        );
+        for (ours, truth) in collections.iter().zip(&flags) {
+            assert_eq!(
+                (&ours["reason"], ours["major"] == true),
+                (&truth["gc_by"], !truth["major_by"].is_null()),
+                "{context}"
+            );
+            assert!(
+                ours["longest_pause_s"].as_f64() > Some(0.0)
+                    && ours["longest_pause_s"].as_f64() <= ours["pause_s"].as_f64()
+            );
+        }
+        assert!(
+            *backend == "ptrace" || collections.last().unwrap()["cause"]["name"] == "Object#forced",
+            "{context}: {collections:?}"
+        );
+        assert_near(
+            report.cpu(|row| row.gc.is_some()) / report.cpu(|_| true),
+            share,
+            0.06,
+            &context,
+        );
+        assert!(
+            report.count(|row| row.gc.is_some() && row.frames.has("Object#litter")) > 0
+                && !whole["heap"].as_array().unwrap().is_empty()
+        );
+        assert!(
+            workspace
+                .text(&[])
+                .split("cause the most time in GC")
+                .nth(1)
+                .unwrap()
+                .contains("litter"),
+            "{context}"
+        );
+    }
+}
+
+#[test]
+fn watching_prints_rates_and_totals_and_events_name_their_line() {
+    let workspace = Workspace::new();
+    let target = start(&workspace, &Ruby::system(), "serving");
+    let run = |options: &[&str]| {
+        stdout(&succeed(
+            workspace
+                .stackbraid(&["gc", "--pid", &target.pid, "--duration", "600ms"])
+                .args(options),
+        ))
+    };
+    let rates = run(&["--watch", "200ms"]);
+    assert!(
+        rates.split("\n\n").next().unwrap().lines().count() == 4
+            && rates.contains("objects allocated"),
+        "{rates}"
+    );
+    let counts: Vec<u64> = run(&["--watch", "200ms", "-f", "json"])
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap()["stat"]["count"].as_u64().unwrap())
+        .collect();
+    assert!(counts.len() == 4 && counts[0] < counts[3], "{counts:?}");
+
+    let line = std::fs::read_to_string(fixture("heap.rb"))
+        .unwrap()
+        .lines()
+        .position(|line| line.starts_with("def litter"))
+        .unwrap()
+        + 1;
+    let events = run(&["--events"]);
+    let named = events
+        .lines()
+        .filter(|event| {
+            event.contains("minor  newobj")
+                && event.contains(&format!("heap.rb:{line} in block in Object#litter"))
+        })
+        .count();
+    assert!(
+        events.lines().count() > 5 && (named * 2 > events.lines().count() || !has_ebpf()),
+        "{events}"
+    );
+}
+
+#[test]
+fn allocations_go_to_the_methods_that_make_them() {
+    for ruby in Ruby::all().into_iter().filter(|_| has_ebpf()) {
+        let (report, _) = Workspace::new()
+            .record(&["--allocations"], &ruby.running(&fixture("heap.rb"), &["taking_turns"]));
+        let objects = |name: &str| {
+            report.sum(|row| row.allocations.unwrap() as f64, |row| row.frames.has(name))
+        };
+        for (method, share) in [("Object#most", 0.9), ("Object#none", 0.0), ("Object#few", 0.1)] {
+            assert_near(
+                objects(method) / objects("Object#taking_turns"),
+                share,
+                0.05,
+                &format!("{ruby:?}: {method}"),
+            );
+        }
+    }
+    assert_refused(
+        &Workspace::new().run(&["record", "--allocations", "--backend", "ptrace", "--", "true"]),
+        &["needs the eBPF backend"],
+    );
+}
+
+#[test]
+fn prometheus_scrapes_a_process_and_its_worker() {
+    let tools = cache().join("prometheus/bin");
+    if !tools.exists() {
+        return skip("Prometheus is missing; scripts/test installs it");
+    }
+    let workspace = Workspace::new();
+    let target = start(&workspace, &Ruby::conda("3.4.8").unwrap_or(Ruby::system()), "serving");
+    let metrics = workspace.write(
+        "metrics",
+        succeed(&mut workspace.stackbraid(&["gc", "--pid", &target.pid, "--format", "prometheus"]))
+            .stdout,
+    );
+    succeed(
+        workspace
+            .command(tools.join("promtool"))
+            .args(["check", "metrics"])
+            .stdin(std::fs::File::open(metrics).unwrap()),
+    );
+
+    let (messages, writer) = std::io::pipe().unwrap();
+    let _exporter = Running::spawn(
+        workspace.stackbraid(&["gc", "--pid", &target.pid, "--listen", "0"]).stderr(writer),
+    );
+    let announced = BufReader::new(messages).lines().next().unwrap().unwrap();
+    let exporter =
+        announced.split('/').nth(2).filter(|address| address.starts_with("127.0.0.1:")).unwrap();
+    workspace.write("prometheus.yml", format!("scrape_configs: [{{job_name: ruby, scrape_interval: 1s, static_configs: [{{targets: ['{exporter}']}}]}}]"));
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let _prometheus = Running::spawn(
+        workspace
+            .command(tools.join("prometheus"))
+            .arg(format!("--web.listen-address={address}"))
+            .stderr(Stdio::null()),
+    );
+    wait_until("both processes are scraped", || {
+        pause(300);
+        let query = [
+            "query",
+            "instant",
+            &format!("http://{address}"),
+            "count(ruby_gc_collections_total > 0)",
+        ];
+        stdout(&workspace.command(tools.join("promtool")).args(query).output().unwrap())
+            .contains("=> 2 ")
+    });
+}
+
+#[test]
+fn another_collector_is_named_and_profiling_goes_on() {
+    let (workspace, ruby) = (Workspace::new(), Ruby::system());
+    ruby.compile(&workspace, &workspace.write("librubygc.mmtk.c", "void unused(void) {}"), &[]);
+    let command = [
+        vec!["env".into(), format!("LD_PRELOAD={}", workspace.path("librubygc.mmtk.so"))],
+        ruby.fixture("shapes.rb", &["restless"]),
+    ]
+    .concat();
+    let target = Running::ready(&workspace, &command);
+    assert_refused(&workspace.run(&["gc", "--pid", &target.pid]), &["`mmtk`"]);
+    let (report, output) = workspace.record(&["--pid", &target.pid, "--duration", "500ms"], &[]);
+    assert!(stderr(&output).contains("no GC figures") && report.samples_in("Object#spin") > 0);
+}
