@@ -9,3 +9,8 @@ AllCops:
 Style/Documentation:
   Exclude:
     - crates/stackbraid/tests/fixtures/**/*
+
+# This fixture names a method in Japanese on purpose.
+Naming:
+  Exclude:
+    - crates/stackbraid/tests/fixtures/labels.rb

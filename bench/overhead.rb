@@ -21,7 +21,8 @@ CASES = {
   'default' => ['deep', []],
   'crowded' => ['crowded', []],
   'switching' => ['switching', []],
-  'rails' => ['rails', []]
+  'rails' => ['rails', []],
+  'allocations' => ['allocating', %w[--allocations]]
 }.freeze
 
 def median(values) = values.sort[values.size / 2]

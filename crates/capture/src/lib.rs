@@ -105,6 +105,9 @@ pub trait Sampler {
         Err(std::io::ErrorKind::Unsupported.into())
     }
 
+    /// Samples for only this share of the time, with more weight, where that costs the target less.
+    fn set_duty(&mut self, _share: f64) {}
+
     /// Starts a round, and tells what was lost since the last.
     fn begin_round(&mut self) -> Losses;
 

@@ -35,8 +35,9 @@ pub struct Binary {
     outlines: RefCell<FxHashMap<u64, Rc<Outline>>>,
     /// The root directory of the first process that mapped it.
     root: PathBuf,
-    /// The spots that frames have been made for: all, and those that have not been taken.
-    named: RefCell<(FxHashSet<(u64, Spot)>, Vec<(u64, Spot)>)>,
+    /// The spots that frames have been made for.
+    named: RefCell<FxHashSet<(u64, Spot)>>,
+    newly_named: RefCell<Vec<(u64, Spot)>>,
 }
 
 impl Binary {
@@ -60,6 +61,7 @@ impl Binary {
             outlines: RefCell::default(),
             root,
             named: RefCell::default(),
+            newly_named: RefCell::default(),
         })
     }
 
@@ -77,13 +79,14 @@ impl Binary {
     }
 
     pub(crate) fn note_named(&self, offset: u64, spot: Spot) {
-        let (all, new) = &mut *self.named.borrow_mut();
-        new.extend(all.insert((offset, spot)).then_some((offset, spot)));
+        if self.named.borrow_mut().insert((offset, spot)) {
+            self.newly_named.borrow_mut().push((offset, spot));
+        }
     }
 
     /// The spots that frames have been made for since the last call.
     pub fn take_named_spots(&self) -> Vec<(u64, Spot)> {
-        std::mem::take(&mut self.named.borrow_mut().1)
+        self.newly_named.take()
     }
 
     pub(crate) fn cfi(&self) -> &Cfi {

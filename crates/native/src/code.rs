@@ -53,8 +53,8 @@ impl Object {
         self.base == other.base && Rc::ptr_eq(&self.binary, &other.binary)
     }
 
-    /// Some bytes of the file by which it can be recognised in memory, and their address.
-    pub fn signature(&self) -> Option<(Vec<u8>, Address)> {
+    /// What it can be recognised by in memory.
+    pub fn signature(&self) -> Option<Signature> {
         let elf = &self.binary.elf;
         let (bytes, at) = elf.build_id.clone().or_else(|| {
             let text = elf.section(".text")?.addresses.clone();
@@ -63,7 +63,21 @@ impl Object {
                 text.start,
             ))
         })?;
-        Some((bytes, self.base + at))
+        Some(Signature { bytes, at: self.base + at })
+    }
+}
+
+/// Bytes that an object has in memory for as long as it is loaded.
+#[derive(Clone)]
+pub struct Signature {
+    bytes: Vec<u8>,
+    at: Address,
+}
+
+impl Signature {
+    /// Whether they are there; `None` if that memory can't be read.
+    pub fn is_in(&self, memory: &dyn Memory) -> Option<bool> {
+        Some(memory.bytes(self.at, self.bytes.len() as u64)? == self.bytes)
     }
 }
 
@@ -93,6 +107,7 @@ pub struct Code {
     regions: Vec<(Range<Address>, Contents)>,
     locations: RefCell<FxHashMap<Address, Rc<Location>>>,
     met_unmapped: Cell<bool>,
+    generation: u64,
 }
 
 impl Code {
@@ -103,6 +118,7 @@ impl Code {
             regions: Vec::new(),
             locations: RefCell::default(),
             met_unmapped: Cell::new(false),
+            generation: 0,
         }
     }
 
@@ -111,6 +127,7 @@ impl Code {
         Self {
             regions: self.regions.clone(),
             locations: self.locations.clone(),
+            generation: self.generation,
             ..Self::new(memory)
         }
     }
@@ -141,6 +158,7 @@ impl Code {
         };
         if !old.iter().all(|(_, other)| same(other)) {
             self.locations.get_mut().clear();
+            self.generation += 1;
         }
         let before = old.first().map(|(range, contents)| (range.start..start, contents.clone()));
         let after = old.last().map(|(range, contents)| (end..range.end, contents.clone()));
@@ -149,6 +167,11 @@ impl Code {
             first..last,
             parts.into_iter().flatten().filter(|(range, _)| !range.is_empty()),
         );
+    }
+
+    /// Changes whenever other code takes an address that some had.
+    pub fn generation(&self) -> u64 {
+        self.generation
     }
 
     /// The objects that are loaded.

@@ -14,7 +14,7 @@ mod tail_calls;
 mod unwind;
 
 pub use binary::{Binaries, Binary};
-pub use code::{Callee, Code, Object};
+pub use code::{Callee, Code, Object, Signature};
 pub use debug::{DebugInfo, Origin};
 pub use location::Location;
 pub use runtime::*;

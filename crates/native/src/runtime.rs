@@ -7,7 +7,7 @@ use stackbraid_profile::{
 };
 use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot, Tid};
 
-use crate::Code;
+use crate::{Code, Object};
 
 /// Why a runtime that is there can't be read. The text names the cause and the cure.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -115,8 +115,10 @@ impl Reading {
 pub struct AllocationSite(pub Address);
 
 /// The fields of a collector that are worth a watchpoint.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct CollectorPlaces {
+    /// The code that writes to them.
+    pub library: Object,
     /// What it is doing, and that field's length.
     pub state: (Address, u64),
     /// Why the last collection ran, and that field's length.

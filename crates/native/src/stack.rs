@@ -24,8 +24,11 @@ pub fn push_hidden_callers(
 /// Puts the stack of a thread that runs no known runtime in `stack`.
 pub fn native_stack(code: &Code, snapshot: &Snapshot, stack: &mut Stack) -> Quality {
     let mut frames = Vec::new();
-    Walker { code, stack: &snapshot.memory, anchors: &[], generated: None }
-        .walk(snapshot.registers, &mut frames);
+    Walker { code, stack: &snapshot.memory, anchors: &[], generated: None }.walk(
+        snapshot.registers,
+        None,
+        &mut frames,
+    );
     stack.clear();
     let mut quality = Quality::Exact;
     for (index, frame) in frames.iter().enumerate() {

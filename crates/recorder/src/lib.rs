@@ -12,6 +12,7 @@ mod output;
 mod program;
 mod recorder;
 mod sources;
+mod switching;
 mod target;
 mod thread_names;
 mod wall;

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 use stackbraid_native::{
-    Binaries, Binary, Code, Object, Reading, Runtime, Unsupported, native_stack,
+    Binaries, Binary, Code, Object, Reading, Runtime, Signature, Unsupported, native_stack,
 };
 use stackbraid_process::{Mapping, Process, now_ns};
 use stackbraid_profile::{HeapFigures, RuntimeVersion, Stack};
 use stackbraid_ruby::Ruby;
-use stackbraid_snapshot::{Address, CapturePlan, Memory, Snapshot};
+use stackbraid_snapshot::{CapturePlan, Memory, Snapshot};
 
 use crate::Error;
 
@@ -68,8 +68,7 @@ pub struct Program {
     /// Executable mappings, as they were last listed.
     listed: Vec<Mapping>,
     next_listing_ns: u64,
-    /// Bytes that each library has in memory for as long as it is loaded.
-    signatures: Vec<(Object, Option<(Vec<u8>, Address)>)>,
+    signatures: Vec<(Object, Option<Signature>)>,
 }
 
 impl Program {
@@ -192,10 +191,10 @@ impl Program {
                             self.signatures.len() - 1
                         },
                     );
-                let differs = |(bytes, at): &(Vec<u8>, Address)| {
-                    self.code.memory().bytes(*at, bytes.len() as u64).as_ref() != Some(bytes)
-                };
-                self.signatures[known].1.as_ref().is_some_and(differs)
+                self.signatures[known]
+                    .1
+                    .as_ref()
+                    .is_some_and(|signature| signature.is_in(self.code.memory()) != Some(true))
             })
     }
 

@@ -13,6 +13,7 @@ use crate::backend::{self, Backend};
 use crate::output::Output;
 use crate::program::{Loader, Program};
 use crate::sources::Sources;
+use crate::switching::Switching;
 use crate::target::{Shared, Target};
 
 /// Names vanish when code is collected or the process exits, so while new code turns up, samples
@@ -54,6 +55,7 @@ pub struct Recorder<S> {
     snapshot: Snapshot,
     hurry_until_ns: u64,
     next_look_ns: u64,
+    switching: Switching,
     sources: Option<Sources>,
     /// Writes to collectors that have not been handled, the earliest first.
     writes: VecDeque<Write>,
@@ -117,6 +119,7 @@ impl<S: Sink> Recorder<S> {
             snapshot: Snapshot::default(),
             hurry_until_ns: 0,
             next_look_ns: 0,
+            switching: Switching::default(),
             sources: options.debug_directories.clone().map(Sources::start),
             writes: VecDeque::new(),
             next_exchange_ns: 0,
@@ -180,6 +183,7 @@ impl<S: Sink> Recorder<S> {
         }
         if looks {
             self.next_look_ns = now_ns() + fastrand::u64(LOOK_EVERY_NS);
+            self.ease_off(now);
         }
         if let Some(sources) = self.sources.as_ref().filter(|_| now >= self.next_exchange_ns) {
             sources.exchange(&self.shared.loader.binaries, &mut self.output);
@@ -190,6 +194,26 @@ impl<S: Sink> Recorder<S> {
         }
         let hurried = if now < self.hurry_until_ns { now + HURRIED_ROUND_NS } else { u64::MAX };
         self.shared.sampler.next_round_ns().min(self.next_look_ns).min(hurried).min(due_ns)
+    }
+
+    fn ease_off(&mut self, now_ns: u64) {
+        if !self.switching.is_due(now_ns) {
+            return;
+        }
+        let mut duty = 1f64;
+        for target in self.targets.values_mut() {
+            let share = self.switching.affordable_share(target.take_switches(), now_ns);
+            if let Some(heap) = target.heap().filter(|_| share < 1.0) {
+                heap.stop_watching(
+                    "a process switches threads too often to be watched",
+                    &mut self.shared,
+                    &mut self.output,
+                );
+            }
+            duty = duty.min(share);
+        }
+        self.shared.sampler.set_duty(duty);
+        self.switching.restart(now_ns);
     }
 
     fn collect_writes(&mut self) {

@@ -43,6 +43,7 @@ pub struct Target {
     plan: Option<CapturePlan>,
     /// When its program began, or its runtime was loaded.
     born_ns: u64,
+    has_seen_exec: bool,
     next_settling_ns: u64,
     next_title_ns: u64,
     next_listing_ns: u64,
@@ -84,6 +85,7 @@ impl Target {
             heap: None,
             plan: None,
             born_ns: now_ns(),
+            has_seen_exec: false,
             next_settling_ns: 0,
             next_title_ns: 0,
             next_listing_ns: 0,
@@ -150,7 +152,7 @@ impl Target {
         if let Some(wall) = &mut self.wall {
             wall.forget_program(out);
         }
-        (self.plan, self.born_ns) = (None, now_ns());
+        (self.plan, self.born_ns, self.has_seen_exec) = (None, now_ns(), true);
         (self.next_settling_ns, self.next_title_ns, self.next_listing_ns) = (0, 0, 0);
     }
 
@@ -194,8 +196,13 @@ impl Target {
         }
         self.plan = Some(plan);
         if self.heap.is_none() && self.program.runtime().is_some() {
-            self.heap =
-                Some(HeapWatch::start(self.process, self.description.key, &self.program, shared));
+            self.heap = Some(HeapWatch::start(
+                self.process,
+                self.description.key,
+                &self.program,
+                self.has_seen_exec,
+                shared,
+            ));
         }
         self.next_settling_ns =
             now_ns() + if self.is_young(now_ns()) { MILLISECOND / 2 } else { 10 * MILLISECOND };
@@ -266,6 +273,11 @@ impl Target {
             });
         }
         reading.met_new_code
+    }
+
+    /// How often its threads have been given a CPU since the last call, if wall time is kept.
+    pub fn take_switches(&mut self) -> u64 {
+        self.wall.as_mut().map_or(0, |wall| std::mem::take(&mut wall.switches))
     }
 
     pub fn heap(&mut self) -> Option<&mut HeapWatch> {

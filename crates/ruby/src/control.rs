@@ -33,7 +33,7 @@ pub enum FrameKind {
 }
 
 /// A control frame that Ruby's backtraces show.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ControlFrame {
     /// Its place on the VM stack.
     pub address: Address,
@@ -41,6 +41,8 @@ pub struct ControlFrame {
     pub pc: Address,
     pub iseq: Address,
     pub ep: Address,
+    /// What its environment says that it belongs to: mostly a method entry.
+    pub owner: Address,
     pub jit_return: Address,
 }
 
@@ -74,8 +76,17 @@ pub fn read(
             }
             _ => Some(FrameKind::Unreadable),
         };
+        let owner = memory.pointer(ep - 2 * WORD).unwrap_or_default();
         let (iseq, jit_return) = (field(cfp::ISEQ), field(layout.frame_jit_return));
-        frames.extend(kind.map(|kind| ControlFrame { address, kind, pc, iseq, ep, jit_return }));
+        frames.extend(kind.map(|kind| ControlFrame {
+            address,
+            kind,
+            pc,
+            iseq,
+            ep,
+            owner,
+            jit_return,
+        }));
         address = address + layout.frame_size;
     }
     frames.reverse();

@@ -1,23 +1,23 @@
 //! From a snapshot to a braided stack: gather the frames, braid them, and name the result.
 
 use std::cell::{Cell, RefCell};
-use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use stackbraid_native::{Callee, Code, MachineFrame, Place, Walker};
+use stackbraid_native::{Anchor, Code, MachineFrame, Place, Walker};
 use stackbraid_profile::{Quality, Stack};
 use stackbraid_snapshot::{Address, Snapshot};
 
-use crate::braid::{self, Control, Evidence, Facts, Part, Stacks};
+use crate::braid::{self, Control, Part, Stacks};
 use crate::control::{self, ControlFrame, FrameKind};
 use crate::engine::Engine;
 use crate::layout::ec;
 use crate::names::{Heap, Named, Names};
 use crate::rendering;
+use crate::reuse::Memo;
 use crate::tags::Tags;
 use crate::x86_64::{self, Jit};
 
-const MAX_JIT_RETURNS: usize = 50_000;
+const MAX_MEMOS: usize = 256;
 
 /// Reads the stacks of one process.
 #[derive(Clone)]
@@ -25,11 +25,25 @@ pub struct StackReader {
     pub engine: Engine,
     pub tags: Tags,
     names: Names,
+    /// The last stack of each context.
+    memos: FxHashMap<Address, Memo>,
     is_zjit: Cell<bool>,
     /// Whether each `jit_return` that has been seen leads back to the interpreter.
-    jit_exits: RefCell<FxHashMap<Address, bool>>,
+    pub jit_exits: RefCell<FxHashMap<Address, bool>>,
     /// The return addresses in JIT code that have been seen to follow a call of a C method's function.
-    jit_calls: RefCell<FxHashSet<(Address, Address)>>,
+    pub jit_calls: RefCell<FxHashSet<(Address, Address)>>,
+}
+
+/// The part of a snapshot that has to be read: all of it, or what follows a cut.
+struct Rest<'a> {
+    context: Address,
+    controls: Vec<ControlFrame>,
+    anchors: Vec<Anchor>,
+    /// The tags of its `vm_exec`s, root first.
+    execs: &'a [Address],
+    is_after_cut: bool,
+    has_control_root: bool,
+    has_root_tag: bool,
 }
 
 /// One snapshot's frames, root first.
@@ -47,6 +61,7 @@ impl StackReader {
             engine,
             tags,
             names: Names::default(),
+            memos: FxHashMap::default(),
             is_zjit: Cell::new(false),
             jit_exits: RefCell::default(),
             jit_calls: RefCell::default(),
@@ -67,25 +82,82 @@ impl StackReader {
         context: Address,
         stack: &mut Stack,
     ) -> Option<(Quality, bool)> {
-        let (layout, memory) = (heap.objects.layout, &snapshot.memory);
-        let mut controls = Vec::with_capacity(256);
-        let has_control_root = control::read(layout, memory, context, &mut controls)?;
-        let mut tags = Vec::new();
+        let memory = &snapshot.memory;
+        let (mut controls, mut tags) = (Vec::with_capacity(256), Vec::with_capacity(64));
+        let has_control_root = control::read(heap.objects.layout, memory, context, &mut controls)?;
         let has_root_tag = self.tags.read(code, &self.engine.library, memory, context, &mut tags);
         if controls.is_empty() && tags.is_empty() {
             // No Ruby code runs, or the VM has been freed and the context with it.
             return None;
         }
-
         let anchors: Vec<_> = tags.iter().map(|tag| tag.anchor).collect();
+        let execs = tags.iter().rev().filter(|tag| self.engine.is_exec_tag(code, tag.anchor.pc));
+        let execs: Vec<_> = execs.map(|tag| tag.address).collect();
+
+        if self.memos.len() > MAX_MEMOS {
+            self.memos.clear();
+        }
+        let mut memo = self.memos.remove(&context).unwrap_or_default();
+        let state = heap.collector.and_then(|collector| collector.frozen(memory));
+        let era = state
+            .filter(|_| has_control_root && has_root_tag)
+            .map(|state| (state.epoch(), code.generation()));
+        let cut = memo.keep_shared(era, memory, &controls, execs.iter().copied());
+        let kept_execs =
+            cut.and_then(|cut| execs.iter().position(|&tag| tag == cut.tag)).unwrap_or(0);
+        controls.drain(..cut.map_or(0, |cut| cut.controls));
+        let rest = Rest {
+            context,
+            controls,
+            anchors,
+            execs: &execs[kept_execs..],
+            is_after_cut: cut.is_some(),
+            has_control_root,
+            has_root_tag,
+        };
+        match self.read_rest(heap, code, snapshot, rest, &mut memo, stack) {
+            // How a stack with a gap is braided depends on all of it.
+            (Quality::Partial, _) if cut.is_some() => {
+                self.read(heap, code, snapshot, context, stack)
+            }
+            (quality, met_new_code) => {
+                self.memos.extend((quality != Quality::Partial).then_some((context, memo)));
+                Some((quality, met_new_code))
+            }
+        }
+    }
+
+    fn read_rest(
+        &mut self,
+        heap: Heap<'_>,
+        code: &Code,
+        snapshot: &Snapshot,
+        rest: Rest<'_>,
+        memo: &mut Memo,
+        stack: &mut Stack,
+    ) -> (Quality, bool) {
+        let Rest {
+            context,
+            mut controls,
+            anchors,
+            execs,
+            is_after_cut,
+            has_control_root,
+            has_root_tag,
+        } = rest;
+        let (layout, memory) = (heap.objects.layout, &snapshot.memory);
         let jit = Jit {
             library: &self.engine.library,
             may_be_zjit: layout.has_zjit,
             is_zjit: &self.is_zjit,
         };
-        let mut machine = Vec::with_capacity(256);
-        Walker { code, stack: memory, anchors: &anchors, generated: Some(&jit) }
-            .walk(snapshot.registers, &mut machine);
+        let mut machine = Vec::with_capacity(if is_after_cut { 32 } else { 256 });
+        let last = execs.first().copied().filter(|_| is_after_cut);
+        Walker { code, stack: memory, anchors: &anchors, generated: Some(&jit) }.walk(
+            snapshot.registers,
+            last,
+            &mut machine,
+        );
 
         let mut quality = Quality::Exact;
         if machine.last().is_some_and(|leaf| matches!(leaf.place, Place::Generated)) {
@@ -112,7 +184,7 @@ impl StackReader {
             quality = Quality::Transitional;
         }
 
-        tags.retain(|tag| self.engine.is_exec_tag(code, tag.anchor.pc));
+        let mut tags = execs.iter().peekable();
         let mut parts: Vec<Part> = machine.iter().map(|frame| self.engine.part(frame)).collect();
         for (part, frame) in parts.iter_mut().zip(&machine) {
             if let Part::Exec { is_tagged } = part {
@@ -120,12 +192,12 @@ impl StackReader {
                 let holds = |tag: Address| {
                     frame.span.contains(&tag) || frame.span.is_empty() && frame.span.start <= tag
                 };
-                *is_tagged = tags.pop_if(|tag| holds(tag.address)).is_some();
+                *is_tagged = tags.next_if(|&&tag| holds(tag)).is_some();
             }
         }
         let kinds: Vec<Control> = controls.iter().map(control_part).collect();
         let frames = Frames { reader: self, code, machine, controls, named };
-        let has_machine_root = has_root_tag && tags.is_empty();
+        let has_machine_root = has_root_tag && tags.peek().is_none();
         let stacks = Stacks {
             machine: &parts,
             controls: &kinds,
@@ -135,7 +207,12 @@ impl StackReader {
         };
         let mut strands = Vec::with_capacity(parts.len() + kinds.len());
         quality = quality.max(braid::braid(&stacks, &mut strands));
-        Some((quality.max(rendering::render(&frames, &strands, stack)), met_new_code))
+        let mut places = Vec::with_capacity(execs.len());
+        let is_tagged = |index: usize| parts[index] == Part::Exec { is_tagged: true };
+        let note = |index, depth| places.extend(is_tagged(index).then_some((index, depth)));
+        quality = quality.max(rendering::render(&frames, &strands, stack, note));
+        memo.complete(&frames.machine, &frames.controls, execs.iter().copied().zip(places), stack);
+        (quality, met_new_code)
     }
 }
 
@@ -144,93 +221,5 @@ fn control_part(frame: &ControlFrame) -> Control {
         FrameKind::Ruby { is_entry } => Control::Ruby { is_entry },
         FrameKind::C => Control::C,
         FrameKind::Unreadable => Control::Ruby { is_entry: false },
-    }
-}
-
-impl Frames<'_> {
-    fn jit_calls(&self, caller: &MachineFrame, function: Address) -> bool {
-        let Some(call) = caller.returns_to.map(|returns_to| (returns_to, function)) else {
-            return false;
-        };
-        let mut known = self.reader.jit_calls.borrow_mut();
-        if known.len() > MAX_JIT_RETURNS {
-            known.clear();
-        }
-        known.contains(&call)
-            || caller.callee(self.code) == Some(Callee::Known(function)) && known.insert(call)
-    }
-}
-
-impl Facts for Frames<'_> {
-    fn evidence(&self, machine: usize, control: usize) -> Option<Evidence> {
-        (self.controls[control].kind == FrameKind::C).then_some(())?;
-        let (caller, method) = (&self.machine[machine], self.named[control].c_method());
-        if matches!(caller.place, Place::Generated) {
-            // JIT code also calls the VM's helpers, so only the method's own function counts.
-            let (function, next) =
-                (method?.function, self.machine.get(machine + 1).and_then(MachineFrame::function));
-            return (next == Some(function) || self.jit_calls(caller, function))
-                .then_some(Evidence::ThisCall);
-        }
-        if caller.callee(self.code) != Some(Callee::Indirect) {
-            return Some(Evidence::Nearby);
-        }
-        let is_its_function = method
-            .zip(self.machine.get(machine + 1).and_then(MachineFrame::location))
-            .is_some_and(|(method, next)| {
-                next.function == Some(method.invoker)
-                    || next.function.is_some()
-                        && next
-                            .hidden_since(self.code, method.function)
-                            .is_none_or(|hidden| hidden.has_path)
-            });
-        Some(if is_its_function { Evidence::ThisCall } else { Evidence::SomeCall })
-    }
-
-    fn is_invoker(&self, machine: usize, control: usize) -> bool {
-        let frame = &self.machine[machine];
-        self.named[control]
-            .c_method()
-            .is_some_and(|method| frame.function() == Some(method.invoker))
-            && !matches!(frame.callee(self.code), Some(Callee::Known(_)))
-    }
-
-    /// Bytecode calls through a call cache's pointer. C code goes through a function that could
-    /// start a `vm_exec` instead, and that reaches this one by direct calls.
-    fn is_called_by_bytecode(&self, machine: usize) -> bool {
-        for index in (1..=machine).rev() {
-            if self.reader.engine.can_start_exec(self.code, &self.machine[index]) {
-                return false;
-            }
-            let caller = &self.machine[index - 1];
-            if caller.callee(self.code) == Some(Callee::Indirect)
-                || matches!(self.reader.engine.part(caller), Part::Core | Part::Jit)
-            {
-                return true;
-            }
-        }
-        false
-    }
-
-    fn is_about_to_start(&self, control: usize, machines: Range<usize>) -> bool {
-        matches!(&self.named[control], Named::Ruby { iseq, .. } if *iseq.identity.code.start() == self.controls[control].pc)
-            && self.machine[machines]
-                .iter()
-                .any(|frame| self.reader.engine.can_start_exec(self.code, frame))
-    }
-
-    fn enters_jit(&self, control: usize) -> bool {
-        let Some(jit_return) = self.controls[control].jit_return.non_null() else { return false };
-        let mut known = self.reader.jit_exits.borrow_mut();
-        if known.len() > MAX_JIT_RETURNS {
-            known.clear();
-        }
-        *known
-            .entry(jit_return)
-            .or_insert_with(|| x86_64::is_jit_exit(self.code.memory(), jit_return))
-    }
-
-    fn jit_has_frame_for_each(&self) -> bool {
-        self.reader.is_zjit()
     }
 }

@@ -15,7 +15,13 @@ thread_local! {
 }
 
 /// Puts the frames in `stack`, and returns [`Quality::Partial`] if there is a gap among them.
-pub fn render(frames: &Frames<'_>, strands: &[Strand], stack: &mut Stack) -> Quality {
+/// `note` is told each machine frame's index and its place in the stack.
+pub fn render(
+    frames: &Frames<'_>,
+    strands: &[Strand],
+    stack: &mut Stack,
+    mut note: impl FnMut(usize, usize),
+) -> Quality {
     stack.clear();
     let is_ruby = |strand: &Strand| matches!(strand, Strand::Ruby { .. } | Strand::C { .. });
     let start_up = strands.iter().position(is_ruby).unwrap_or(0);
@@ -29,6 +35,7 @@ pub fn render(frames: &Frames<'_>, strands: &[Strand], stack: &mut Stack) -> Qua
                 let is_plumbing = is_plumbing || is_start_up;
                 let before = strands[..position].last();
                 push_tail_callers(frames, before, index, was_plumbing && is_plumbing, stack);
+                note(index, stack.len());
                 stack.push(machine_frame(frames, frame, is_plumbing));
                 was_plumbing = is_plumbing;
             }

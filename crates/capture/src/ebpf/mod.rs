@@ -5,6 +5,7 @@ mod assembler;
 mod assembly;
 mod bpf;
 mod btf;
+mod duty;
 mod layout;
 mod loaded;
 mod program;
@@ -19,6 +20,7 @@ use stackbraid_process::{Process, now_ns};
 use stackbraid_snapshot::{Address, CapturePlan, Pid, Snapshot, Tid};
 
 use self::assembly::Assembly;
+use self::duty::Duty;
 use self::layout::{Plan, PlanKey};
 pub use self::loaded::{Loaded, Unavailable};
 use self::tracking::Tracking;
@@ -37,6 +39,7 @@ pub struct Ebpf {
     settings: Settings,
     tracking: Tracking,
     clocks: Vec<PerfEvent>,
+    duty: Duty,
     assembly: Assembly,
     /// A thread that starts while we attach may both inherit a clock and get its own. The clocks of
     /// each pass differ in their period by a nanosecond, and only the first one heard from counts.
@@ -57,6 +60,7 @@ impl Ebpf {
             settings,
             tracking: Tracking::default(),
             clocks: Vec::new(),
+            duty: Duty::full(),
             assembly: Assembly::default(),
             clock_of_thread: FxHashMap::default(),
             held: None,
@@ -111,7 +115,9 @@ impl Ebpf {
                 });
             }
             if *self.clock_of_thread.entry(tid).or_insert(commit.period) == commit.period {
-                let kind = EventKind::Sampled { cpu_ns: self.settings.period_ns };
+                let kind = EventKind::Sampled {
+                    cpu_ns: (self.settings.period_ns as f64 / self.duty.share) as u64,
+                };
                 return Some(Event { pid, tid, time_ns, kind });
             }
         }
@@ -141,8 +147,15 @@ impl Sampler for Ebpf {
         Ok(Trigger { _events: living.collect::<io::Result<_>>()? })
     }
 
+    fn set_duty(&mut self, share: f64) {
+        self.duty.share = share;
+    }
+
     fn begin_round(&mut self) -> Losses {
         self.round_start_ns = now_ns();
+        if let Some(is_on) = self.duty.decide(self.round_start_ns) {
+            self.clocks.iter().for_each(|clock| drop(clock.set_enabled(is_on)));
+        }
         // In this order, every event that came before a sample of this round is known.
         let filling_up = self.loaded.ring.refill() > 0.1;
         let events = self.tracking.collect();

@@ -185,7 +185,7 @@ impl Search {
                 _ => {}
             }
         }
-        let fetched = has_id.then(|| self.debuginfod.fetch(build_id)).unwrap_or(Ok(None));
+        let fetched = if has_id { self.debuginfod.fetch(build_id) } else { Ok(None) };
         let fetched = fetched.inspect_err(|(server, error)| {
             self.warn(server, format_args!("gave no debug information: {error}"))
         });

@@ -136,7 +136,13 @@ pub struct Walker<'a> {
 
 impl Walker<'_> {
     /// Puts the frames in `frames`, root first. Whatever could not be walked is a gap among them.
-    pub fn walk(&self, registers: Registers, frames: &mut Vec<MachineFrame>) {
+    /// The walk ends early at the frame that holds the address `last`.
+    pub fn walk(
+        &self,
+        registers: Registers,
+        last: Option<Address>,
+        frames: &mut Vec<MachineFrame>,
+    ) {
         frames.clear();
         let mut cursor = Cursor { registers, is_calling: false };
         let mut follows_gap = false;
@@ -152,6 +158,7 @@ impl Walker<'_> {
                 Step::Stuck(stuck) => self.get_past(&cursor, location.as_deref(), stuck),
             };
             let span = sp..caller.map_or(sp, |caller| caller.registers.sp());
+            let is_last = last.is_some_and(|last| span.contains(&last));
             let returns_to = (cursor.is_calling && !follows_gap).then(|| cursor.registers.pc());
             let place =
                 location.map(Place::Compiled).or_else(|| gap.is_none().then_some(Place::Generated));
@@ -164,7 +171,7 @@ impl Walker<'_> {
             }));
             follows_gap = gap.is_some();
             match caller {
-                Some(caller) if frames.len() <= MAX_FRAMES => cursor = caller,
+                Some(caller) if !is_last && frames.len() <= MAX_FRAMES => cursor = caller,
                 _ => break,
             }
         }

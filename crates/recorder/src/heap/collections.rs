@@ -11,6 +11,8 @@ use crate::program::Program;
 
 /// A cause waits for its collection to end, but not for more than this many others.
 const MAX_CAUSES: usize = 1000;
+/// A count that has grown by more than this is of memory that the collector has given up.
+const MAX_MERGED: u64 = 100_000;
 
 pub struct Collections {
     pub places: CollectorPlaces,
@@ -21,7 +23,7 @@ pub struct Collections {
     since_ns: u64,
     /// The watched state and reason, as the last write left them.
     values: [u64; 2],
-    /// The last collection that has been written.
+    /// The last collection that has been written; the largest number once no more can come.
     count: u64,
     causes: BTreeMap<u64, SourceFrame>,
 }
@@ -74,6 +76,16 @@ impl Collections {
         let Some(log) = self.log.as_mut().filter(|_| write.time_ns >= self.since_ns) else {
             return true;
         };
+        if !program
+            .code
+            .object_at(write.registers.pc())
+            .is_some_and(|writer| writer.is(&self.places.library))
+        {
+            // The runtime has shut down and freed its collector, and this is the allocator at work.
+            self.stop_watching(write.time_ns, out);
+            self.count = u64::MAX;
+            return true;
+        }
         let index = usize::from(write.at == self.places.reason.0);
         let Some(value) = program.code.replay_write(&write.registers, write.at, self.values[index])
         else {
@@ -128,17 +140,36 @@ impl Collections {
     pub fn poll(&mut self, program: &Program, now_ns: u64, out: &mut Out<'_>) {
         let word = |at| program.code.memory().word(at);
         if self.log.is_none()
-            && let Some(count) = word(self.places.count).filter(|&count| count > self.count)
-            && let Some((runtime, reason)) = program.runtime().zip(word(self.places.reason.0))
+            && let Some((count, reason)) = word(self.places.count).zip(word(self.places.reason.0))
+        {
+            self.write_merged(program, self.count..count, reason, now_ns, out);
+        }
+    }
+
+    /// Writes one entry for the collections of a runtime's first moments, before it could be watched.
+    pub fn write_earlier(&mut self, program: &Program, now_ns: u64, out: &mut Out<'_>) {
+        self.write_merged(program, 0..self.count, self.values[1], now_ns, out);
+    }
+
+    fn write_merged(
+        &mut self,
+        program: &Program,
+        counts: std::ops::Range<u64>,
+        reason: u64,
+        start_ns: u64,
+        out: &mut Out<'_>,
+    ) {
+        let collections = counts.end.saturating_sub(counts.start);
+        if let Some(runtime) = program.runtime().filter(|_| (1..MAX_MERGED).contains(&collections))
         {
             let (major, reason) = runtime.describe_collection(reason);
             self.write(
                 Collection {
-                    count,
-                    start_ns: now_ns,
+                    count: counts.end,
+                    start_ns,
                     major,
                     reason,
-                    collections: count - self.count,
+                    collections,
                     ..Collection::default()
                 },
                 out,

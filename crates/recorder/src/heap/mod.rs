@@ -37,6 +37,8 @@ pub struct HeapWatch {
     watches: Option<Rc<std::cell::RefCell<Watches>>>,
     allocations: Option<Allocations>,
     began_ns: u64,
+    /// The runtime started within the recording, so its earlier collections belong there too.
+    owes_earlier: bool,
     next_reading_ns: u64,
 }
 
@@ -46,6 +48,7 @@ impl HeapWatch {
         process: Process,
         key: u32,
         program: &Program,
+        is_new: bool,
         shared: &mut Shared,
     ) -> Option<Self> {
         let places = program.runtime()?.collector_places(&program.code).inspect_err(|reason| {
@@ -65,7 +68,10 @@ impl HeapWatch {
             _cause: shared.sampler.trigger(process, places.count, true).ok(),
         });
         let collections = Collections::start(program, places, key, watches.is_some())?;
-        Some(Self::new(process, key, collections, watches.map(|watches| Rc::new(watches.into()))))
+        Some(Self {
+            owes_earlier: is_new,
+            ..Self::new(process, key, collections, watches.map(|watches| Rc::new(watches.into())))
+        })
     }
 
     fn new(
@@ -81,6 +87,7 @@ impl HeapWatch {
             watches,
             allocations: None,
             began_ns: now_ns(),
+            owes_earlier: false,
             next_reading_ns: 0,
         }
     }
@@ -103,6 +110,12 @@ impl HeapWatch {
         self.watches.as_ref().is_some_and(|watches| watches.borrow_mut().writes.collect(writes))
     }
 
+    fn write_earlier(&mut self, program: &Program, out: &mut Out<'_>) {
+        if std::mem::take(&mut self.owes_earlier) {
+            self.collections.write_earlier(program, self.began_ns, out);
+        }
+    }
+
     pub fn written(
         &mut self,
         write: &Write,
@@ -110,6 +123,7 @@ impl HeapWatch {
         shared: &mut Shared,
         out: &mut Out<'_>,
     ) {
+        self.write_earlier(program, out);
         if !self.collections.written(write, program, out) {
             self.stop_watching(
                 "a write to the collector's state could not be decoded",
@@ -167,6 +181,7 @@ impl HeapWatch {
     /// What is done in each round. Returns when the next is due at the latest.
     pub fn upkeep(&mut self, program: &Program, shared: &mut Shared, out: &mut Out<'_>) -> u64 {
         let now = now_ns();
+        self.write_earlier(program, out);
         self.collections.poll(program, now, out);
         if now >= self.next_reading_ns {
             self.read(program, shared.allocations, out);

@@ -98,10 +98,7 @@ fn verified_object(loader: &mut Loader, core: &CoreDump, mappings: &[Mapping]) -
         }
     };
     let object = Object::loaded_at(binary, first.range.start)?;
-    let differs = |(bytes, at): (Vec<u8>, _)| {
-        core.bytes(at, bytes.len() as u64).is_some_and(|dumped| dumped != bytes)
-    };
-    if object.signature().is_some_and(differs) {
+    if object.signature().and_then(|signature| signature.is_in(core)) == Some(false) {
         loader.warn(format!(
                 "{} has another build id than the file in the dump, and is not used; put the original there",
                 first.path.display()

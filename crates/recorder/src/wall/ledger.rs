@@ -114,6 +114,11 @@ impl Ledger {
         self.latest = Some(sighting);
     }
 
+    /// How often the thread has been given a CPU since the last look.
+    pub fn switches_since(&self, schedule: Schedule) -> u64 {
+        schedule.runs.saturating_sub(self.last.runs)
+    }
+
     /// Notes a look, and the sleep that it found.
     pub fn looked(
         &mut self,

@@ -64,6 +64,8 @@ pub struct WallClock {
     next_listing_ns: u64,
     /// CPU time that the ledgers have found beyond the samples.
     pub unsampled_cpu_ns: u64,
+    /// How often its threads have been given a CPU, since this was last cleared.
+    pub switches: u64,
 }
 
 impl WallClock {
@@ -77,6 +79,7 @@ impl WallClock {
             listed_ns: 0,
             next_listing_ns: 0,
             unsampled_cpu_ns: 0,
+            switches: 0,
         }
     }
 
@@ -147,6 +150,7 @@ impl WallClock {
                     },
                 ),
             };
+            self.switches += thread.ledger.switches_since(schedule);
             has_run |= thread.backoff.note(schedule, thread.sleep.is_none());
             thread.ledger.looked(
                 looked_ns,

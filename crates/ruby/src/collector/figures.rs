@@ -25,8 +25,8 @@ const PLAYED: [&str; 16] = [
     "rb_ll2inum",
     "rb_ull2inum",
     "strlen",
-"memcpy",
-"memset",
+    "memcpy",
+    "memset",
     "__tls_get_addr",
     "rb_raise",
     "rb_bug",
@@ -55,7 +55,7 @@ fn unreadable(function: &str, reason: impl std::fmt::Display) -> Unsupported {
 /// Asks the accessors, as one thread would.
 pub struct Inquiry<'a> {
     heap: Heap<'a>,
-    library: &'a Object,
+    pub library: &'a Object,
     thread_pointer: Address,
     pub accessors: Accessors<'a>,
     own_names: Vec<String>,
@@ -116,8 +116,15 @@ impl<'a> Inquiry<'a> {
                 }
                 "strlen" => self.text(Address(first), None).map(|text| text.len() as u64),
                 name @ ("memcpy" | "memset") => {
-                    let (mut bytes, interpreter) = (vec![second as u8; third.min(PAGE_SIZE) as usize], &mut self.accessors.interpreter);
-                    let read = if name == "memcpy" { interpreter.peek(Address(second), &mut bytes) } else { Ok(()) };
+                    let (mut bytes, interpreter) = (
+                        vec![second as u8; third.min(PAGE_SIZE) as usize],
+                        &mut self.accessors.interpreter,
+                    );
+                    let read = if name == "memcpy" {
+                        interpreter.peek(Address(second), &mut bytes)
+                    } else {
+                        Ok(())
+                    };
                     read.and_then(|()| interpreter.poke(Address(first), &bytes)).map(|()| first)
                 }
                 "rb_id2sym" => Ok(first << 8 | STATIC_SYMBOL_TAG),

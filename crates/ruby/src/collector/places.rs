@@ -59,6 +59,7 @@ pub fn find(
         expected,
     )?;
 
+    let library = inquiry.library.clone();
     const PAGES: u64 = 0x5eed_5eed;
     let site = |index| {
         let ask = |inquiry: &mut Inquiry<'_>| match stat_heap {
@@ -75,6 +76,7 @@ pub fn find(
         Some(AllocationSite(count - FREE_PAGES_BEFORE_COUNT))
     };
     Some(CollectorPlaces {
+        library,
         state: (collector.flags, 1),
         reason: (reason, 4),
         count: collector.count,

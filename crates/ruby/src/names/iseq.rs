@@ -130,12 +130,15 @@ pub struct Running {
     pub line_approximate: bool,
 }
 
+/// A frame, and the prefix that its label was made with.
+type PrefixedFrame = (Option<Rc<str>>, Rc<Frame>);
+
 pub struct Iseq {
     pub identity: Identity,
     lines: Lines,
     /// The prefix that its frames last had.
     pub last_prefix: RefCell<Option<Rc<str>>>,
-    frames: RefCell<FxHashMap<Running, (Option<Rc<str>>, Rc<Frame>)>>,
+    frames: RefCell<FxHashMap<Running, PrefixedFrame>>,
 }
 
 impl Iseq {

@@ -159,12 +159,10 @@ impl Lookup<'_> {
     fn frame(&mut self, frame: &ControlFrame, is_top: bool) -> Named {
         match frame.kind {
             FrameKind::Unreadable => Named::Torn,
-            FrameKind::C => {
-                match self.frozen.pointer(frame.ep - 2 * WORD).and_then(|entry| self.owner(entry)) {
-                    Some(owner) if matches!(*owner, Owner::C(_)) => Named::C(owner),
-                    _ => Named::Lost,
-                }
-            }
+            FrameKind::C => match self.owner(frame.owner) {
+                Some(owner) if matches!(*owner, Owner::C(_)) => Named::C(owner),
+                _ => Named::Lost,
+            },
             FrameKind::Ruby { .. } => self.ruby_frame(frame, is_top).unwrap_or(Named::Lost),
         }
     }

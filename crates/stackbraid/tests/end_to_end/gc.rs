@@ -206,7 +206,7 @@ fn allocations_go_to_the_methods_that_make_them() {
 
 #[test]
 fn prometheus_scrapes_a_process_and_its_worker() {
-    let tools = cache().join("prometheus/bin");
+    let tools = cache().join("prometheus/usr/bin");
     if !tools.exists() {
         return skip("Prometheus is missing; scripts/test installs it");
     }

@@ -5,28 +5,25 @@ use std::fs;
 use crate::support::*;
 
 #[test]
-fn the_recording_of_each_format_version_opens_whole() {
-    // The numbers are those that `record` printed when it made the file.
-    for (version, samples) in [(1, Counts { exact: 0, transitional: 0, partial: 0, lost: 0 })] {
-        let workspace = Workspace::new();
-        workspace.write(
-            "out.braid",
-            fs::read(fixture(&format!("../recordings/version-{version}.braid"))).unwrap(),
-        );
-        assert_eq!(stderr(&workspace.run(&["report", "out.braid"])), "");
-        let report = workspace.report(&[]);
-        assert_eq!((&report.samples, &*report.backend, report.rate_hz), (&samples, "ebpf", 249));
-        let row = report
-            .stacks
-            .iter()
-            .find(|row| row.frames.has_run(&["<main>", "Archive.store", "Zlib::Deflate.deflate"]))
-            .unwrap();
-        let store = row.frames.find("Archive.store").unwrap();
-        assert_eq!(
-            (store.file.as_deref(), store.line, &*row.thread),
-            (Some("demo.rb"), Some(25), "main")
-        );
-    }
+fn a_recording_of_format_1_opens_whole() {
+    let workspace = Workspace::new();
+    workspace.write("out.braid", fs::read(fixture("../recordings/version-1.braid")).unwrap());
+    assert_eq!(stderr(&workspace.run(&["report", "out.braid"])), "");
+    // The numbers are those of the release that made the file, from examples/demo.rb.
+    let (report, samples) =
+        (workspace.report(&[]), Counts { exact: 114, transitional: 1, partial: 0, lost: 0 });
+    assert_eq!((&report.samples, &*report.backend, report.rate_hz), (&samples, "ebpf", 249));
+    let row = report
+        .stacks
+        .iter()
+        .find(|row| row.frames.has_run(&["<main>", "Archive.store", "Zlib::Deflate.deflate"]))
+        .unwrap();
+    let store = row.frames.find("Archive.store").unwrap();
+    assert_eq!(
+        (store.file.as_deref(), store.line, &*row.thread),
+        (Some("demo.rb"), Some(25), "main")
+    );
+    assert!(workspace.text(&[]).contains("in 21 collections"));
 }
 
 #[test]

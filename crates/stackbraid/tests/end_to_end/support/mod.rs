@@ -27,7 +27,7 @@ pub fn example(name: &str) -> String {
 pub fn skip(reason: &str) {
     assert!(std::env::var("CI").as_deref() != Ok("true"), "can't test in CI: {reason}");
     // Unlike `eprintln!`, this is not captured.
-    writeln!(std::io::stderr(), "SKIPPED: {reason}").unwrap();
+    std::io::stderr().write_all(format!("SKIPPED: {reason}\n").as_bytes()).unwrap();
 }
 
 /// Whether we are root, saying so if not.

@@ -78,10 +78,6 @@ impl Running {
         self.line()
     }
 
-    pub fn close_input(&mut self) {
-        self.child.stdin.take();
-    }
-
     pub fn send(&self, signal: Signal) {
         send(self.id(), signal);
     }
