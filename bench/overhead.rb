@@ -4,6 +4,7 @@
 #
 #   cargo build --release && ruby bench/overhead.rb [CASE...]
 
+require 'benchmark'
 require 'json'
 require 'tmpdir'
 
@@ -12,7 +13,7 @@ PAIRS = Integer(ENV.fetch('PAIRS', 30))
 WINDOW = 0.25
 SETTLING = 0.1
 
-# Each case is a workload and a profiler: stackprof, or options for `stackbraid record`.
+# Each case is a workload and a profiler: stackprof, `stackbraid gc --events`, or options for `stackbraid record`.
 CASES = {
   'nothing' => ['deep', nil],
   'stackprof' => ['deep', :stackprof],
@@ -22,6 +23,7 @@ CASES = {
   'crowded' => ['crowded', []],
   'switching' => ['switching', []],
   'rails' => ['rails', []],
+  'gc-events' => ['rails', :events],
   'allocations' => ['allocating', %w[--allocations]]
 }.freeze
 
@@ -49,7 +51,8 @@ class Target
   end
 
   def profiled_by(profiler, &)
-    return recorded(profiler, &) if profiler.is_a?(Array)
+    return beside(%w[gc --events], out: 'out.braid', &) if profiler == :events
+    return beside(%w[record -o out.braid -f none] + profiler, &) if profiler.is_a?(Array)
 
     Process.kill(:USR2, pid) if profiler
     yield.tap { Process.kill(:USR2, pid) if profiler }
@@ -59,9 +62,9 @@ class Target
 
   def progress = Process.kill(:USR1, pid) && @output.gets.split.map(&:to_f)
 
-  def recorded(options)
+  def beside(arguments, **streams)
     File.write('out.braid', '')
-    recorder = spawn(STACKBRAID, 'record', '--pid', pid.to_s, '-o', 'out.braid', '-f', 'none', *options, err: 'log')
+    recorder = spawn(STACKBRAID, *arguments, '--pid', pid.to_s, err: 'log', **streams)
     sleep 0.005 while File.empty?('out.braid')
     yield(recorder).tap { Process.kill(:INT, recorder) && Process.wait(recorder) }
   end
@@ -89,6 +92,11 @@ def own_cost(target, options, seconds = Integer(ENV.fetch('SECONDS', 4)))
          core: 100 * cpu / seconds, each: 1e6 * cpu / samples_between(1, 1 + seconds), early:, late:)
 end
 
+def gc_answer(target)
+  times = Array.new(21) { Benchmark.realtime { system(STACKBRAID, 'gc', '--pid', target.pid.to_s, out: 'log') } }
+  format('; `gc --pid` answers in %<time>.0f ms', time: 1000 * median(times))
+end
+
 Dir.mktmpdir do |directory|
   Dir.chdir(directory)
   (ARGV.empty? ? CASES.keys : ARGV).each do |name|
@@ -97,6 +105,7 @@ Dir.mktmpdir do |directory|
     pairs = Array.new(PAIRS) { [target.speed, target.profiled_by(profiler) { target.speed }] }
     print format('%<name>-12s %<speed>7.0f rounds/s, slowed %<ratio>.3f×',
                  name:, speed: median(pairs.map(&:first)), ratio: median(pairs.map { |alone, beside| alone / beside }))
+    print gc_answer(target) if profiler == :events
     puts profiler.is_a?(Array) ? own_cost(target, profiler) : ''
   ensure
     target&.stop

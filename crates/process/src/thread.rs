@@ -97,12 +97,12 @@ pub struct Backoff {
 
 impl Backoff {
     const CROWD: usize = 32;
-    const LONGEST_SKIP: u32 = 7;
+    const LONGEST_SKIP: u32 = 15;
 
     /// Whether to look in this round, at one of `threads` threads.
     pub fn is_due(&mut self, threads: usize) -> bool {
         let due =
-            threads < Self::CROWD || self.skipped >= (self.idle_looks / 4).min(Self::LONGEST_SKIP);
+            threads < Self::CROWD || self.skipped >= (self.idle_looks / 2).min(Self::LONGEST_SKIP);
         self.skipped = if due { 0 } else { self.skipped + 1 };
         due
     }

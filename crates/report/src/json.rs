@@ -139,12 +139,14 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         },
         stacks: Stacks(profile),
         collections: profile
+            .collector
             .collections
             .iter()
             .map(|one| crate::heap::collection_json(pid(one.process), one))
             .collect(),
         heap: profile
-            .heap
+            .collector
+            .readings
             .iter()
             .map(|reading| crate::heap::reading_json(pid(reading.process), reading))
             .collect(),

@@ -20,7 +20,7 @@ pub type DebugSource<'a> = &'a mut dyn FnMut(&CodeAddress) -> Option<Source>;
 pub struct Selection {
     /// Which frames.
     pub lens: Lens,
-    /// Whether frames that differ only in their line stay apart.
+    /// Whether to keep every detail: each frame's line, and each collection and reading of the heap.
     pub lines: bool,
     /// Only this process.
     pub process: Option<u32>,
@@ -229,31 +229,23 @@ impl Loader {
                 }
                 Record::Forget => (frames, stacks) = (Vec::new(), vec![0]),
                 Record::Event(Event::Collection(collection)) => {
-                    let process = self
-                        .selected_process(processes.get(&collection.process), collection.start_ns);
-                    self.profile
-                        .collections
-                        .extend(process.map(|process| Collection { process, ..collection }));
+                    if let Some(process) = self
+                        .selected_process(processes.get(&collection.process), collection.start_ns)
+                    {
+                        self.profile.collector.add_collection(
+                            Collection { process, ..collection },
+                            self.selection.lines,
+                        );
+                    }
                 }
                 Record::Event(Event::Heap(reading)) => {
-                    let process =
-                        self.selected_process(processes.get(&reading.process), reading.time_ns);
-                    // Only a report with every detail needs more than the resident memory.
-                    let stat = if self.selection.lines {
-                        reading.figures.stat
-                    } else {
-                        Figures::default()
-                    };
-                    let figures = HeapFigures {
-                        stat,
-                        resident_bytes: reading.figures.resident_bytes,
-                        ..HeapFigures::default()
-                    };
-                    self.profile.heap.extend(process.map(|process| HeapReading {
-                        process,
-                        time_ns: reading.time_ns,
-                        figures,
-                    }));
+                    if let Some(process) =
+                        self.selected_process(processes.get(&reading.process), reading.time_ns)
+                    {
+                        self.profile
+                            .collector
+                            .add_reading(HeapReading { process, ..reading }, self.selection.lines);
+                    }
                 }
                 Record::Event(_) => {}
             }

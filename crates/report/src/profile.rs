@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use stackbraid_profile::{
-    Activity, Clock, Collection, Frame, HeapReading, Process, Quality, Start, Thread, Weights,
-};
+use stackbraid_profile::{Activity, Clock, Frame, Process, Quality, Start, Thread, Weights};
+
+use crate::heap::History;
 
 /// What a report's sizes stand for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,10 +57,7 @@ pub struct Profile {
     /// Each stack's parent and leaf.
     pub(crate) nodes: Vec<(NodeId, FrameId)>,
     pub(crate) rows: Vec<Row>,
-    /// Their `process` is an index into `processes`, as is that of the readings.
-    pub(crate) collections: Vec<Collection>,
-    /// Without the figures of each slot size.
-    pub(crate) heap: Vec<HeapReading>,
+    pub(crate) collector: History,
 }
 
 impl Profile {

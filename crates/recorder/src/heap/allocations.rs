@@ -16,7 +16,8 @@ use crate::wall::Sighting;
 
 const VISIT_NS: u64 = 2_000_000;
 /// A draw costs the target up to 30 µs, so the next visit waits this long for each.
-const REST_FOR_A_DRAW_NS: u64 = 500_000;
+const REST_FOR_A_DRAW_NS: u64 = 1_200_000;
+const REST_FOR_OPENING: u64 = 20;
 /// Ruby's smallest slot. Where a heap has no count of its own, a page is taken to be full of objects.
 const SMALLEST_SLOT: u64 = 40;
 
@@ -25,6 +26,8 @@ pub struct Allocations {
     visit: Option<Trigger>,
     next_ns: u64,
     draws_in_visit: u64,
+    /// How long it took to set the watchpoint on every thread.
+    opening_ns: u64,
     /// The heaps that are still to be visited in this turn.
     agenda: Vec<usize>,
     draws: BTreeMap<usize, Vec<(u64, Sighting)>>,
@@ -44,6 +47,7 @@ impl Allocations {
             visit: None,
             next_ns: 0,
             draws_in_visit: 0,
+            opening_ns: 0,
             agenda: Vec::new(),
             draws: BTreeMap::new(),
             counted: counts(figures),
@@ -61,7 +65,8 @@ impl Allocations {
             return self.next_ns;
         }
         if self.visit.take().is_some() || self.draws_in_visit > 0 {
-            let rest_ns = std::mem::take(&mut self.draws_in_visit) * REST_FOR_A_DRAW_NS;
+            let rest_ns = std::mem::take(&mut self.draws_in_visit) * REST_FOR_A_DRAW_NS
+                + self.opening_ns * REST_FOR_OPENING;
             self.next_ns = now_ns + fastrand::u64(rest_ns / 2..=rest_ns * 3 / 2 + VISIT_NS / 2);
             return self.next_ns;
         }
@@ -73,7 +78,8 @@ impl Allocations {
             .agenda
             .pop()
             .and_then(|heap| shared.sampler.trigger(process, self.sites[heap].0, false).ok());
-        self.next_ns = stackbraid_process::now_ns() + VISIT_NS;
+        let opened_ns = stackbraid_process::now_ns();
+        (self.next_ns, self.opening_ns) = (opened_ns + VISIT_NS, opened_ns - now_ns);
         self.next_ns
     }
 

@@ -1,5 +1,6 @@
 //! What `stackbraid gc` prints.
 
+mod history;
 pub mod prometheus;
 pub mod rates;
 mod text;
@@ -9,6 +10,7 @@ use std::io::{self, Write};
 use serde_json::{Map, Value, json};
 use stackbraid_profile::{Collection, Figure, Figures, HeapFigures, HeapReading};
 
+pub(crate) use self::history::History;
 pub use self::text::{EVENTS_HEADING, event_line, write_text};
 use crate::json::{seconds, write_line};
 

@@ -13,53 +13,37 @@ const ENTRIES: usize = 5;
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let part = Part { profile, weight: Weight::Cpu, includes: &|row| row.activity.gc.is_some() };
-    let count = |only_major: bool| {
-        let counted =
-            profile.collections.iter().filter(|collection| collection.major || !only_major);
-        counted.fold(0u64, |sum, collection| sum.saturating_add(collection.collections))
-    };
-    if part.total() == 0 && count(false) == 0 {
+    let history = &profile.collector;
+    if part.total() == 0 && history.count == 0 {
         return Ok(());
     }
     let (share, collections) = (
         percent(part.total(), profile.total(Weight::Cpu)),
-        counted(count(false), "collection", "collections"),
+        counted(history.count, "collection", "collections"),
     );
     writeln!(
         out,
         "\nGarbage collection: {share} of the time on the CPU ({}), in {collections}, {} major.",
         duration(part.total()),
-        count(true)
+        history.major_count
     )?;
-    let resident =
-        |reading: &stackbraid_profile::HeapReading| reading.figures.resident_bytes.map(bytes);
-    let is_one_process =
-        profile.heap.iter().all(|reading| reading.process == profile.heap[0].process);
-    if let Some((first, last)) = profile
-        .heap
-        .first()
-        .filter(|_| is_one_process)
-        .and_then(resident)
-        .zip(profile.heap.last().and_then(resident))
+    if let Some(&(first, last)) =
+        history.resident.values().next().filter(|_| history.resident.len() == 1)
     {
-        writeln!(out, "Resident memory went from {first} to {last}.")?;
+        writeln!(out, "Resident memory went from {} to {}.", bytes(first), bytes(last))?;
     }
-
-    let mut longest: Vec<_> =
-        profile.collections.iter().filter(|collection| collection.pauses > 0).collect();
-    longest.sort_by_key(|collection| std::cmp::Reverse(collection.longest_pause_ns));
-    if longest.len() < profile.collections.len() {
+    if history.some_were_polled {
         writeln!(
             out,
             "Some were found by polling: they have no pauses, and single collections may have merged."
         )?;
     }
-    if !longest.is_empty() {
+    if !history.longest.is_empty() {
         writeln!(out, "\nLongest pauses\n{EVENTS_HEADING}")?;
     }
-    longest
-        .into_iter()
-        .take(ENTRIES)
+    history
+        .longest
+        .iter()
         .try_for_each(|collection| writeln!(out, "{}", event_line(collection)))?;
 
     let method = |stack| {

@@ -13,9 +13,10 @@ use crate::plan::DTV_ENTRY_SIZE;
 use crate::vm;
 
 /// What the accessors call to build their answer, or to fail. We play these parts ourselves.
-const PLAYED: [&str; 16] = [
+const PLAYED: [&str; 17] = [
     "rb_intern",
     "rb_intern2",
+    "rb_intern3",
     "rb_id2sym",
     "rb_hash_aset",
     "rb_fix2int",
@@ -108,8 +109,8 @@ impl<'a> Inquiry<'a> {
             let [first, second, third] =
                 [0, 1, 2].map(|index| self.accessors.interpreter.argument(index));
             let answer = match self.accessors.trapped(at) {
-                name @ ("rb_intern" | "rb_intern2") => {
-                    self.text(Address(first), (name == "rb_intern2").then_some(second)).map(|key| {
+                name @ ("rb_intern" | "rb_intern2" | "rb_intern3") => {
+                    self.text(Address(first), (name != "rb_intern").then_some(second)).map(|key| {
                         self.own_names.push(key);
                         FIRST_OWN_ID + self.own_names.len() as u64 - 1
                     })

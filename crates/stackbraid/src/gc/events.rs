@@ -54,7 +54,10 @@ pub fn run(pid: u32, arguments: &Gc) -> Result<()> {
             allocations: false,
             debug_directories: None,
         };
-        let mut recorder = Recorder::start(pid, &options, || anyhow::Ok(Collections::default()))?;
+        // With eBPF a watchpoint takes the stack that matters, so the timer has nothing to add.
+        let quiet = Options { backend: Some(Backend::Ebpf), rate_hz: Some(1), ..options.clone() };
+        let start = |options| Recorder::start(pid, options, || anyhow::Ok(Collections::default()));
+        let mut recorder = start(&quiet).or_else(|_| start(&options))?;
         let end_ns =
             recorder.start_ns().saturating_add(arguments.duration.map_or(u64::MAX, nanoseconds));
         write_result(None, |out| if is_json { Ok(()) } else { writeln!(out, "{EVENTS_HEADING}") })?;

@@ -52,15 +52,20 @@ fn every_figure_of_a_parked_process_and_of_its_core_is_rubys_own() {
 }
 
 #[test]
-fn rubies_that_were_built_otherwise_give_their_figures() {
+fn rubies_that_were_built_otherwise_give_their_figures_or_say_why_not() {
     for ruby in Ruby::all_built() {
         let workspace = Workspace::new();
         let script = "$stdout.sync = true; 7.times { GC.start }; GC.disable; puts :ready; gets; puts GC.count";
         let mut target =
             Running::ready(&workspace, &[ruby.path.clone(), "-e".into(), script.into()]);
+        let output = workspace.run(&["gc", "--pid", &target.pid, "--format", "json"]);
+        // LTO may merge the functions that we stand in for into their callers.
+        if ruby.path.contains("-lto/") && !output.status.success() {
+            assert_refused(&output, &["can't be read from rb_gc_stat"]);
+            continue;
+        }
         let count =
-            json(&workspace, &["gc", "--pid", &target.pid, "--format", "json"])["stat"]["count"]
-                .to_string();
+            serde_json::from_slice::<Value>(&output.stdout).unwrap()["stat"]["count"].to_string();
         assert_eq!(count, target.ask("go"), "{ruby:?}");
     }
 }
@@ -236,7 +241,11 @@ fn prometheus_scrapes_a_process_and_its_worker() {
     let _prometheus = Running::spawn(
         workspace
             .command(tools.join("prometheus"))
-            .arg(format!("--web.listen-address={address}"))
+            .args([
+                "--config.file=prometheus.yml",
+                "--storage.tsdb.path=data",
+                &format!("--web.listen-address={address}"),
+            ])
             .stderr(Stdio::null()),
     );
     wait_until("both processes are scraped", || {

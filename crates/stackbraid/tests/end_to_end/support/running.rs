@@ -70,7 +70,8 @@ impl Running {
     }
 
     pub fn say(&mut self, line: &str) {
-        writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
+        // In one piece, since a fixture may take whatever has come.
+        self.child.stdin.as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
     }
 
     pub fn ask(&mut self, line: &str) -> String {

@@ -1,0 +1,47 @@
+//! What a profile keeps of the collector. Only a detailed one grows with a recording's length.
+
+use std::collections::BTreeMap;
+
+use stackbraid_profile::{Collection, HeapReading};
+
+const LONGEST: usize = 5;
+
+/// A `process` here is an index into the profile's processes.
+#[derive(Debug, Default)]
+pub struct History {
+    pub count: u64,
+    pub major_count: u64,
+    pub some_were_polled: bool,
+    /// Those with the longest pauses, the longest first.
+    pub longest: Vec<Collection>,
+    /// Each process's resident memory at first and at last.
+    pub resident: BTreeMap<u32, (u64, u64)>,
+    /// All of them, in a detailed profile.
+    pub collections: Vec<Collection>,
+    /// The same.
+    pub readings: Vec<HeapReading>,
+}
+
+impl History {
+    pub fn add_collection(&mut self, collection: Collection, is_detailed: bool) {
+        self.count = self.count.saturating_add(collection.collections);
+        self.major_count = self.major_count.saturating_add(collection.major.into());
+        // The first collection mostly comes before anything can be watched.
+        self.some_were_polled |= collection.pauses == 0 && collection.count > 1;
+        let rank = self
+            .longest
+            .partition_point(|other| other.longest_pause_ns >= collection.longest_pause_ns);
+        if collection.pauses > 0 && rank < LONGEST {
+            self.longest.insert(rank, collection.clone());
+            self.longest.truncate(LONGEST);
+        }
+        self.collections.extend(is_detailed.then_some(collection));
+    }
+
+    pub fn add_reading(&mut self, reading: HeapReading, is_detailed: bool) {
+        if let Some(bytes) = reading.figures.resident_bytes {
+            self.resident.entry(reading.process).or_insert((bytes, bytes)).1 = bytes;
+        }
+        self.readings.extend(is_detailed.then_some(reading));
+    }
+}
