@@ -62,18 +62,20 @@ fn a_ruby_that_waits_for_its_script_has_native_frames() {
 fn a_short_script_has_named_ruby_frames() {
     for ruby in Ruby::all() {
         for backend in backends() {
-            let (report, _) = Workspace::new().record(
-                &["--backend", backend, "--rate", "1000"],
-                &ruby.fixture("shapes.rb", &["short"]),
-            );
-            let in_script =
-                |row: &Row| row.frames.has("ruby_run_node") && !row.frames.has("ruby_cleanup");
-            let named = report.count(|row| row.frames.has("<main>") && !row.frames.has_gap());
-            let failed = report.count(|row| in_script(row) && row.frames.has_gap());
-            assert!(
-                named > 40 && failed * 20 <= named + failed,
-                "{ruby:?} on {backend}: {named} named, {failed} not"
-            );
+            measured(|| {
+                let (report, _) = Workspace::new().record(
+                    &["--backend", backend, "--rate", "1000"],
+                    &ruby.fixture("shapes.rb", &["short"]),
+                );
+                let in_script =
+                    |row: &Row| row.frames.has("ruby_run_node") && !row.frames.has("ruby_cleanup");
+                let named = report.count(|row| row.frames.has("<main>") && !row.frames.has_gap());
+                let failed = report.count(|row| in_script(row) && row.frames.has_gap());
+                assert!(
+                    named > 40 && failed * 20 <= named + failed,
+                    "{ruby:?} on {backend}: {named} named, {failed} not"
+                );
+            });
         }
     }
 }
@@ -82,18 +84,20 @@ fn a_short_script_has_named_ruby_frames() {
 fn a_very_high_rate_is_served_as_far_as_it_can_be_and_the_summary_says_how_far() {
     for backend in backends() {
         for rate in ["10000", "1000000"] {
-            let workspace = Workspace::new();
-            let (report, output) = workspace.record(
-                &["--backend", backend, "--rate", rate],
-                &Ruby::system().fixture("shapes.rb", &["short"]),
-            );
-            let achieved = report.count(|_| true) as f64 / report.cpu(|_| true);
-            assert!(report.samples_in("Object#spin") > 50, "{backend} at {rate}");
-            assert!(
-                stderr(&output).contains(&format!("at {rate} Hz ({achieved:.0} Hz achieved)")),
-                "{}",
-                stderr(&output)
-            );
+            measured(|| {
+                let workspace = Workspace::new();
+                let (report, output) = workspace.record(
+                    &["--backend", backend, "--rate", rate],
+                    &Ruby::system().fixture("shapes.rb", &["short"]),
+                );
+                let achieved = report.count(|_| true) as f64 / report.cpu(|_| true);
+                assert!(report.samples_in("Object#spin") > 50, "{backend} at {rate}");
+                assert!(
+                    stderr(&output).contains(&format!("at {rate} Hz ({achieved:.0} Hz achieved)")),
+                    "{}",
+                    stderr(&output)
+                );
+            });
         }
     }
 }

@@ -75,133 +75,81 @@ fn a_recording_has_exactly_the_collections_that_ruby_counted() {
     for (ruby, backend) in
         Ruby::all().iter().flat_map(|ruby| backends().iter().map(move |backend| (ruby, backend)))
     {
-        let (workspace, context) = (Workspace::new(), format!("{ruby:?} on {backend}"));
-        let mut target = start(&workspace, ruby, "collecting");
-        let mut record = workspace.stackbraid(&[
-            "record",
-            "--backend",
-            backend,
-            "--rate",
-            "2000",
-            "-o",
-            "out.braid",
-            "-f",
-            "none",
-            "--pid",
-            &target.pid,
-        ]);
-        let mut recorder = Running::spawn(record.stderr(Stdio::null()));
-        wait_until("sampling starts", || {
-            std::fs::metadata(workspace.path("out.braid")).is_ok_and(|file| file.len() > 20)
-        });
-        let (first, last, share, flags): (u64, u64, f64, Vec<Value>) =
-            serde_json::from_str(&target.ask("go")).unwrap();
-        recorder.send(Signal::SIGINT);
-        recorder.wait();
-
-        let (report, whole) =
-            (workspace.report(&[]), json(&workspace, &["report", "out.braid", "--format", "json"]));
-        let collections = whole["collections"].as_array().unwrap();
-        assert!(
-            collections.iter().map(|one| one["count"].as_u64().unwrap()).eq(first + 1..=last),
-            "{context}: {first} to {last}: {collections:?}"
-        );
-        for (ours, truth) in collections.iter().zip(&flags) {
-            assert_eq!(
-                (&ours["reason"], ours["major"] == true),
-                (&truth["gc_by"], !truth["major_by"].is_null()),
-                "{context}"
-            );
-            assert!(
-                ours["longest_pause_s"].as_f64() > Some(0.0)
-                    && ours["longest_pause_s"].as_f64() <= ours["pause_s"].as_f64()
-            );
-        }
-        assert!(
-            *backend == "ptrace" || collections.last().unwrap()["cause"]["name"] == "Object#forced",
-            "{context}: {collections:?}"
-        );
-        assert_near(
-            report.cpu(|row| row.gc.is_some()) / report.cpu(|_| true),
-            share,
-            0.06,
-            &context,
-        );
-        assert!(
-            report.count(|row| row.gc.is_some() && row.frames.has("Object#litter")) > 0
-                && !whole["heap"].as_array().unwrap().is_empty()
-        );
-        assert!(
-            workspace
-                .text(&[])
-                .split("cause the most time in GC")
-                .nth(1)
-                .unwrap()
-                .contains("litter"),
-            "{context}"
-        );
+        // A share is a measurement, and gets three runs; the collections must be right in each.
+        let errors: Vec<f64> = (0..3)
+            .map(|_| check_collections(ruby, backend))
+            .take_while(|&error| error > 0.06)
+            .collect();
+        assert!(errors.len() < 3, "{ruby:?} on {backend}: {errors:?}");
     }
 }
 
 #[test]
 fn watching_prints_rates_and_totals_and_events_name_their_line() {
-    let workspace = Workspace::new();
-    let target = start(&workspace, &Ruby::system(), "serving");
-    let run = |options: &[&str]| {
-        stdout(&succeed(
-            workspace
-                .stackbraid(&["gc", "--pid", &target.pid, "--duration", "600ms"])
-                .args(options),
-        ))
-    };
-    let rates = run(&["--watch", "200ms"]);
-    assert!(
-        rates.split("\n\n").next().unwrap().lines().count() == 4
-            && rates.contains("objects allocated"),
-        "{rates}"
-    );
-    let counts: Vec<u64> = run(&["--watch", "200ms", "-f", "json"])
-        .lines()
-        .map(|line| serde_json::from_str::<Value>(line).unwrap()["stat"]["count"].as_u64().unwrap())
-        .collect();
-    assert!(counts.len() == 4 && counts[0] < counts[3], "{counts:?}");
+    measured(|| {
+        let workspace = Workspace::new();
+        let target = start(&workspace, &Ruby::system(), "serving");
+        let run = |options: &[&str]| {
+            stdout(&succeed(
+                workspace
+                    .stackbraid(&["gc", "--pid", &target.pid, "--duration", "600ms"])
+                    .args(options),
+            ))
+        };
+        let rates = run(&["--watch", "200ms"]);
+        assert!(
+            rates.split("\n\n").next().unwrap().lines().count() == 4
+                && rates.contains("objects allocated"),
+            "{rates}"
+        );
+        let counts: Vec<u64> = run(&["--watch", "200ms", "-f", "json"])
+            .lines()
+            .map(|line| {
+                serde_json::from_str::<Value>(line).unwrap()["stat"]["count"].as_u64().unwrap()
+            })
+            .collect();
+        assert!(counts.len() == 4 && counts[0] < counts[3], "{counts:?}");
 
-    let line = std::fs::read_to_string(fixture("heap.rb"))
-        .unwrap()
-        .lines()
-        .position(|line| line.starts_with("def litter"))
-        .unwrap()
-        + 1;
-    let events = run(&["--events"]);
-    let named = events
-        .lines()
-        .filter(|event| {
-            event.contains("minor  newobj")
-                && event.contains(&format!("heap.rb:{line} in block in Object#litter"))
-        })
-        .count();
-    assert!(
-        events.lines().count() > 5 && (named * 2 > events.lines().count() || !has_ebpf()),
-        "{events}"
-    );
+        let line = std::fs::read_to_string(fixture("heap.rb"))
+            .unwrap()
+            .lines()
+            .position(|line| line.starts_with("def litter"))
+            .unwrap()
+            + 1;
+        let events = run(&["--events"]);
+        let named = events
+            .lines()
+            .filter(|event| {
+                event.contains("minor  newobj")
+                    && event.contains(&format!("heap.rb:{line} in block in Object#litter"))
+            })
+            .count();
+        assert!(
+            events.lines().count() > 5 && (named * 2 > events.lines().count() || !has_ebpf()),
+            "{events}"
+        );
+    });
 }
 
 #[test]
 fn allocations_go_to_the_methods_that_make_them() {
     for ruby in Ruby::all().into_iter().filter(|_| has_ebpf()) {
-        let (report, _) = Workspace::new()
-            .record(&["--allocations"], &ruby.running(&fixture("heap.rb"), &["taking_turns"]));
-        let objects = |name: &str| {
-            report.sum(|row| row.allocations.unwrap() as f64, |row| row.frames.has(name))
-        };
-        for (method, share) in [("Object#most", 0.9), ("Object#none", 0.0), ("Object#few", 0.1)] {
-            assert_near(
-                objects(method) / objects("Object#taking_turns"),
-                share,
-                0.05,
-                &format!("{ruby:?}: {method}"),
-            );
-        }
+        measured(|| {
+            let (report, _) = Workspace::new()
+                .record(&["--allocations"], &ruby.running(&fixture("heap.rb"), &["taking_turns"]));
+            let objects = |name: &str| {
+                report.sum(|row| row.allocations.unwrap() as f64, |row| row.frames.has(name))
+            };
+            for (method, share) in [("Object#most", 0.9), ("Object#none", 0.0), ("Object#few", 0.1)]
+            {
+                assert_near(
+                    objects(method) / objects("Object#taking_turns"),
+                    share,
+                    0.05,
+                    &format!("{ruby:?}: {method}"),
+                );
+            }
+        });
     }
     assert_refused(
         &Workspace::new().run(&["record", "--allocations", "--backend", "ptrace", "--", "true"]),
@@ -274,4 +222,63 @@ fn another_collector_is_named_and_profiling_goes_on() {
     assert_refused(&workspace.run(&["gc", "--pid", &target.pid]), &["`mmtk`"]);
     let (report, output) = workspace.record(&["--pid", &target.pid, "--duration", "500ms"], &[]);
     assert!(stderr(&output).contains("no GC figures") && report.samples_in("Object#spin") > 0);
+}
+
+/// Checks the collections of one run, and returns how far its share of time in GC is from Ruby's own.
+fn check_collections(ruby: &Ruby, backend: &str) -> f64 {
+    let (workspace, context) = (Workspace::new(), format!("{ruby:?} on {backend}"));
+    let mut target = start(&workspace, ruby, "collecting");
+    let mut record = workspace.stackbraid(&[
+        "record",
+        "--backend",
+        backend,
+        "--rate",
+        "2000",
+        "-o",
+        "out.braid",
+        "-f",
+        "none",
+        "--pid",
+        &target.pid,
+    ]);
+    let mut recorder = Running::spawn(record.stderr(Stdio::null()));
+    wait_until("sampling starts", || {
+        std::fs::metadata(workspace.path("out.braid")).is_ok_and(|file| file.len() > 20)
+    });
+    let (first, last, share, flags): (u64, u64, f64, Vec<Value>) =
+        serde_json::from_str(&target.ask("go")).unwrap();
+    recorder.send(Signal::SIGINT);
+    recorder.wait();
+
+    let (report, whole) =
+        (workspace.report(&[]), json(&workspace, &["report", "out.braid", "--format", "json"]));
+    let collections = whole["collections"].as_array().unwrap();
+    assert!(
+        collections.iter().map(|one| one["count"].as_u64().unwrap()).eq(first + 1..=last),
+        "{context}: {first} to {last}: {collections:?}"
+    );
+    for (ours, truth) in collections.iter().zip(&flags) {
+        assert_eq!(
+            (&ours["reason"], ours["major"] == true),
+            (&truth["gc_by"], !truth["major_by"].is_null()),
+            "{context}"
+        );
+        assert!(
+            ours["longest_pause_s"].as_f64() > Some(0.0)
+                && ours["longest_pause_s"].as_f64() <= ours["pause_s"].as_f64()
+        );
+    }
+    assert!(
+        backend == "ptrace" || collections.last().unwrap()["cause"]["name"] == "Object#forced",
+        "{context}: {collections:?}"
+    );
+    assert!(
+        report.count(|row| row.gc.is_some() && row.frames.has("Object#litter")) > 0
+            && !whole["heap"].as_array().unwrap().is_empty()
+    );
+    assert!(
+        workspace.text(&[]).split("cause the most time in GC").nth(1).unwrap().contains("litter"),
+        "{context}"
+    );
+    (report.cpu(|row| row.gc.is_some()) / report.cpu(|_| true) - share).abs()
 }

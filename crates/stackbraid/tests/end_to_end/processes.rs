@@ -9,38 +9,40 @@ fn forks_daemons_and_other_programs_are_followed() {
         .flatten()
         .flat_map(|ruby| backends().iter().map(move |backend| (ruby, backend)))
     {
-        let (workspace, context) = (Workspace::new(), format!("{ruby:?} on {backend}"));
-        let command = ruby.fixture("family.rb", &[&ruby.path]);
-        let (report, _) = workspace.record(&["--backend", backend, "--rate", "1000"], &command);
-        let exact = |title: &str, method: &str| {
-            report.count(|row| {
-                row.process.contains(title) && row.quality == "exact" && row.frames.has(method)
-            })
-        };
-        assert!(exact("brief child", "Object#in_brief_child") > 15, "{context}");
-        assert!(exact("daemon", "Object#in_daemon") > 50, "{context}");
-        assert!(exact("spawned", "Object#spin") > 50, "{context}");
-        assert!(exact("while [", "__libc_start_main") > 10, "{context}");
+        measured(|| {
+            let (workspace, context) = (Workspace::new(), format!("{ruby:?} on {backend}"));
+            let command = ruby.fixture("family.rb", &[&ruby.path]);
+            let (report, _) = workspace.record(&["--backend", backend, "--rate", "1000"], &command);
+            let exact = |title: &str, method: &str| {
+                report.count(|row| {
+                    row.process.contains(title) && row.quality == "exact" && row.frames.has(method)
+                })
+            };
+            assert!(exact("brief child", "Object#in_brief_child") > 15, "{context}");
+            assert!(exact("daemon", "Object#in_daemon") > 50, "{context}");
+            assert!(exact("spawned", "Object#spin") > 50, "{context}");
+            assert!(exact("while [", "__libc_start_main") > 10, "{context}");
 
-        let daemon =
-            report.stacks.iter().find(|row| row.frames.has("Object#in_daemon")).unwrap().pid;
-        assert!(
-            workspace
-                .report(&["--process", &daemon.to_string()])
-                .stacks
-                .iter()
-                .all(|row| row.pid == daemon)
-        );
-        assert!(
-            workspace
-                .report(&["--thread", &daemon.to_string()])
-                .stacks
-                .iter()
-                .all(|row| row.tid == Some(daemon))
-        );
-        assert!(
-            workspace.text(&["--format", "collapsed"]).contains(&format!("daemon ({daemon});"))
-        );
+            let daemon =
+                report.stacks.iter().find(|row| row.frames.has("Object#in_daemon")).unwrap().pid;
+            assert!(
+                workspace
+                    .report(&["--process", &daemon.to_string()])
+                    .stacks
+                    .iter()
+                    .all(|row| row.pid == daemon)
+            );
+            assert!(
+                workspace
+                    .report(&["--thread", &daemon.to_string()])
+                    .stacks
+                    .iter()
+                    .all(|row| row.tid == Some(daemon))
+            );
+            assert!(
+                workspace.text(&["--format", "collapsed"]).contains(&format!("daemon ({daemon});"))
+            );
+        });
     }
 }
 

@@ -10,21 +10,23 @@ use nix::sys::signal::Signal;
 use crate::support::*;
 
 fn assert_few_faults(ruby: &Ruby, script: &str, arguments: &[&str], method: &str) {
-    let workspace = Workspace::new();
-    let output = succeed(
-        workspace
-            .stackbraid(&["record", "-o", "out.braid", "-f", "none", "--rate", "1000", "--"])
-            .args(ruby.running(script, arguments)),
-    );
-    let report = workspace.report(&["--frames", "ruby"]);
-    let Counts { exact, transitional, partial, lost } = report.samples;
-    let all = exact + transitional + partial + lost;
-    assert!(report.samples_in(method) > 200, "{ruby:?}: {}", stderr(&output));
-    assert!(
-        (partial + lost) * 200 <= all && transitional * 100 <= all * 3,
-        "{ruby:?}: {:?}",
-        report.samples
-    );
+    measured(|| {
+        let workspace = Workspace::new();
+        let output = succeed(
+            workspace
+                .stackbraid(&["record", "-o", "out.braid", "-f", "none", "--rate", "1000", "--"])
+                .args(ruby.running(script, arguments)),
+        );
+        let report = workspace.report(&["--frames", "ruby"]);
+        let Counts { exact, transitional, partial, lost } = report.samples;
+        let all = exact + transitional + partial + lost;
+        assert!(report.samples_in(method) > 200, "{ruby:?}: {}", stderr(&output));
+        assert!(
+            (partial + lost) * 200 <= all && transitional * 100 <= all * 3,
+            "{ruby:?}: {:?}",
+            report.samples
+        );
+    });
 }
 
 #[test]

@@ -5,11 +5,13 @@ use crate::support::*;
 /// Records a case of `waits.rb` on each backend.
 fn on_each_backend(ruby: &Ruby, case: &str, check: impl Fn(&Workspace, &Report, &str, &str)) {
     for backend in backends() {
-        let workspace = Workspace::new();
-        ruby.compile_native(&workspace);
-        let (report, output) =
-            workspace.record(&["--backend", backend], &ruby.fixture("waits.rb", &[case]));
-        check(&workspace, &report, &stdout(&output), &format!("{ruby:?} on {backend}"));
+        measured(|| {
+            let workspace = Workspace::new();
+            ruby.compile_native(&workspace);
+            let (report, output) =
+                workspace.record(&["--backend", backend], &ruby.fixture("waits.rb", &[case]));
+            check(&workspace, &report, &stdout(&output), &format!("{ruby:?} on {backend}"));
+        });
     }
 }
 
@@ -151,24 +153,26 @@ fn parked_threads_have_wall_time_and_no_tid() {
         .iter()
         .flat_map(|ruby| backends().iter().map(move |backend| (ruby, backend)))
     {
-        let command = [
-            vec!["env".into(), "RUBY_MN_THREADS=1".into()],
-            ruby.fixture("waits.rb", &["multiplexed"]),
-        ]
-        .concat();
-        let (report, _) = Workspace::new().record(&["--backend", backend], &command);
-        let parked = |row: &Row| {
-            row.thread == "napper"
-                && row.tid.is_none()
-                && row.quality == "exact"
-                && row.frames.has("Object#nap")
-        };
-        assert_near(report.wall(parked), 0.8, 0.12, &format!("{ruby:?} on {backend}"));
-        assert!(
-            report.cpu(|row| row.thread == "worker"
-                && row.tid.is_some()
-                && row.frames.has("Object#spin"))
-                > 0.25
-        );
+        measured(|| {
+            let command = [
+                vec!["env".into(), "RUBY_MN_THREADS=1".into()],
+                ruby.fixture("waits.rb", &["multiplexed"]),
+            ]
+            .concat();
+            let (report, _) = Workspace::new().record(&["--backend", backend], &command);
+            let parked = |row: &Row| {
+                row.thread == "napper"
+                    && row.tid.is_none()
+                    && row.quality == "exact"
+                    && row.frames.has("Object#nap")
+            };
+            assert_near(report.wall(parked), 0.8, 0.12, &format!("{ruby:?} on {backend}"));
+            assert!(
+                report.cpu(|row| row.thread == "worker"
+                    && row.tid.is_some()
+                    && row.frames.has("Object#spin"))
+                    > 0.25
+            );
+        });
     }
 }

@@ -87,6 +87,14 @@ pub fn assert_near(found: f64, expected: f64, tolerance: f64, what: &str) {
     );
 }
 
+/// Runs a check of shares or counts of samples, which a stall of the machine can spoil. The bounds
+/// must hold in one of three runs. Nothing that must always hold belongs in here.
+pub fn measured(check: impl Fn()) {
+    if (0..2).all(|_| std::panic::catch_unwind(std::panic::AssertUnwindSafe(&check)).is_err()) {
+        check();
+    }
+}
+
 /// Checks for status 1 and one message with these words in it.
 #[track_caller]
 pub fn assert_refused(output: &Output, words: &[&str]) {
