@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod collapsed;
+pub mod diff;
 mod flamegraph;
 pub mod heap;
 pub mod inspection;

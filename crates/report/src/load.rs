@@ -30,6 +30,14 @@ pub struct Selection {
     pub span: Range<u64>,
 }
 
+impl Default for Selection {
+    /// All of a recording, in the mixed view, without lines.
+    fn default() -> Self {
+        let lens = Lens { view: crate::View::default(), recovered: true };
+        Self { lens, lines: false, process: None, thread: None, span: 0..u64::MAX }
+    }
+}
+
 /// Why a profile could not be made.
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {

@@ -101,7 +101,7 @@ impl Lens {
     }
 
     /// A whole stack, root first.
-    pub(crate) fn apply(
+    pub fn apply(
         self,
         stack: &Stack,
         source: &mut dyn FnMut(&Frame) -> Option<Source>,

@@ -1,13 +1,13 @@
 //! `stackbraid report`
 
 use std::fs::File;
-use std::io::{BufReader, Seek};
+use std::io::{self, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use stackbraid_recorder::DebugInfo;
-use stackbraid_report::{DebugSource, Loader, Profile, Selection, Weight};
+use stackbraid_report::{DebugSource, Loader, Profile, Selection, Weight, printable};
 
 use crate::arguments::{self, Format, Report, nanoseconds};
 use crate::{files, warn};
@@ -40,6 +40,26 @@ pub fn write(profile: &Profile, format: Format, weight: Weight, path: Option<&Pa
         warn("there are no samples, so the report is empty");
     }
     files::write_result(path, |out| format.writer().write(profile, weight, out))
+}
+
+/// Prints the brief summary of a recording that has just been made, and writes its report.
+pub fn conclude(recording: &Path, report: Option<&(PathBuf, Format)>) -> Result<()> {
+    if !recording.is_file() {
+        return Ok(());
+    }
+    let lines = report.is_some_and(|(_, format)| format.writer().needs_lines());
+    let selection = Selection { lines, ..Selection::default() };
+    let profile = load(&[recording.to_owned()], selection, &mut |_| None)?;
+    let mut summary = vec![b'\n'];
+    stackbraid_report::write_brief(&profile, &mut summary)?;
+    let shown = printable(&recording.to_string_lossy()).into_owned();
+    writeln!(summary, "\nRecording: {shown}  (`stackbraid report` tells more)")?;
+    let _ = io::stderr().write_all(&summary);
+    if let Some((path, format)) = report {
+        write(&profile, *format, profile.default_weight(), Some(path))?;
+        let _ = writeln!(io::stderr(), "Report:    {}", printable(&path.to_string_lossy()));
+    }
+    Ok(())
 }
 
 pub fn run(arguments: &Report) -> Result<ExitCode> {

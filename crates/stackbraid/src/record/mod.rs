@@ -3,7 +3,7 @@
 mod destination;
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 use std::rc::Rc;
 
@@ -13,10 +13,9 @@ use nix::sys::signal::Signal;
 use stackbraid_profile::recording::Writer;
 use stackbraid_profile::{Clock, Event, Frame, Sample, Sink};
 use stackbraid_recorder::{Backend, Options, Recorder, now_ns};
-use stackbraid_report::{Selection, printable};
 
 use self::destination::Destination;
-use crate::arguments::{self, Frames, Record, nanoseconds};
+use crate::arguments::{self, Record, nanoseconds};
 use crate::files::{OutputFile, write_error};
 use crate::launch::{self, Child, Gate};
 use crate::signals::Signals;
@@ -64,7 +63,7 @@ pub fn run(arguments: &Record) -> Result<ExitCode> {
     let session = Session { arguments, destination: &destination, signals: &signals, child };
     let mut has_run = false;
     let result = stackbraid_recorder::on_tracing_thread(|| session.record(gate, &mut has_run))
-        .and_then(|()| session.write_reports());
+        .and_then(|()| report::conclude(&destination.recording, destination.report.as_ref()));
     match (result, child.filter(|_| has_run)) {
         (Err(ref error), None) if let Some(ExecFailed(_, cause)) = error.downcast_ref() => {
             tell(error);
@@ -201,31 +200,5 @@ impl Session<'_> {
             }
             self.sleep_until(now_ns() + FLUSH_EVERY_NS);
         }
-    }
-
-    fn write_reports(&self) -> Result<()> {
-        let Destination { recording, report } = self.destination;
-        if !recording.is_file() {
-            return Ok(());
-        }
-        let lines = report.as_ref().is_some_and(|(_, format)| format.writer().needs_lines());
-        let selection = Selection {
-            lens: Frames::default().lens(),
-            lines,
-            process: None,
-            thread: None,
-            span: 0..u64::MAX,
-        };
-        let profile = report::load(std::slice::from_ref(recording), selection, &mut |_| None)?;
-        let mut summary = vec![b'\n'];
-        stackbraid_report::write_brief(&profile, &mut summary)?;
-        let shown = printable(&recording.to_string_lossy()).into_owned();
-        writeln!(summary, "\nRecording: {shown}  (`stackbraid report` tells more)")?;
-        let _ = io::stderr().write_all(&summary);
-        if let Some((path, format)) = report {
-            report::write(&profile, *format, profile.default_weight(), Some(path))?;
-            let _ = writeln!(io::stderr(), "Report:    {}", printable(&path.to_string_lossy()));
-        }
-        Ok(())
     }
 }

@@ -1,0 +1,3 @@
+//! What consumes a running recorder.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,169 @@
+//! The commands and their flags. A flag means the same in every command.
+
+mod record;
+mod report;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+pub use self::record::*;
+pub use self::report::*;
+
+/// Shows what is really on a program's stack: Ruby and native frames in one exact order.
+#[derive(Parser)]
+#[command(version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Sample a command or a running process, and write a recording and a report
+    Record(Record),
+    /// Turn recordings into a report
+    Report(Report),
+    /// Print every thread's stack, once
+    Snapshot(Snapshot),
+    /// Show the garbage collector's figures, rates or collections
+    Gc(Gc),
+    /// Say which backends work here and why, and what can be read of a process
+    Doctor(Doctor),
+}
+
+#[derive(Args)]
+pub struct Gc {
+    #[command(flatten)]
+    pub target: Target,
+    /// Text for people, JSON under Ruby's own keys, or metrics
+    #[arg(long, short, value_enum, default_value_t)]
+    pub format: GcFormat,
+    /// Print a row of rates after each such interval, such as 1s
+    #[arg(long, value_name = "INTERVAL", value_parser = parse_duration, conflicts_with_all = ["core", "events", "listen"])]
+    pub watch: Option<Duration>,
+    /// Stop after this long, such as 30s or 5m
+    #[arg(long, short, value_parser = parse_duration, conflicts_with = "core")]
+    pub duration: Option<Duration>,
+    /// Print a line for each collection
+    #[arg(long, conflicts_with_all = ["core", "listen"])]
+    pub events: bool,
+    /// Serve metrics of the process and its workers at HOST:PORT, or at PORT on loopback
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "core")]
+    pub listen: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum GcFormat {
+    #[default]
+    Text,
+    Json,
+    Prometheus,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Examine this process too
+    #[arg(long, short)]
+    pub pid: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct Snapshot {
+    #[command(flatten)]
+    pub target: Target,
+    /// Text for people, or a line of JSON for each process
+    #[arg(long, short, value_enum, default_value_t)]
+    pub format: TextOrJson,
+    #[command(flatten)]
+    pub frames: Frames,
+    #[command(flatten)]
+    pub debug: Debug,
+    /// Print the native, the Ruby and the braided stack in three columns
+    #[arg(long)]
+    pub side_by_side: bool,
+    /// List suspended fibers too
+    #[arg(long)]
+    pub fibers: bool,
+    /// Show the process's descendants too
+    #[arg(long, conflicts_with = "core")]
+    pub subprocesses: bool,
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct Target {
+    /// A running process
+    #[arg(long, short)]
+    pub pid: Option<u32>,
+    /// A core file, from the kernel or from gcore
+    #[arg(long, value_name = "FILE")]
+    pub core: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Debug {
+    /// A directory of debug files, or of unstripped copies; may be given again
+    #[arg(long = "debug-dir", value_name = "DIR", value_parser = parse_directory)]
+    pub directories: Vec<PathBuf>,
+}
+
+fn parse_directory(text: &str) -> std::io::Result<PathBuf> {
+    std::fs::read_dir(text).map(|_| text.into())
+}
+
+#[derive(Args, Default)]
+pub struct Frames {
+    /// Which frames to show
+    #[arg(long = "frames", value_name = "VIEW", value_enum, default_value_t)]
+    view: View,
+    /// Leave out the frames that inlining and tail calls hid
+    #[arg(long)]
+    no_recovered: bool,
+}
+
+impl Frames {
+    pub fn lens(&self) -> stackbraid_report::Lens {
+        let view = match self.view {
+            View::All => stackbraid_report::View::All,
+            View::Mixed => stackbraid_report::View::Mixed,
+            View::Ruby => stackbraid_report::View::Ruby,
+            View::Native => stackbraid_report::View::Native,
+        };
+        stackbraid_report::Lens { view, recovered: !self.no_recovered }
+    }
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum View {
+    /// Every frame
+    All,
+    /// All but the interpreter's plumbing
+    #[default]
+    Mixed,
+    /// The frames of Ruby's `caller`
+    Ruby,
+    /// The machine stack
+    Native,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum TextOrJson {
+    #[default]
+    Text,
+    Json,
+}
+
+/// A bare number means seconds.
+fn parse_duration(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds
+        .map_or_else(|| humantime::parse_duration(text), Ok)
+        .map_err(|error| format!("{error}; write it like 500ms, 30s or 5m"))
+}
+
+/// A duration in nanoseconds, or for ever if it has too many.
+pub fn nanoseconds(duration: Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(u64::MAX)
+}

@@ -1,0 +1,91 @@
+//! The flags that say what to sample, and how.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, ValueEnum};
+
+use super::{Debug, Format, parse_duration};
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("target").required(true).args(["pid", "command"])))]
+pub struct Record {
+    /// The running process to sample
+    #[arg(long, short)]
+    pub pid: Option<u32>,
+    /// The recording (FILE.braid), or the report with the recording beside it
+    /// [default: stackbraid-DATE-TIME.braid]
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// The report to write beside the recording [default: by --output's ending, else html]
+    #[arg(long, short)]
+    pub format: Option<RecordFormat>,
+    /// Samples for each second that a thread runs [default: 249 on eBPF, 99 on ptrace]
+    #[arg(long, short, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub rate: Option<u32>,
+    /// Stop after this long, such as 30s or 5m
+    #[arg(long, short, value_parser = parse_duration)]
+    pub duration: Option<Duration>,
+    /// Which time to record
+    #[arg(long, value_enum, default_value_t)]
+    pub clock: Clock,
+    /// How to take samples
+    #[arg(long, value_enum, default_value_t)]
+    pub backend: Backend,
+    /// Leave out the processes that the target starts
+    #[arg(long)]
+    pub no_subprocesses: bool,
+    /// Also estimate which stacks allocate objects; needs eBPF
+    #[arg(long)]
+    pub allocations: bool,
+    #[command(flatten)]
+    pub debug: Debug,
+    /// The command to run and sample
+    #[arg(trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Clock {
+    /// Time on and off the CPU
+    #[default]
+    Wall,
+    /// Time on the CPU only
+    Cpu,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Backend {
+    /// eBPF where it works, else ptrace
+    #[default]
+    Auto,
+    /// Never stops the target; needs root, or CAP_BPF and CAP_PERFMON
+    Ebpf,
+    /// Stops each running thread for a moment; needs no privilege for a command
+    Ptrace,
+}
+
+/// A format, or none.
+#[derive(Clone, Copy)]
+pub struct RecordFormat(pub Option<Format>);
+
+impl ValueEnum for RecordFormat {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: std::sync::LazyLock<Vec<RecordFormat>> = std::sync::LazyLock::new(|| {
+            Format::value_variants()
+                .iter()
+                .copied()
+                .map(Some)
+                .chain([None])
+                .map(RecordFormat)
+                .collect()
+        });
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
+        let none = || Some(clap::builder::PossibleValue::new("none").help("Only the recording"));
+        self.0.map_or_else(none, |format| format.to_possible_value())
+    }
+}

@@ -1,0 +1,1 @@
+//! The ecosystem's formats, each opened by its real reader.

@@ -1,0 +1,1 @@
+//! `top`, `diff`, the flight recorder and pushing.

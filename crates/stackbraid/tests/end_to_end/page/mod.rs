@@ -1,0 +1,1 @@
+//! The HTML report, driven in a browser.
