@@ -10,6 +10,9 @@ use std::process::Command;
 use nix::sys::signal::{SigHandler, Signal, kill, signal};
 use nix::unistd::{ForkResult, Pid, fork};
 use rustix::process::{WaitId, WaitIdOptions, waitid};
+use stackbraid_recorder::LAUNCH_ENVIRONMENT;
+
+use crate::sudo::Caller;
 
 /// Our child.
 #[derive(Clone, Copy)]
@@ -35,12 +38,22 @@ pub fn prepare(command: &[OsString]) -> io::Result<(Child, Gate)> {
         ForkResult::Child => {
             drop((go, failure));
             if wait.read_exact(&mut [0]).is_ok() {
-                let error = Command::new(&command[0]).args(&command[1..]).exec();
+                let error = execute(command);
                 let _ = report.write_all(&error.raw_os_error().unwrap_or(0).to_ne_bytes());
             }
             std::process::exit(127)
         }
     }
+}
+
+/// Returns only if the command can't be run.
+fn execute(words: &[OsString]) -> io::Error {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    let unset = LAUNCH_ENVIRONMENT.iter().filter(|(name, _)| std::env::var_os(name).is_none());
+    command.envs(unset.copied());
+    let as_caller = Caller::find().map_or(Ok(()), |caller| caller.impersonate(&mut command));
+    as_caller.err().unwrap_or_else(|| command.exec())
 }
 
 impl Gate {

@@ -5,10 +5,13 @@ mod doctor;
 mod files;
 mod gc;
 mod launch;
+mod manual;
+mod ready;
 mod record;
 mod report;
 mod signals;
 mod snapshot;
+mod sudo;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -26,6 +29,8 @@ fn main() -> ExitCode {
         Command::Gc(arguments) => gc::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Snapshot(arguments) => snapshot::run(&arguments),
+        Command::Completions(arguments) => manual::write_completions(&arguments),
+        Command::Manual(arguments) => manual::write_pages(&arguments),
     };
     result.unwrap_or_else(|error| fail(&error))
 }

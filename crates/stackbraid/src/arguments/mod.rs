@@ -31,6 +31,23 @@ pub enum Command {
     Gc(Gc),
     /// Say which backends work here and why, and what can be read of a process
     Doctor(Doctor),
+    /// Print a shell's completions for stackbraid
+    Completions(Completions),
+    /// Write the man pages into a directory
+    Manual(Manual),
+}
+
+#[derive(Args)]
+pub struct Completions {
+    /// The shell that will load them
+    pub shell: clap_complete::Shell,
+}
+
+#[derive(Args)]
+pub struct Manual {
+    /// Where to write stackbraid.1 and a page for each command; it is created if need be
+    #[arg(value_name = "DIR")]
+    pub directory: PathBuf,
 }
 
 #[derive(Args)]

@@ -41,6 +41,9 @@ pub struct Record {
     pub allocations: bool,
     #[command(flatten)]
     pub debug: Debug,
+    /// Write a newline to this inherited descriptor, and close it, once sampling has begun
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(3..))]
+    pub ready_fd: Option<i32>,
     /// The command to run and sample
     #[arg(trailing_var_arg = true)]
     pub command: Vec<OsString>,

@@ -18,6 +18,7 @@ use self::destination::Destination;
 use crate::arguments::{self, Record, nanoseconds};
 use crate::files::{OutputFile, write_error};
 use crate::launch::{self, Child, Gate};
+use crate::ready::Ready;
 use crate::signals::Signals;
 use crate::{report, tell, warn};
 
@@ -52,6 +53,7 @@ struct Session<'a> {
 }
 
 pub fn run(arguments: &Record) -> Result<ExitCode> {
+    let ready = arguments.ready_fd.map(Ready::inherit).transpose()?;
     let destination = Destination::of(arguments)?;
     let launched = arguments.pid.is_none().then(|| launch::prepare(&arguments.command)).transpose();
     let (child, gate) = launched.context("can't start a process")?.unzip();
@@ -62,8 +64,9 @@ pub fn run(arguments: &Record) -> Result<ExitCode> {
 
     let session = Session { arguments, destination: &destination, signals: &signals, child };
     let mut has_run = false;
-    let result = stackbraid_recorder::on_tracing_thread(|| session.record(gate, &mut has_run))
-        .and_then(|()| report::conclude(&destination.recording, destination.report.as_ref()));
+    let result =
+        stackbraid_recorder::on_tracing_thread(|| session.record(gate, ready, &mut has_run))
+            .and_then(|()| report::conclude(&destination.recording, destination.report.as_ref()));
     match (result, child.filter(|_| has_run)) {
         (Err(ref error), None) if let Some(ExecFailed(_, cause)) = error.downcast_ref() => {
             tell(error);
@@ -108,9 +111,8 @@ impl Session<'_> {
     }
 
     /// Samples into the recording. `has_run` is set once the command has been started.
-    fn record(&self, gate: Option<Gate>, has_run: &mut bool) -> Result<()> {
+    fn record(&self, gate: Option<Gate>, ready: Option<Ready>, has_run: &mut bool) -> Result<()> {
         let (path, mut output) = (&self.destination.recording, None);
-        let is_new = !path.exists();
         let started = Recorder::start(self.pid(), &self.options(), || {
             let file = OutputFile::create(path, true)
                 .and_then(|created| output.insert(created).file.try_clone());
@@ -123,36 +125,44 @@ impl Session<'_> {
                 .map(|()| recorder)
                 .map_err(|error| ExecFailed(name(), error))?)
         };
-        let mut recorder = started.and_then(run).inspect_err(|_| {
-            if is_new && output.is_some() {
-                let _ = std::fs::remove_file(path);
-            }
-        })?;
+        let mut recorder = started.and_then(run)?;
         *has_run = true;
         if self.child.is_none() && self.arguments.duration.is_none() {
             tell(format_args!("recording process {}; press Ctrl-C to stop", self.pid()));
         }
 
         let output = output.expect("a recorder that has started has made its sink");
-        match self.sample(&mut recorder).and_then(|reason| recorder.finish(&reason).0.flush()) {
+        match self
+            .sample(&mut recorder, ready)
+            .and_then(|reason| recorder.finish(&reason).0.flush())
+        {
             Ok(()) => output.complete().map_err(|error| write_error(path, error)),
             Err(error) => {
-                let kept = output
-                    .abandon()
-                    .map(|kept| format!(". What was recorded so far is in {}", kept.display()));
-                anyhow::bail!("{}{}", write_error(path, error), kept.unwrap_or_default())
+                let kept = output.abandon();
+                anyhow::bail!(
+                    "{}. What was recorded so far is in {}",
+                    write_error(path, error),
+                    kept.display()
+                )
             }
         }
     }
 
     /// Runs the recorder, and returns why it ended.
-    fn sample(&self, recorder: &mut Recorder<Recording>) -> io::Result<String> {
+    fn sample(
+        &self,
+        recorder: &mut Recorder<Recording>,
+        mut ready: Option<Ready>,
+    ) -> io::Result<String> {
         let end_ns = recorder
             .start_ns()
             .saturating_add(self.arguments.duration.map_or(u64::MAX, nanoseconds));
         let (mut flush_ns, mut is_lingering) = (0, false);
         loop {
             let next_ns = recorder.poll();
+            if let Some(ready) = ready.take_if(|_| recorder.has_runtime() || !recorder.has_work()) {
+                ready.announce();
+            }
             if now_ns() >= flush_ns {
                 recorder.sink().0.flush()?;
                 flush_ns = now_ns() + FLUSH_EVERY_NS;

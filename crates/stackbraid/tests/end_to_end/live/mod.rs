@@ -1,1 +1,5 @@
-//! `top`, `diff`, the flight recorder and pushing.
+//! What happens while a recorder runs, and around it.
+
+mod manual;
+mod ownership;
+mod readiness;
