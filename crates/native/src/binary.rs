@@ -5,11 +5,11 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use stackbraid_machine::{Outline, Target};
+use stackbraid_process::Root;
 use stackbraid_profile::{Module, Spot};
 
 use crate::Origin;
@@ -34,7 +34,7 @@ pub struct Binary {
     slots: OnceCell<FxHashMap<u64, String>>,
     outlines: RefCell<FxHashMap<u64, Rc<Outline>>>,
     /// The root directory of the first process that mapped it.
-    root: PathBuf,
+    pub root: Root,
     /// The spots that frames have been made for.
     named: RefCell<FxHashSet<(u64, Spot)>>,
     newly_named: RefCell<Vec<(u64, Spot)>>,
@@ -42,7 +42,7 @@ pub struct Binary {
 
 impl Binary {
     /// Reads the headers of the file that the target knows by `path`.
-    fn open(file: File, path: String, root: PathBuf) -> io::Result<Self> {
+    fn open(file: File, path: String, root: Root) -> io::Result<Self> {
         let elf = Elf::parse(file).map_err(|error| {
             let unsupported = matches!(error, crate::elf::ElfError::OtherCpu);
             io::Error::new(
@@ -127,6 +127,11 @@ impl Binary {
     /// What the file puts at these addresses, before it is relocated.
     pub fn bytes(&self, range: Range<u64>) -> Option<Vec<u8>> {
         self.elf.bytes(range)
+    }
+
+    /// The bytes of a section.
+    pub fn section(&self, name: &str) -> Option<Vec<u8>> {
+        self.elf.contents(self.elf.section(name)?)
     }
 
     /// Its writable addresses.
@@ -243,7 +248,12 @@ impl Binaries {
     }
 
     /// The binary for a file that was just opened, which a process with this root knows by `path`.
-    pub fn get(&mut self, file: File, path: String, root: PathBuf) -> io::Result<Rc<Binary>> {
+    pub fn get(
+        &mut self,
+        file: File,
+        path: String,
+        root: impl FnOnce() -> Root,
+    ) -> io::Result<Rc<Binary>> {
         let status = file.metadata()?;
         let key = (
             path,
@@ -261,7 +271,7 @@ impl Binaries {
         if self.0.len() >= KEPT_FILES {
             self.0.retain(|_, binary| Rc::strong_count(binary) > 1);
         }
-        let binary = Rc::new(Binary::open(file, key.0.clone(), root)?);
+        let binary = Rc::new(Binary::open(file, key.0.clone(), root())?);
         self.0.insert(key, Rc::clone(&binary));
         Ok(binary)
     }

@@ -5,6 +5,7 @@
 
 mod binary;
 mod code;
+mod collector;
 mod debug;
 mod elf;
 mod location;
@@ -15,6 +16,7 @@ mod unwind;
 
 pub use binary::{Binaries, Binary};
 pub use code::{Callee, Code, Object, Signature};
+pub use collector::*;
 pub use debug::{DebugInfo, Origin};
 pub use location::Location;
 pub use runtime::*;

@@ -2,12 +2,10 @@
 
 use std::rc::Rc;
 
-use stackbraid_profile::{
-    Collection, GcPhase, HeapFigures, Quality, RuntimeVersion, Stack, WaitReason,
-};
+use stackbraid_profile::{GcPhase, Quality, RuntimeVersion, Stack, WaitReason};
 use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot, Tid};
 
-use crate::{Code, Object};
+use crate::{Code, GarbageCollector};
 
 /// Why a runtime that is there can't be read. The text names the cause and the cure.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -110,44 +108,8 @@ impl Reading {
     }
 }
 
-/// A word that is written whenever one of the collector's heaps takes its next page.
-#[derive(Debug, Clone, Copy)]
-pub struct AllocationSite(pub Address);
-
-/// The fields of a collector that are worth a watchpoint.
-#[derive(Clone)]
-pub struct CollectorPlaces {
-    /// The code that writes to them.
-    pub library: Object,
-    /// What it is doing, and that field's length.
-    pub state: (Address, u64),
-    /// Why the last collection ran, and that field's length.
-    pub reason: (Address, u64),
-    /// The number of collections, which is written once at the start of each.
-    pub count: Address,
-    /// In the order of [`HeapFigures::stat_heap`].
-    pub heaps: Vec<AllocationSite>,
-}
-
-/// Turns the writes to a collector's fields into collections. Times are on the monotonic clock.
-pub trait CollectorLog {
-    /// Takes the new value of [`CollectorPlaces::state`].
-    fn state_written(&mut self, value: u64, time_ns: u64);
-
-    /// Takes the new value of [`CollectorPlaces::reason`].
-    fn reason_written(&mut self, value: u64);
-
-    /// How many collections have begun.
-    fn count(&self) -> u64;
-
-    /// Ends the collection that is under way.
-    fn finish(&mut self, time_ns: u64);
-
-    /// The collections that have ended since the last call.
-    fn take_finished(&mut self) -> Vec<Collection>;
-}
-
-/// A language runtime in one process.
+/// A language runtime in one process. The defaults are for one that keeps all of a stack on the
+/// machine stack of a kernel thread.
 pub trait Runtime {
     /// Its name and version.
     fn version(&self) -> RuntimeVersion;
@@ -160,40 +122,50 @@ pub trait Runtime {
     fn jit(&self, code: &Code) -> Option<&'static str>;
 
     /// What to copy from a running thread, by what has been found so far.
-    fn plan(&self) -> CapturePlan;
+    fn plan(&self) -> CapturePlan {
+        CapturePlan::default()
+    }
 
     /// What to copy from the thread or fiber that has this context.
-    fn plan_for(&self, context: Address) -> CapturePlan;
+    fn plan_for(&self, _context: Address) -> CapturePlan {
+        CapturePlan::default()
+    }
 
     /// Puts a snapshot's whole stack, native frames too, in `stack`.
     fn read(&mut self, code: &Code, snapshot: &Snapshot, stack: &mut Stack) -> Reading;
 
     /// Its threads as they are now, the main one first.
-    fn threads(&self, code: &Code) -> Vec<ListedThread>;
+    fn threads(&self, _: &Code) -> Vec<ListedThread> {
+        Vec::new()
+    }
 
     /// One of those threads as it is now; `None` once it has ended.
-    fn thread(&self, code: &Code, id: Address) -> Option<ListedThread>;
+    fn thread(&self, _: &Code, _id: Address) -> Option<ListedThread> {
+        None
+    }
 
     /// Fills in [`ListedThread::waits_for`].
-    fn find_waits(&self, code: &Code, threads: &mut [ListedThread]);
+    fn find_waits(&self, _: &Code, _: &mut [ListedThread]) {}
 
     /// The fibers of these threads that are not running.
-    fn suspended_fibers(&self, code: &Code, threads: &[ListedThread]) -> Vec<SuspendedFiber>;
+    fn suspended_fibers(&self, _: &Code, _: &[ListedThread]) -> Vec<SuspendedFiber> {
+        Vec::new()
+    }
 
     /// The registers of a coroutine that was switched out with this stack pointer.
-    fn saved_registers(&self, code: &Code, saved_sp: Address) -> Option<Registers>;
+    fn saved_registers(&self, _: &Code, _saved_sp: Address) -> Option<Registers> {
+        None
+    }
 
-    /// The collector's figures as they are now.
-    fn heap_figures(&self, code: &Code) -> Result<HeapFigures, Unsupported>;
+    /// Its garbage collector, if we read that.
+    fn collector(&self) -> Option<&dyn GarbageCollector> {
+        None
+    }
 
-    /// The collector's fields to watch.
-    fn collector_places(&self, code: &Code) -> Result<CollectorPlaces, Unsupported>;
-
-    /// A log that begins with this count and state.
-    fn collector_log(&self, count: u64, state: u64) -> Box<dyn CollectorLog>;
-
-    /// Whether a value of [`CollectorPlaces::reason`] is that of a major collection, and its name.
-    fn describe_collection(&self, reason: u64) -> (bool, Option<String>);
+    /// What the user has not yet been told.
+    fn take_warnings(&mut self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// The same runtime in a fork of its process.
     fn forked(&self) -> Box<dyn Runtime>;

@@ -11,8 +11,8 @@ use object::{LittleEndian as LE, ReadCache, elf};
 use stackbraid_snapshot::x86_64::{PT_REGS_SYSTEM_CALL, USER_REGS_THREAD_POINTER};
 use stackbraid_snapshot::{Address, Fields, Memory, Pid, Registers, Tid, WORD};
 
-use crate::Mapping;
 use crate::files::open_regular;
+use crate::{Mapping, Root};
 
 /// Offsets in `elf_prstatus` and `elf_prpsinfo`.
 const STATUS_TID: u64 = 32;
@@ -60,6 +60,8 @@ pub struct CoreDump {
     /// The dumped ranges, in order, with their places in the file.
     segments: Vec<(Range<Address>, u64)>,
     trusted: Vec<(Mapping, File)>,
+    /// Where its paths lead.
+    pub root: Root,
     /// The process's id.
     pub pid: Pid,
     /// The kernel's name for it.
@@ -89,6 +91,7 @@ impl CoreDump {
         }
         let (segments, trusted, name, title, threads, files, other_code) = Default::default();
         let mut core = Self {
+            root: Root::of_owner(&file)?,
             file,
             segments,
             trusted,
@@ -150,7 +153,7 @@ impl CoreDump {
         if mapping.is_vdso() {
             crate::files::copy_of_vdso(self, mapping)
         } else {
-            open_regular(&mapping.path)
+            self.root.open(&mapping.path)
         }
     }
 

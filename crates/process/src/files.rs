@@ -6,7 +6,7 @@ use std::path::Path;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use stackbraid_snapshot::Memory;
 
-use crate::{Mapping, Process};
+use crate::{Mapping, Process, Root};
 
 const LARGEST_VDSO: u64 = 1 << 20;
 
@@ -21,7 +21,7 @@ fn file_of(image: Option<Vec<u8>>) -> io::Result<File> {
     Ok(file)
 }
 
-/// Opens a path that the target chose, where it may have put a pipe or a device.
+/// Opens a path of ours, unless it leads to a pipe or a device.
 pub fn open_regular(path: &Path) -> io::Result<File> {
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
@@ -36,16 +36,21 @@ impl Process {
             return copy_of_vdso(&self.memory(), mapping);
         }
         let range = format!("map_files/{:x}-{:x}", mapping.range.start.0, mapping.range.end.0);
-        let inside = self.root().join(mapping.path.strip_prefix("/").unwrap_or(&mapping.path));
-        // The first needs a privilege; the last two serve a chroot and a replaced program.
-        [&self.path(&range), &inside, &mapping.path, &self.path("exe")]
+        let is_it = |file: &File| file.metadata().is_ok_and(|found| found.ino() == mapping.inode);
+        // This needs a privilege.
+        if let Some(file) = open_regular(&self.path(&range)).ok().filter(is_it) {
+            return Ok(file);
+        }
+        // In a chroot, the path is given from our root and not from the target's.
+        let (root, jail) = (Root::of(self), self.path("root").read_link().unwrap_or_default());
+        let jailed = mapping.path.strip_prefix(jail).unwrap_or(&mapping.path);
+        [root.open(&mapping.path), root.open(jailed), open_regular(&self.path("exe"))]
             .into_iter()
-            .filter_map(|path| open_regular(path).ok())
-            .find(|file| file.metadata().is_ok_and(|found| found.ino() == mapping.inode))
-            .map(Ok)
+            .flatten()
+            .find(is_it)
             // Stacked file systems report an inode that `stat` does not.
-            .or_else(|| (!mapping.deleted).then(|| open_regular(&inside))?.ok().map(Ok))
-            .unwrap_or_else(|| file_of(self.rebuild(mapping)))
+            .or_else(|| (!mapping.deleted).then(|| root.open(jailed))?.ok())
+            .map_or_else(|| file_of(self.rebuild(mapping)), Ok)
     }
 
     fn rebuild(self, mapping: &Mapping) -> Option<Vec<u8>> {

@@ -9,6 +9,7 @@ mod image;
 mod mapping;
 mod memory;
 mod process;
+mod root;
 mod thread;
 
 pub use core_dump::{CoreDump, CoreError, DumpedThread};
@@ -16,6 +17,7 @@ pub use files::open_regular;
 pub use mapping::Mapping;
 pub use memory::LiveMemory;
 pub use process::{AccessError, Process};
+pub use root::Root;
 pub use thread::{Backoff, Schedule, Sleep, ThreadWatch};
 
 /// Nanoseconds on the monotonic clock, which all our timestamps use.

@@ -47,9 +47,11 @@ impl Mapping {
         self.path.as_os_str() == "[vdso]"
     }
 
-    /// Whether a file lies behind it. perf calls anonymous memory `//anon`.
+    /// Whether a file lies behind it.
     pub fn has_file(&self) -> bool {
-        self.path.is_absolute() && self.path.as_os_str() != "//anon"
+        // perf's name for anonymous memory, and .NET's for that which its JIT writes to.
+        const ANONYMOUS: [&str; 2] = ["//anon", "/memfd:doublemapper"];
+        self.path.is_absolute() && ANONYMOUS.iter().all(|name| self.path.as_os_str() != *name)
     }
 
     /// Its size in bytes.

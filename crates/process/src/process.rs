@@ -69,11 +69,6 @@ impl Process {
         LiveMemory(self.0)
     }
 
-    /// Its root directory, as we can reach it.
-    pub fn root(self) -> PathBuf {
-        self.path("root")
-    }
-
     /// Its mappings, in order of address.
     pub fn mappings(self) -> io::Result<Vec<Mapping>> {
         let text = fs::read(self.path("maps"))?;

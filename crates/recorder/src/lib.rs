@@ -24,7 +24,7 @@ pub use inspect::{InspectOptions, Inspector};
 pub use recorder::{Options, Recorder};
 pub use stackbraid_capture::ptrace::on_tracing_thread;
 pub use stackbraid_native::DebugInfo;
-pub use stackbraid_process::{Process, now_ns};
+pub use stackbraid_process::{Process, Root, now_ns};
 
 /// What a launched command gets in its environment, unless the user has set it.
 // .NET keeps a record of what it inlines only if it is told to at its start.

@@ -2,15 +2,15 @@
 
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 use stackbraid_native::{
-    Binaries, Binary, Code, Object, Reading, Runtime, Signature, Unsupported, native_stack,
+    Binaries, Binary, Code, GarbageCollector, Object, Reading, Runtime, Signature, Unsupported,
+    native_stack,
 };
-use stackbraid_process::{Mapping, Process, now_ns};
+use stackbraid_process::{Mapping, Process, Root, now_ns};
 use stackbraid_profile::{HeapFigures, RuntimeVersion, Stack};
 use stackbraid_ruby::Ruby;
 use stackbraid_snapshot::{CapturePlan, Memory, Snapshot};
@@ -37,7 +37,7 @@ impl Loader {
     pub fn load(
         &mut self,
         mapping: &Mapping,
-        root: PathBuf,
+        root: impl FnOnce() -> Root,
         open: impl FnOnce() -> io::Result<File>,
     ) -> io::Result<Rc<Binary>> {
         if let Some(vdso) = self.vdso.as_ref().filter(|_| mapping.is_vdso()) {
@@ -139,7 +139,7 @@ impl Program {
 
     pub fn map_live(&mut self, process: Process, mapping: &Mapping, loader: &mut Loader) {
         let binary = (mapping.has_file() || mapping.is_vdso())
-            .then(|| loader.load(mapping, process.root(), || process.open_mapped(mapping)));
+            .then(|| loader.load(mapping, || Root::of(process), || process.open_mapped(mapping)));
         match &binary {
             Some(Err(error)) if error.kind() == io::ErrorKind::Unsupported => {
                 self.refusal = Some(Unsupported(format!("{}: {error}", mapping.path.display())));
@@ -215,6 +215,10 @@ impl Program {
         self.runtime.as_deref().filter(|_| self.is_settled)
     }
 
+    pub fn collector(&self) -> Option<&dyn GarbageCollector> {
+        self.runtime()?.collector()
+    }
+
     pub fn version(&self) -> Option<RuntimeVersion> {
         self.runtime.as_ref().map(|runtime| runtime.version())
     }
@@ -222,7 +226,9 @@ impl Program {
     pub fn heap_figures(&self) -> Result<HeapFigures, Unsupported> {
         let no_runtime =
             || Unsupported("it runs no Ruby; `pgrep -a ruby` lists the Ruby processes here".into());
-        self.runtime.as_ref().ok_or_else(no_runtime)?.heap_figures(&self.code)
+        let no_collector = || Unsupported("it runs .NET, and `stackbraid gc` is for Ruby".into());
+        let runtime = self.runtime.as_ref().ok_or_else(no_runtime)?;
+        runtime.collector().ok_or_else(no_collector)?.heap_figures(&self.code)
     }
 
     pub fn plan(&self) -> CapturePlan {

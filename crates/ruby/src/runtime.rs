@@ -255,6 +255,16 @@ impl Runtime for Ruby {
         x86_64::coroutine_registers(code.memory(), saved_sp)
     }
 
+    fn collector(&self) -> Option<&dyn GarbageCollector> {
+        Some(self)
+    }
+
+    fn forked(&self) -> Box<dyn Runtime> {
+        Box::new(self.clone())
+    }
+}
+
+impl GarbageCollector for Ruby {
     fn heap_figures(&self, code: &Code) -> Result<HeapFigures, Unsupported> {
         self.inquiry(code).and_then(|(mut inquiry, stat_heap)| inquiry.all(stat_heap))
     }
@@ -277,9 +287,5 @@ impl Runtime for Ruby {
 
     fn describe_collection(&self, reason: u64) -> (bool, Option<String>) {
         pauses::describe(reason as u32)
-    }
-
-    fn forked(&self) -> Box<dyn Runtime> {
-        Box::new(self.clone())
     }
 }

@@ -10,10 +10,11 @@ use std::io::{BufReader, Write};
 use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
+use stackbraid_process::Root;
 use stackbraid_profile::{Module, Source, SourceFrame, Spot};
 
 use self::dwarf::Dwarf;
-use self::search::{DebugFile, Search};
+use self::search::{DebugFile, Place, Search};
 use crate::elf::Elf;
 use crate::elf::symbols::{Functions, Table, source_name};
 
@@ -23,7 +24,7 @@ pub struct Origin {
     /// The file.
     pub file: File,
     /// The root directory of a process that had it loaded.
-    pub root: PathBuf,
+    pub root: Root,
 }
 
 #[derive(Default)]
@@ -88,11 +89,12 @@ impl DebugInfo {
     }
 
     fn load(&mut self, module: &Module, origin: Option<Origin>) -> Loaded {
-        let root = origin.as_ref().map(|origin| origin.root.clone());
-        let own = origin.and_then(|origin| DebugFile::new(origin.file, module.path.clone().into()));
+        let root = origin.as_ref().map(|origin| origin.root.clone()).unwrap_or_default();
+        let place = Place::Targets(module.path.clone().into());
+        let own = origin.and_then(|origin| DebugFile::new(origin.file, place));
         let separate = match &own {
             Some(own) if own.has_dwarf => None,
-            own => self.search.debug_file(module, own.as_ref(), root.as_deref()),
+            own => self.search.debug_file(module, own.as_ref(), &root),
         };
         let functions = match &separate {
             Some(separate) => separate.file.try_clone().ok().and_then(functions),
@@ -100,7 +102,7 @@ impl DebugInfo {
         };
         let dwarf = separate.or(own).filter(|file| file.has_dwarf).and_then(|file| {
             let (shared, path) =
-                (self.search.shared_file(&file, root.as_deref()), file.path.display().to_string());
+                (self.search.shared_file(&file, &root), file.place.path().display().to_string());
             let loaded = Dwarf::load(&file, shared.as_ref())
                 .inspect_err(|error| self.search.warn_damaged(&path, error));
             Some((loaded.ok()?, path))

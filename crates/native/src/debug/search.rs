@@ -11,20 +11,35 @@ use std::rc::Rc;
 
 use object::{Object, ObjectSection, ReadCache};
 use rustc_hash::{FxHashMap, FxHashSet};
-use stackbraid_process::open_regular;
+use stackbraid_process::{Root, open_regular};
 use stackbraid_profile::Module;
 
 use super::debuginfod::Debuginfod;
 use super::dwarf::{DwarfError, LARGEST_SECTION};
 
-const SYSTEM_DIRECTORY: &str = "usr/lib/debug";
+const SYSTEM_DIRECTORY: &str = "/usr/lib/debug";
 /// A directory that the user names is searched for files of any name, up to this many.
 const MAX_INDEXED_FILES: usize = 20_000;
+
+/// A path, and whose it is.
+#[derive(Clone)]
+pub enum Place {
+    Ours(PathBuf),
+    /// It is opened inside the target's root, with the target's rights.
+    Targets(PathBuf),
+}
+
+impl Place {
+    pub fn path(&self) -> &Path {
+        let (Self::Ours(path) | Self::Targets(path)) = self;
+        path
+    }
+}
 
 /// An ELF file, and what it says about its debug information.
 pub struct DebugFile {
     pub file: File,
-    pub path: PathBuf,
+    pub place: Place,
     pub has_dwarf: bool,
     has_symbols: bool,
     build_id: String,
@@ -35,7 +50,7 @@ pub struct DebugFile {
 }
 
 impl DebugFile {
-    pub fn new(file: File, path: PathBuf) -> Option<Self> {
+    pub fn new(file: File, place: Place) -> Option<Self> {
         let data = ReadCache::new(file.try_clone().ok()?);
         let elf = object::File::parse(&data).ok()?;
         let has =
@@ -52,7 +67,7 @@ impl DebugFile {
                 .flatten()
                 .map(|(link, id)| (name(link), hex::encode(id))),
             file,
-            path,
+            place,
         })
     }
 
@@ -87,10 +102,6 @@ pub struct Search {
     pub warnings: Vec<String>,
 }
 
-fn below(root: &Path, path: &Path) -> PathBuf {
-    root.join(path.strip_prefix("/").unwrap_or(path))
-}
-
 /// The id comes from the target or from a recording, and goes into paths and URLs.
 fn is_build_id(text: &str) -> bool {
     (4..=128).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
@@ -118,8 +129,17 @@ impl Search {
     }
 
     /// The file at a path where one is expected, if it is the right one.
-    fn check(&mut self, path: PathBuf, is_right: &dyn Fn(&DebugFile) -> bool) -> Option<DebugFile> {
-        match DebugFile::new(open_regular(&path).ok()?, path.clone()) {
+    fn check(
+        &mut self,
+        place: Place,
+        root: &Root,
+        is_right: &dyn Fn(&DebugFile) -> bool,
+    ) -> Option<DebugFile> {
+        let (file, path) = match &place {
+            Place::Ours(path) => (open_regular(path), path),
+            Place::Targets(path) => (root.open(path), path),
+        };
+        match DebugFile::new(file.ok()?, place.clone()) {
             Some(file) if is_right(&file) => {
                 return Some(file)
                     .filter(|file| file.has_dwarf || file.has_symbols || file.link.is_none());
@@ -140,14 +160,14 @@ impl Search {
                 .take(MAX_INDEXED_FILES);
             let mut files: Vec<_> = entries
                 .filter_map(|entry| {
-                    DebugFile::new(open_regular(entry.path()).ok()?, entry.into_path())
+                    DebugFile::new(open_regular(entry.path()).ok()?, Place::Ours(entry.into_path()))
                 })
                 .map(|file| {
                     (
                         file.has_dwarf,
                         file.has_symbols || file.link.is_none(),
                         file.build_id,
-                        file.path,
+                        file.place.path().to_owned(),
                     )
                 })
                 .collect();
@@ -162,22 +182,21 @@ impl Search {
     fn find(
         &mut self,
         build_id: &str,
-        named: Vec<PathBuf>,
-        root: Option<&Path>,
+        named: Vec<Place>,
+        root: &Root,
         is_right: &dyn Fn(&DebugFile) -> bool,
     ) -> Option<DebugFile> {
-        let has_id = is_build_id(build_id);
-        let system =
-            root.into_iter().chain([Path::new("/")]).map(|root| root.join(SYSTEM_DIRECTORY));
-        let stores: Vec<_> =
-            self.directories.iter().cloned().chain(system).filter(|_| has_id).collect();
-        let by_id = stores.into_iter().map(|store| {
-            store.join(format!(".build-id/{}/{}.debug", &build_id[..2], &build_id[2..]))
-        });
-        let indexed = has_id.then(|| self.indexed(build_id)).flatten();
+        let (has_id, mut places) = (is_build_id(build_id), Vec::new());
+        if has_id {
+            let by_id = format!(".build-id/{}/{}.debug", &build_id[..2], &build_id[2..]);
+            let system = Path::new(SYSTEM_DIRECTORY).join(&by_id);
+            places.extend(self.indexed(build_id).map(Place::Ours));
+            places.extend(self.directories.iter().map(|store| Place::Ours(store.join(&by_id))));
+            places.extend([Place::Targets(system.clone()), Place::Ours(system)]);
+        }
         let mut symbols_only = None;
-        for path in indexed.into_iter().chain(by_id).chain(named) {
-            match self.check(path, is_right) {
+        for place in places.into_iter().chain(named) {
+            match self.check(place, root, is_right) {
                 Some(file) if file.has_dwarf => return Some(file),
                 Some(file) if file.has_symbols || symbols_only.is_none() => {
                     symbols_only = Some(file)
@@ -189,7 +208,11 @@ impl Search {
         let fetched = fetched.inspect_err(|(server, error)| {
             self.warn(server, format_args!("gave no debug information: {error}"))
         });
-        fetched.ok().flatten().and_then(|path| self.check(path, is_right)).or(symbols_only)
+        fetched
+            .ok()
+            .flatten()
+            .and_then(|path| self.check(Place::Ours(path), root, is_right))
+            .or(symbols_only)
     }
 
     /// The separate debug file of a module, whose own file we may not have.
@@ -197,7 +220,7 @@ impl Search {
         &mut self,
         module: &Module,
         own: Option<&DebugFile>,
-        root: Option<&Path>,
+        root: &Root,
     ) -> Option<DebugFile> {
         let link = own.and_then(|own| own.link.as_ref());
         let (directory, own_name) = (Path::new(&module.path).parent()?, module.file_name());
@@ -205,22 +228,17 @@ impl Search {
         for name in
             link.and_then(|(link, _)| link.file_name()).into_iter().filter(|&name| name != own_name)
         {
-            for root in root.into_iter().chain([Path::new("/")]) {
-                let (beside, mirrored) =
-                    (below(root, directory), below(&root.join(SYSTEM_DIRECTORY), directory));
-                named.extend([
-                    beside.join(name),
-                    beside.join(".debug").join(name),
-                    mirrored.join(name),
-                ]);
-            }
-            named.extend(self.directories.iter().map(|store| store.join(name)));
+            let mirrored = Path::new(SYSTEM_DIRECTORY)
+                .join(directory.strip_prefix("/").unwrap_or(directory))
+                .join(name);
+            let beside = [directory.join(name), directory.join(".debug").join(name)];
+            named.extend(beside.map(Place::Targets));
+            named.extend([Place::Targets(mirrored.clone()), Place::Ours(mirrored)]);
+            named.extend(self.directories.iter().map(|store| Place::Ours(store.join(name))));
         }
-        named.extend(
-            self.directories
-                .iter()
-                .flat_map(|store| [store.join(format!("{own_name}.debug")), store.join(own_name)]),
-        );
+        let copies =
+            |store: &PathBuf| [store.join(format!("{own_name}.debug")), store.join(own_name)];
+        named.extend(self.directories.iter().flat_map(copies).map(Place::Ours));
         let is_right = |file: &DebugFile| match link {
             _ if !module.build_id.is_empty() => file.build_id == module.build_id,
             Some(&(_, checksum)) => file.checksum().is_ok_and(|found| found == checksum),
@@ -230,15 +248,19 @@ impl Search {
     }
 
     /// The file that `dwz` made for this one and others.
-    pub fn shared_file(&mut self, file: &DebugFile, root: Option<&Path>) -> Option<DebugFile> {
+    pub fn shared_file(&mut self, file: &DebugFile, root: &Root) -> Option<DebugFile> {
         let (link, build_id) = file.shared.as_ref()?;
-        let path = file.path.parent()?.join(link);
-        let named = root.map(|root| below(root, &path)).into_iter().chain([path]).collect();
+        let path = file.place.path().parent()?.join(link);
+        let mut named = vec![Place::Targets(path.clone())];
+        named.extend(matches!(file.place, Place::Ours(_)).then_some(Place::Ours(path)));
         let found = self.find(build_id, named, root, &|shared| shared.build_id == *build_id);
         if found.is_none() {
             self.warn(
                 link.display(),
-                format_args!("is missing, and {} needs it for some names", file.path.display()),
+                format_args!(
+                    "is missing, and {} needs it for some names",
+                    file.place.path().display()
+                ),
             );
         }
         found

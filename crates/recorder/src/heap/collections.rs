@@ -39,7 +39,7 @@ impl Collections {
         let word = |at| program.code.memory().word(at);
         let (values, count) =
             ([word(places.state.0)?, word(places.reason.0)?], word(places.count)?);
-        let log = program.runtime()?.collector_log(count, values[0]);
+        let log = program.collector()?.collector_log(count, values[0]);
         let since_ns = stackbraid_process::now_ns();
         Some(Self {
             places,
@@ -56,7 +56,7 @@ impl Collections {
     pub fn forked(&self, program: &Program, process_key: u32) -> Option<Self> {
         let count = self.log.as_ref().map_or(self.count, |log| log.count());
         let log =
-            self.log.as_ref().and(Some(program.runtime()?.collector_log(count, self.values[0])));
+            self.log.as_ref().and(Some(program.collector()?.collector_log(count, self.values[0])));
         Some(Self {
             places: self.places.clone(),
             process_key,
@@ -160,9 +160,10 @@ impl Collections {
         out: &mut Out<'_>,
     ) {
         let collections = counts.end.saturating_sub(counts.start);
-        if let Some(runtime) = program.runtime().filter(|_| (1..MAX_MERGED).contains(&collections))
+        if let Some(collector) =
+            program.collector().filter(|_| (1..MAX_MERGED).contains(&collections))
         {
-            let (major, reason) = runtime.describe_collection(reason);
+            let (major, reason) = collector.describe_collection(reason);
             self.write(
                 Collection {
                     count: counts.end,

@@ -51,7 +51,7 @@ impl HeapWatch {
         is_new: bool,
         shared: &mut Shared,
     ) -> Option<Self> {
-        let places = program.runtime()?.collector_places(&program.code).inspect_err(|reason| {
+        let places = program.collector()?.collector_places(&program.code).inspect_err(|reason| {
             if process.is_alive() {
                 shared.loader.warn(format!("there are no GC figures: {reason}"));
             }

@@ -50,7 +50,7 @@ pub(crate) fn open_core(
     for mapping in core.other_code.clone() {
         let vdso = mapping
             .is_vdso()
-            .then(|| loader.load(&mapping, "/".into(), || core.open_mapped(&mapping)));
+            .then(|| loader.load(&mapping, || core.root.clone(), || core.open_mapped(&mapping)));
         let object = vdso.and_then(|binary| Object::mapped_at(binary.ok()?, &mapping));
         mappings.push((mapping, object));
     }
@@ -85,7 +85,7 @@ fn verified_object(loader: &mut Loader, core: &CoreDump, mappings: &[Mapping]) -
     let first = &mappings[0];
     // The dump has the first page of every ELF file, and it holds the build id.
     let was_elf = core.bytes(first.range.start, 4).is_some_and(|magic| magic == b"\x7fELF");
-    let binary = match loader.load(first, "/".into(), || core.open_mapped(first)) {
+    let binary = match loader.load(first, || core.root.clone(), || core.open_mapped(first)) {
         Ok(binary) => binary,
         Err(error) => {
             if was_elf {

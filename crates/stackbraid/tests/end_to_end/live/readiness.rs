@@ -7,7 +7,15 @@ use crate::support::*;
 /// Descriptor 3 is what the test reads.
 fn record(workspace: &Workspace, options: &[&str]) -> std::process::Command {
     let mut command = workspace.command("sh");
-    command.args(["-c", r#"exec "$@" 3>&1 >log 2>&1"#, "sh", STACKBRAID, "record", "--ready-fd", "3"]);
+    command.args([
+        "-c",
+        r#"exec "$@" 3>&1 >log 2>&1"#,
+        "sh",
+        STACKBRAID,
+        "record",
+        "--ready-fd",
+        "3",
+    ]);
     command.args(["--format", "none", "--output", "out.braid"]).args(options);
     command
 }
