@@ -5,10 +5,11 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 use stackbraid_profile::Frame;
 
+use crate::load::collapsed::spelling;
 use crate::text::printable;
 use crate::{Profile, Weight};
 
-const EMPTY_STACK: &str = "[no frames in this view]";
+pub const EMPTY_STACK: &str = "[no frames in this view]";
 
 /// A name that can't be taken for a separator, a comment or a count.
 pub fn safe_name(name: &str) -> String {
@@ -22,6 +23,11 @@ pub fn safe_name(name: &str) -> String {
     } else {
         name.replacen("# ", "#\u{a0}", name.starts_with("# ").into())
     }
+}
+
+/// Undoes what [`safe_name`] does to separators.
+pub fn original_name(name: &str) -> String {
+    name.replace('\u{ff1b}', ";").replace('\u{a0}', " ")
 }
 
 /// Distinct stacks in order, as indices into a list of names, each with its count.
@@ -79,18 +85,12 @@ impl Folded {
     }
 }
 
-/// Counts are samples. Time off the CPU counts as the samples that would have fitted in it.
 pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Result<()> {
-    let rate = f64::from(profile.start.rate_hz);
-    let folded = Folded::new(
-        profile,
-        |frame| frame.name.to_string(),
-        |weights| match weight {
-            Weight::Cpu => weights.samples as f64,
-            Weight::Wall => weights.wall_ns as f64 * rate / 1e9,
-            Weight::Allocations => weights.allocations as f64,
-        },
-    );
+    let name = |frame: &Frame| match profile.is_timed() {
+        true => frame.name.to_string(),
+        false => spelling(frame),
+    };
+    let folded = Folded::new(profile, name, |weights| profile.count(weight, weights));
     folded
         .stacks
         .iter()

@@ -13,6 +13,7 @@ use crate::text::{duration, marked_name};
 use crate::{Profile, Weight};
 
 const LEGEND: &str = "red: Ruby · orange: Ruby method in C · blue: native (pale if recovered) · green: JIT · grey: gap";
+const DOTNET_LEGEND: &str = "purple: .NET · blue: native · pale: recovered · grey: gap";
 /// A frame narrower than this share of the picture is not drawn.
 const NARROWEST: f64 = 0.0002;
 
@@ -24,7 +25,8 @@ fn colour(frame: Option<&Frame>, name: &str) -> Color {
         Some((Kind::Native, false)) => [104, 158, 220],
         Some((Kind::Native, true)) => [176, 204, 234],
         Some((Kind::Jit, _)) => [112, 192, 128],
-        Some((Kind::Dotnet, _)) => [172, 140, 220],
+        Some((Kind::Dotnet, false)) => [172, 140, 220],
+        Some((Kind::Dotnet, true)) => [208, 192, 234],
         Some((Kind::Gap, _)) | None => [192, 192, 192],
     };
     let shade = (BuildHasherDefault::<FxHasher>::default().hash_one(name) % 21) as u8;
@@ -56,6 +58,7 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
     let total = profile.total(weight);
     let (unit, per_unit, what) = match weight {
         Weight::Allocations => ("objects", 1.0, format!("about {total} objects allocated")),
+        Weight::Samples => ("samples", 1.0, format!("{total} samples")),
         Weight::Cpu => ("µs", 1e3, format!("{} on the CPU", duration(total))),
         Weight::Wall => ("µs", 1e3, format!("{} of wall time over all threads", duration(total))),
     };
@@ -66,16 +69,11 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
     for name in folded.names.iter().map(String::as_str).chain(["all", ""]) {
         palette.insert(name, colour(frames.get(name).copied(), name));
     }
-    let title: String = profile
-        .processes
-        .first()
-        .map_or("stackbraid", |first| &first.title)
-        .chars()
-        .take(80)
-        .collect();
+    let title: String = profile.title().chars().take(80).collect();
     let mut options = Options::default();
     options.title = format!("{}: {what}", crate::printable(&title));
-    options.subtitle = Some(LEGEND.to_owned());
+    let is_dotnet = profile.frames.iter().any(|frame| frame.kind == Kind::Dotnet);
+    options.subtitle = Some(if is_dotnet { DOTNET_LEGEND } else { LEGEND }.to_owned());
     options.count_name = unit.to_owned();
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 252, g: 252, b: 250 }));
     options.text_truncate_direction = inferno::flamegraph::TextTruncateDirection::Right;

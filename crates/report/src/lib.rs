@@ -2,52 +2,36 @@
 
 #![forbid(unsafe_code)]
 
+mod callgrind;
+mod category;
 mod collapsed;
 pub mod diff;
+mod firefox;
 mod flamegraph;
+mod fold;
+mod format;
+mod function;
 pub mod heap;
+mod html;
 pub mod inspection;
 mod json;
+mod lines;
 mod load;
+mod origin;
+mod pprof;
 mod profile;
+mod source;
+mod speedscope;
 mod summary;
+mod table;
 mod text;
+mod timeline;
 mod view;
 
-use std::io::{self, Write};
-
-pub use load::{DebugSource, LoadError, Loader, Selection};
+pub use format::Format;
+pub use load::collapsed::{Fault, ParseError, parse as parse_collapsed};
+pub use load::{DebugSource, InputError, LoadError, Loader, Selection};
 pub use profile::{Profile, Weight};
 pub use summary::write_brief;
 pub use text::printable;
 pub use view::{Lens, View};
-
-/// A form that a profile can be written in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    /// Text for people.
-    Summary,
-    /// Every stack, with all that is known of it.
-    Json,
-    /// One line for each stack, for other tools.
-    Collapsed,
-    /// An SVG picture.
-    Flamegraph,
-}
-
-impl Format {
-    /// Whether it shows lines. A profile without them is far smaller.
-    pub fn needs_lines(self) -> bool {
-        self == Self::Json
-    }
-
-    /// Writes a profile.
-    pub fn write(self, profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Result<()> {
-        match self {
-            Self::Summary => summary::write(profile, weight, out),
-            Self::Json => json::write(profile, out),
-            Self::Collapsed => collapsed::write(profile, weight, out),
-            Self::Flamegraph => flamegraph::write(profile, weight, out),
-        }
-    }
-}

@@ -1,10 +1,14 @@
 //! A recording, summed up under one view.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use stackbraid_profile::{Activity, Clock, Frame, Process, Quality, Start, Thread, Weights};
 
+use crate::Selection;
 use crate::heap::History;
+use crate::source::SourceText;
+use crate::timeline::Timeline;
 
 /// What a report's sizes stand for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,6 +19,8 @@ pub enum Weight {
     Wall,
     /// Objects allocated.
     Allocations,
+    /// Samples on the CPU, or the counts of collapsed stacks, which have no other weight.
+    Samples,
 }
 
 impl Weight {
@@ -23,6 +29,7 @@ impl Weight {
             Self::Cpu => weights.cpu_ns,
             Self::Wall => weights.wall_ns,
             Self::Allocations => weights.allocations,
+            Self::Samples => weights.samples,
         }
     }
 }
@@ -30,6 +37,8 @@ impl Weight {
 /// A stack, as an index into [`Profile::nodes`]. 0 is the empty stack.
 pub type NodeId = u32;
 pub type FrameId = u32;
+/// An index into [`Profile::rows`].
+pub type RowId = u32;
 
 /// All that one thread did in one state and one stack.
 #[derive(Debug, Clone, Copy)]
@@ -44,6 +53,8 @@ pub struct Row {
 /// One or more recordings, summed up.
 #[derive(Debug, Default)]
 pub struct Profile {
+    pub(crate) selection: Selection,
+    pub(crate) is_collapsed: bool,
     pub(crate) start: Start,
     pub(crate) duration_ns: u64,
     pub(crate) end_reason: Option<String>,
@@ -57,16 +68,25 @@ pub struct Profile {
     /// Each stack's parent and leaf.
     pub(crate) nodes: Vec<(NodeId, FrameId)>,
     pub(crate) rows: Vec<Row>,
+    pub(crate) timeline: Timeline,
     pub(crate) collector: History,
+    /// By path.
+    pub(crate) sources: BTreeMap<Rc<str>, SourceText>,
 }
 
 impl Profile {
     /// The weight that fits how it was recorded.
     pub fn default_weight(&self) -> Weight {
         match self.start.clock {
+            _ if self.is_collapsed => Weight::Samples,
             Clock::Wall => Weight::Wall,
             Clock::Cpu => Weight::Cpu,
         }
+    }
+
+    /// False for collapsed stacks, which have no times, threads or states.
+    pub fn is_timed(&self) -> bool {
+        !self.is_collapsed
     }
 
     /// Whether allocations were sampled.
@@ -77,6 +97,28 @@ impl Profile {
     /// The sum of a weight over all stacks.
     pub fn total(&self, weight: Weight) -> u64 {
         self.rows.iter().fold(0, |sum, row| sum.saturating_add(weight.of(&row.weights)))
+    }
+
+    /// A weight for formats that count. Time off the CPU counts as the samples that would have
+    /// fitted in it.
+    pub(crate) fn count(&self, weight: Weight, weights: &Weights) -> f64 {
+        match weight {
+            Weight::Cpu | Weight::Samples => weights.samples as f64,
+            Weight::Wall => weights.wall_ns as f64 * f64::from(self.start.rate_hz) / 1e9,
+            Weight::Allocations => weights.allocations as f64,
+        }
+    }
+
+    /// The weights that it has, beside the number of samples.
+    pub(crate) fn measures(&self) -> Vec<Weight> {
+        let times = [Weight::Cpu, Weight::Wall].into_iter().filter(|_| self.is_timed());
+        times.chain(self.has_allocations().then_some(Weight::Allocations)).collect()
+    }
+
+    /// The title of the first process that has anything in it.
+    pub(crate) fn title(&self) -> &str {
+        let first = self.rows.iter().map(|row| self.threads[row.thread].process).min();
+        self.processes.get(first.unwrap_or(0) as usize).map_or("stackbraid", |first| &first.title)
     }
 
     pub(crate) fn leaf_first(&self, stack: NodeId) -> impl Iterator<Item = FrameId> {

@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use stackbraid_profile::{Certainty, Frame, Recovered, State};
 use unicode_width::UnicodeWidthStr;
 
+use crate::Weight;
+
 /// Text from the target, with all that could steer a terminal or break a line spelled out.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe = |c: char| {
@@ -30,6 +32,14 @@ pub fn marked_name(frame: &Frame) -> String {
     format!("{}{mark}", printable(&frame.name))
 }
 
+/// What the JSON report calls a state, a kind or the like.
+pub fn json_word(value: impl serde::Serialize) -> String {
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|word| Some(word.as_str()?.into()))
+        .unwrap_or_default()
+}
+
 pub fn padded(text: &str, width: usize) -> String {
     format!("{text}{}", " ".repeat(width.saturating_sub(text.width())))
 }
@@ -42,6 +52,14 @@ pub fn duration(ns: u64) -> String {
         ns if ns >= 999.5e6 => format!("{:.2} s", ns / 1e9),
         ns if ns >= 9.95e6 => format!("{:.0} ms", ns / 1e6),
         ns => format!("{:.1} ms", ns / 1e6),
+    }
+}
+
+/// An amount of a weight: a time, or a bare number.
+pub fn amount(weight: Weight, amount: u64) -> String {
+    match weight {
+        Weight::Cpu | Weight::Wall => duration(amount),
+        Weight::Allocations | Weight::Samples => amount.to_string(),
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Shown {
 }
 
 impl Lens {
-    fn shows(self, frame: &Frame) -> bool {
+    pub(crate) fn shows(self, frame: &Frame) -> bool {
         let is_machine = matches!(frame.kind, Kind::Native | Kind::Jit);
         let in_view = match (self.view, frame.role) {
             (View::All, _) => true,
@@ -42,6 +42,8 @@ impl Lens {
             (_, Role::OrderGap) => false,
             (view, Role::MachineGap) => view == View::Native,
             (view, Role::RuntimeGap) => view == View::Ruby,
+            // The runtime's compiled methods are machine frames too.
+            (View::Native, _) if frame.kind == Kind::Dotnet => frame.recovered.is_none(),
             (view, _) => frame.kind == Kind::Gap || is_machine == (view == View::Native),
         };
         in_view && (self.recovered || frame.recovered.is_none())
@@ -108,10 +110,9 @@ impl Lens {
     ) -> Vec<Frame> {
         let mut frames = Vec::new();
         for frame in stack {
-            let shown = self.show(
-                (**frame).clone(),
-                self.shows(frame).then(|| source(frame)).flatten().as_ref(),
-            );
+            let has_source = frame.kind == Kind::Native && self.shows(frame);
+            let source = has_source.then(|| source(frame)).flatten();
+            let shown = self.show((**frame).clone(), source.as_ref());
             frames.pop_if(|caller: &mut Frame| shown.replace_caller && caller.kind == Kind::Ruby);
             frames.extend(shown.frames);
         }

@@ -4,7 +4,19 @@ use std::collections::BTreeMap;
 
 use stackbraid_profile::{Collection, HeapReading};
 
+use super::page_bytes;
+use crate::Selection;
+
 const LONGEST: usize = 5;
+
+/// What a timeline shows of a reading, in bytes.
+#[derive(Debug)]
+pub struct Size {
+    pub process: u32,
+    pub time_ns: u64,
+    pub heap: Option<u64>,
+    pub resident: Option<u64>,
+}
 
 /// A `process` here is an index into the profile's processes.
 #[derive(Debug, Default)]
@@ -20,10 +32,12 @@ pub struct History {
     pub collections: Vec<Collection>,
     /// The same.
     pub readings: Vec<HeapReading>,
+    /// The same, in a profile with a timeline.
+    pub sizes: Vec<Size>,
 }
 
 impl History {
-    pub fn add_collection(&mut self, collection: Collection, is_detailed: bool) {
+    pub fn add_collection(&mut self, collection: Collection, selection: &Selection) {
         self.count = self.count.saturating_add(collection.collections);
         self.major_count = self.major_count.saturating_add(collection.major.into());
         // The first collection mostly comes before anything can be watched.
@@ -35,13 +49,19 @@ impl History {
             self.longest.insert(rank, collection.clone());
             self.longest.truncate(LONGEST);
         }
+        let is_detailed = selection.heap_figures || selection.timeline;
         self.collections.extend(is_detailed.then_some(collection));
     }
 
-    pub fn add_reading(&mut self, reading: HeapReading, is_detailed: bool) {
+    pub fn add_reading(&mut self, reading: HeapReading, selection: &Selection) {
         if let Some(bytes) = reading.figures.resident_bytes {
             self.resident.entry(reading.process).or_insert((bytes, bytes)).1 = bytes;
         }
-        self.readings.extend(is_detailed.then_some(reading));
+        let (&HeapReading { process, time_ns, .. }, figures) = (&reading, &reading.figures);
+        let pages = figures.stat.number("heap_allocated_pages");
+        let heap = pages.map(|pages| pages.saturating_mul(page_bytes(figures)));
+        let size = Size { process, time_ns, heap, resident: figures.resident_bytes };
+        self.sizes.extend(selection.timeline.then_some(size));
+        self.readings.extend(selection.heap_figures.then_some(reading));
     }
 }

@@ -61,6 +61,14 @@ pub fn collection_json(pid: u32, collection: &Collection) -> Value {
     })
 }
 
+/// The line that set a collection off.
+pub(crate) fn cause(collection: &Collection) -> Option<String> {
+    let cause = collection.cause.as_ref()?;
+    let line = cause.line.map(|line| format!(":{line}")).unwrap_or_default();
+    let [file, name] = [&cause.file, &cause.name].map(|text| text.as_deref().unwrap_or("?"));
+    Some(format!("{file}{line} in {name}"))
+}
+
 /// A page is this large from the version on that has heaps of several slot sizes.
 fn page_bytes(figures: &HeapFigures) -> u64 {
     if figures.stat_heap.is_empty() { 16 << 10 } else { 64 << 10 }

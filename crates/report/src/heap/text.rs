@@ -161,14 +161,7 @@ pub fn event_line(collection: &Collection) -> String {
     let timed = |text: String| if pauses > 0 { text } else { "-".to_owned() };
     let (total, longest) =
         (timed(duration(collection.pause_ns)), timed(duration(collection.longest_pause_ns)));
-    let cause = collection.cause.as_ref().map_or("-".to_owned(), |cause| {
-        let line = cause.line.map(|line| format!(":{line}")).unwrap_or_default();
-        format!(
-            "{}{line} in {}",
-            cause.file.as_deref().unwrap_or("?"),
-            cause.name.as_deref().unwrap_or("?")
-        )
-    });
+    let cause = super::cause(collection).unwrap_or_else(|| "-".to_owned());
     let merged = if collection.collections > 1 {
         format!("  (the last of {})", collection.collections)
     } else {

@@ -50,7 +50,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         profile
             .leaf_first(stack)
             .map(|id| profile.frame(id))
-            .find(|frame| frame.kind == Kind::Ruby)
+            .find(|frame| matches!(frame.kind, Kind::Ruby | Kind::Dotnet))
             .map(|frame| &frame.name)
     };
     let causes = heaviest(

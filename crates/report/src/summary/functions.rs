@@ -3,9 +3,11 @@
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
-use stackbraid_profile::{Frame, Kind};
+use stackbraid_profile::Frame;
 
 use super::{Part, heaviest};
+use crate::category::is_managed;
+use crate::function::{FunctionIndex, place};
 use crate::text::printable;
 
 #[derive(Default)]
@@ -16,7 +18,7 @@ struct Function<'a> {
     is_always_recovered: bool,
     /// The weight that it passed to each function that it called.
     callees: FxHashMap<usize, u64>,
-    /// For its own weight, the nearest Ruby frame.
+    /// For its own weight, the nearest method.
     under: FxHashMap<usize, u64>,
 }
 
@@ -26,10 +28,6 @@ pub struct Functions<'a> {
     functions: Vec<Function<'a>>,
 }
 
-fn place(frame: &Frame) -> Option<&str> {
-    frame.code.as_ref().map(|at| at.module.file_name()).or(frame.file.as_deref())
-}
-
 /// The last parts of a long path, which say the most.
 pub fn short_path(path: &str) -> &str {
     path.rmatch_indices('/').nth(2).map_or(path, |(slash, _)| &path[slash + 1..])
@@ -37,20 +35,12 @@ pub fn short_path(path: &str) -> &str {
 
 impl<'a> Functions<'a> {
     pub fn new(part: Part<'a>) -> Self {
-        let (mut ids, mut functions) = (FxHashMap::default(), Vec::<Function<'_>>::new());
-        let of_frame = part.profile.frames.iter().map(|frame| {
-            let id = *ids.entry((frame.kind, &frame.name, place(frame))).or_insert_with(|| {
-                functions.push(Function {
-                    frame: Some(frame),
-                    is_always_recovered: true,
-                    ..Function::default()
-                });
-                functions.len() - 1
-            });
+        let FunctionIndex { functions, of_frame } = FunctionIndex::of(&part.profile.frames);
+        let new = |frame| Function { frame, is_always_recovered: true, ..Function::default() };
+        let mut functions: Vec<_> = functions.into_iter().map(Some).map(new).collect();
+        for (frame, &id) in part.profile.frames.iter().zip(&of_frame) {
             functions[id].is_always_recovered &= frame.recovered.is_some();
-            id
-        });
-        let of_frame: Vec<usize> = of_frame.collect();
+        }
 
         // A function that is on a stack many times counts once.
         let mut last_row = vec![usize::MAX; functions.len()];
@@ -73,8 +63,7 @@ impl<'a> Functions<'a> {
                 callee = Some(id);
             }
             if let Some((leaf, _)) = frames().next()
-                && let Some((ruby, _)) =
-                    frames().find(|(_, frame)| matches!(frame.kind, Kind::Ruby | Kind::Cfunc))
+                && let Some((ruby, _)) = frames().find(|(_, frame)| is_managed(frame))
             {
                 add(functions[leaf].under.entry(ruby).or_default());
             }

@@ -43,9 +43,7 @@ impl<'a> Part<'a> {
 
     /// A share of `whole` and its amount, in columns.
     fn columns(self, amount: u64, whole: u64) -> String {
-        let text =
-            if self.weight == Weight::Allocations { amount.to_string() } else { duration(amount) };
-        format!("{:>7} {text:>9}", percent(amount, whole))
+        format!("{:>7} {:>9}", percent(amount, whole), crate::text::amount(self.weight, amount))
     }
 }
 
@@ -63,6 +61,10 @@ fn heaviest<K: Ord>(weights: impl IntoIterator<Item = (K, u64)>, count: usize) -
 }
 
 fn write_header(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    if !profile.is_timed() {
+        let samples = counted(profile.total(Weight::Samples), "sample", "samples");
+        return writeln!(out, "Collapsed stacks, with {samples}.");
+    }
     let (start, (processes, threads)) = (&profile.start, profile.population());
     if let Some(first) = profile
         .rows
@@ -135,6 +137,7 @@ fn sets_waiting_apart(profile: &Profile, weight: Weight) -> bool {
 fn work(profile: &Profile, weight: Weight) -> (Part<'_>, &'static str) {
     match weight {
         Weight::Allocations => (Part::whole(profile, weight), "allocations (estimated)"),
+        Weight::Samples => (Part::whole(profile, weight), "samples"),
         Weight::Wall if !sets_waiting_apart(profile, weight) => {
             (Part::whole(profile, weight), "time")
         }

@@ -6,10 +6,11 @@
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
-use stackbraid_profile::{Frame, Kind};
+use stackbraid_profile::Frame;
 
 use super::functions::short_path;
 use super::{Part, heaviest};
+use crate::category::is_managed;
 use crate::profile::{NodeId, Profile};
 use crate::text::{marked_name, percent, printable};
 
@@ -17,10 +18,6 @@ const FRAMES: usize = 5;
 /// Of a long run of native frames, this many are shown from each end.
 const NATIVE_ENDS: usize = 2;
 const INDENT: &str = "                   ";
-
-fn is_managed(frame: &Frame) -> bool {
-    matches!(frame.kind, Kind::Ruby | Kind::Cfunc | Kind::Dotnet)
-}
 
 /// A stack's native tip and its path, each leaf first.
 fn split(profile: &Profile, stack: NodeId) -> (Vec<String>, Vec<String>) {

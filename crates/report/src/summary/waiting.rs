@@ -6,20 +6,12 @@ use stackbraid_profile::State;
 
 use super::{Part, heaviest, paths};
 use crate::Weight;
+use crate::category::waits_for_lock;
 use crate::profile::{Profile, Row};
 use crate::text::{self, counted, duration, printable};
 
 const PROCESSES: usize = 12;
 const RACTORS: usize = 4;
-const LOCKING_METHODS: [&str; 7] = [
-    "Thread::Mutex#lock",
-    "Thread::Mutex#synchronize",
-    "Monitor#enter",
-    "Monitor#mon_enter",
-    "Monitor#synchronize",
-    "Monitor#mon_synchronize",
-    "Monitor#monitor_enter",
-];
 
 pub fn write_states(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let part = Part::whole(profile, Weight::Wall);
@@ -65,14 +57,6 @@ pub fn write_processes(profile: &Profile, weight: Weight, out: &mut dyn Write) -
         writeln!(out, "{:19}and {} more", "", count - PROCESSES)?;
     }
     Ok(())
-}
-
-fn waits_for_lock(profile: &Profile, row: &Row) -> bool {
-    let mut methods = profile.leaf_first(row.stack).map(|id| profile.frame(id));
-    let leaf = methods.find(|frame| {
-        matches!(frame.kind, stackbraid_profile::Kind::Ruby | stackbraid_profile::Kind::Cfunc)
-    });
-    leaf.is_some_and(|frame| LOCKING_METHODS.contains(&&*frame.name))
 }
 
 pub fn write_waits(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {

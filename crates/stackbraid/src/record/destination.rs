@@ -1,6 +1,6 @@
 //! Which files `record` writes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
@@ -21,11 +21,19 @@ fn default_recording() -> PathBuf {
     if first.exists() { format!("{stem}-{}.{EXTENSION}", std::process::id()).into() } else { first }
 }
 
+/// `x.braid` for `x.svg`, and for `x.speedscope.json` too.
+fn recording_beside(report: &Path) -> PathBuf {
+    match Format::split(report) {
+        Some((_, stem)) => stem.with_added_extension(EXTENSION),
+        None => report.with_extension(EXTENSION),
+    }
+}
+
 impl Destination {
     pub fn of(arguments: &Record) -> Result<Self> {
         let named = arguments.output.as_deref().and_then(Format::of);
         let format =
-            arguments.format.map_or(Some(named.unwrap_or(Format::Flamegraph)), |format| format.0);
+            arguments.format.map_or(Some(named.unwrap_or(Format::Html)), |format| format.0);
         let beside = |recording: PathBuf| {
             // A device has no place beside it, and can't be read back.
             let is_file = recording.metadata().map_or(true, |status| status.is_file());
@@ -48,18 +56,12 @@ impl Destination {
                 Self { recording: default_recording(), report: Some((output, format)) }
             }
             Some(format) => {
-                Self { recording: output.with_extension(EXTENSION), report: Some((output, format)) }
+                Self { recording: recording_beside(&output), report: Some((output, format)) }
             }
             None => {
                 ensure!(
                     !is_standard_output(&output),
                     "a recording can't go to standard output; give --output a file's name"
-                );
-                ensure!(
-                    is_recording
-                        || format.is_none()
-                        || output.extension().is_none_or(|ending| ending != "html"),
-                    "there is no html format; use an --output that ends in .svg, .json, .txt, .collapsed or .braid"
                 );
                 beside(output)
             }

@@ -55,6 +55,7 @@ struct Session<'a> {
 pub fn run(arguments: &Record) -> Result<ExitCode> {
     let ready = arguments.ready_fd.map(Ready::inherit).transpose()?;
     let destination = Destination::of(arguments)?;
+    let sources = arguments.pid.map(report::Sources::of_process);
     let launched = arguments.pid.is_none().then(|| launch::prepare(&arguments.command)).transpose();
     let (child, gate) = launched.context("can't start a process")?.unzip();
     let signals = Signals::take_over()?;
@@ -66,7 +67,13 @@ pub fn run(arguments: &Record) -> Result<ExitCode> {
     let mut has_run = false;
     let result =
         stackbraid_recorder::on_tracing_thread(|| session.record(gate, ready, &mut has_run))
-            .and_then(|()| report::conclude(&destination.recording, destination.report.as_ref()));
+            .and_then(|()| {
+                report::conclude(
+                    &destination.recording,
+                    destination.report.as_ref(),
+                    sources.as_ref(),
+                )
+            });
     match (result, child.filter(|_| has_run)) {
         (Err(ref error), None) if let Some(ExecFailed(_, cause)) = error.downcast_ref() => {
             tell(error);

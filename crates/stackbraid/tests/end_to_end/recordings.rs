@@ -47,11 +47,12 @@ fn a_cut_file_opens_with_a_warning_and_other_files_are_refused() {
 fn output_names_the_result_and_the_other_file_goes_beside_it() {
     for (options, expected) in [
         (&["--output", "x.svg"][..], &["x.braid", "x.svg"][..]),
-        (&["--output", "x.braid"], &["x.braid", "x.svg"]),
+        (&["--output", "x.braid"], &["x.braid", "x.html"]),
+        (&["--output", "x.1.speedscope.json"], &["x..braid", "x..speedscope.json"]),
         (&["--output", "x.braid", "--format", "json"], &["x.braid", "x.json"]),
         (&["--output", "x.out", "--format", "collapsed"], &["x.braid", "x.out"]),
         (&["--output", "x.braid", "--format", "none"], &["x.braid"]),
-        (&[], &["stackbraid--.braid", "stackbraid--.svg"]),
+        (&[], &["stackbraid--.braid", "stackbraid--.html"]),
     ] {
         let workspace = Workspace::new();
         let output =

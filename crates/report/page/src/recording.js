@@ -1,0 +1,89 @@
+// Reads what the report wrote into the page.
+
+/** @type {View[]} */
+export const VIEWS = ['mixed', 'ruby', 'native', 'all'];
+
+/**
+ * @param {string} id
+ * @returns {string}
+ */
+function embedded(id) {
+  return document.getElementById(id)?.textContent ?? '';
+}
+
+/**
+ * @param {string} base64
+ * @returns {Promise<Uint8Array>}
+ */
+async function unpack(base64) {
+  const text = atob(base64);
+  const packed = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
+  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream('gzip'));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
+/** The columns of src/html/columns.rs: each is a length and that many LEB128 numbers. */
+class Columns {
+  #position = 0;
+  #bytes;
+
+  /** @param {Uint8Array} bytes */
+  constructor(bytes) {
+    this.#bytes = bytes;
+  }
+
+  /**
+   * @template {Int32Array | Float64Array} T
+   * @param {T} column
+   */
+  #fill(column) {
+    const bytes = this.#bytes;
+    let position = this.#position;
+    for (let i = 0; i < column.length; i++) {
+      let value = 0;
+      let scale = 1;
+      for (; bytes[position] >= 128; scale *= 128) value += (bytes[position++] - 128) * scale;
+      column[i] = value + bytes[position++] * scale;
+    }
+    this.#position = position;
+    return column;
+  }
+
+  #length() {
+    return this.#fill(new Int32Array(1))[0];
+  }
+
+  indices() {
+    return this.#fill(new Int32Array(this.#length()));
+  }
+
+  amounts() {
+    return this.#fill(new Float64Array(this.#length()));
+  }
+}
+
+/** @returns {Promise<Recording>} */
+export async function readRecording() {
+  const columns = new Columns(await unpack(embedded('columns')));
+  const parent = columns.indices().map((distance, node) => node - distance);
+  const nodes = { parent, frame: columns.indices() };
+  const groups = {
+    node: columns.indices(),
+    category: columns.indices(),
+    holdsGvl: columns.indices(),
+  };
+  const rows = { group: columns.indices(), thread: columns.indices(), quality: columns.indices() };
+  const moments = {
+    row: columns.indices(),
+    start: columns.amounts(),
+    samples: columns.amounts(),
+    wall: columns.amounts(),
+    cpu: columns.amounts(),
+    allocations: columns.amounts(),
+  };
+  for (let i = 1; i < moments.start.length; i++) moments.start[i] += moments.start[i - 1];
+  /** @type {Data} */
+  const data = JSON.parse(embedded('data'));
+  return { ...data, nodes, groups, rows, moments };
+}

@@ -1,0 +1,65 @@
+//! One page that holds a whole profile and the script that shows it. Its source is in `page/`.
+
+mod code;
+mod columns;
+mod data;
+
+use std::io::{self, Write};
+
+use base64::engine::general_purpose::STANDARD;
+use base64::write::EncoderWriter;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use self::data::{Data, Population};
+use crate::{Profile, Weight};
+
+macro_rules! included {
+    ($directory:literal, $ending:literal: $($name:ident)*) => {
+        [$(include_str!(concat!("../../page/", $directory, "/", stringify!($name), $ending))),*]
+    };
+}
+
+const TEMPLATE: &str = include_str!("../../page/index.html");
+const STYLES: &[&str] = &included!("styles", ".css": theme widgets views flame);
+/// A module's constants must come before those that use them.
+const MODULES: &[&str] = &included!("src", ".js":
+    categories dom text recording totals stacks app widgets controls charts brush strip memory
+    places overview boxes flame timeline details functions origins main);
+
+/// Joins the modules into one, so that building needs no bundler. Their names must all differ.
+fn write_script(out: &mut dyn Write) -> io::Result<()> {
+    let mut is_in_import = false;
+    for line in MODULES.iter().flat_map(|module| module.lines()) {
+        if is_in_import || line.starts_with("import ") {
+            is_in_import = !line.ends_with(';');
+        } else {
+            writeln!(out, "{}", line.strip_prefix("export ").unwrap_or(line))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Result<()> {
+    let population = Population::of(profile);
+    for (index, part) in TEMPLATE.split("{{").flat_map(|part| part.split("}}")).enumerate() {
+        match part {
+            _ if index % 2 == 0 => out.write_all(part.as_bytes())?,
+            "styles" => out.write_all(STYLES.concat().as_bytes())?,
+            "script" => write_script(out)?,
+            "data" => {
+                let json = serde_json::to_string(&Data::new(profile, weight, &population))?;
+                // With no `<`, nothing can end the element or begin a comment in it.
+                out.write_all(json.replace('<', r"\u003c").as_bytes())?;
+            }
+            "columns" => {
+                let mut packed =
+                    GzEncoder::new(EncoderWriter::new(&mut *out, &STANDARD), Compression::fast());
+                columns::write(profile, &population, &mut packed)?;
+                packed.finish()?.finish()?;
+            }
+            _ => unreachable!("the template has no other marks"),
+        }
+    }
+    Ok(())
+}

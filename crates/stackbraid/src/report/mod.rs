@@ -1,0 +1,158 @@
+//! `stackbraid report`
+
+mod progress;
+mod sources;
+
+use std::fs::File;
+use std::io::{self, BufReader, IsTerminal, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use stackbraid_recorder::DebugInfo;
+use stackbraid_report::{DebugSource, Loader, Profile, Selection, Weight, printable};
+
+use self::progress::Progress;
+pub use self::sources::Sources;
+use crate::arguments::{self, Format, Report, nanoseconds};
+use crate::{files, warn};
+
+/// A recording is read twice, so one that comes through a pipe is put in a file first.
+fn rewindable(mut file: &File) -> io::Result<File> {
+    if file.rewind().is_ok() {
+        return file.try_clone();
+    }
+    let mut copy = tempfile::tempfile()?;
+    io::copy(&mut file, &mut copy)?;
+    copy.rewind().map(|()| copy)
+}
+
+fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy()).into_owned()
+}
+
+/// Adds up recordings, or files of collapsed stacks.
+pub fn load(
+    paths: &[PathBuf],
+    selection: Selection,
+    debug: DebugSource<'_>,
+) -> Result<(Profile, Sources)> {
+    let (mut loader, mut progress) = (Loader::new(selection), Progress::new());
+    let mut sources = Sources::here();
+    for path in paths {
+        let mut add = || -> Result<_> {
+            let is_standard_input = path.as_os_str() == "-";
+            let file = File::open(if is_standard_input { Path::new("/dev/stdin") } else { path })?;
+            sources.limit_to_owner(&file)?;
+            let file = rewindable(&file)?;
+            let work = 2 * file.metadata()?.len();
+            Ok(loader.add(BufReader::new(progress.reading(shown(path), file, work)), debug)?)
+        };
+        if let Some(defect) = add().with_context(|| format!("can't read {}", path.display()))? {
+            progress.aside(|| warn(format_args!("{}: {defect}", path.display())));
+        }
+    }
+    Ok((loader.finish()?, sources))
+}
+
+fn write(
+    mut profile: Profile,
+    sources: &Sources,
+    format: Format,
+    weight: Weight,
+    path: Option<&Path>,
+) -> Result<()> {
+    if profile.total(weight) == 0 && format != Format::Summary {
+        warn("there are no samples, so the report is empty");
+    }
+    let is_shown = path.is_none_or(files::is_standard_output) && io::stdout().is_terminal();
+    ensure!(
+        !(is_shown && format == Format::Pprof),
+        "pprof is not text; give --output a file's name, or redirect it"
+    );
+    if format.writer().shows_source() {
+        profile.read_sources(&mut |path| sources.open(path));
+    }
+    files::write_result(path, |out| match path.filter(|path| !files::is_standard_output(path)) {
+        Some(path) => {
+            let mut progress = Progress::new();
+            format.writer().write(&profile, weight, &mut progress.writing(shown(path), out))
+        }
+        None => format.writer().write(&profile, weight, out),
+    })
+}
+
+/// Prints the brief summary of a recording that has just been made, and writes its report.
+/// `attached` is for a process that we did not start; a command ran as the recording's owner.
+pub fn conclude(
+    recording: &Path,
+    report: Option<&(PathBuf, Format)>,
+    attached: Option<&Sources>,
+) -> Result<()> {
+    if !recording.is_file() {
+        return Ok(());
+    }
+    let read = |selection| load(&[recording.to_owned()], selection, &mut |_| None);
+    let mut summary = vec![b'\n'];
+    stackbraid_report::write_brief(&read(Selection::default())?.0, &mut summary)?;
+    writeln!(summary, "\nRecording: {}  (`stackbraid report` tells more)", shown(recording))?;
+    let _ = io::stderr().write_all(&summary);
+    if let Some((path, format)) = report {
+        let (profile, owned) = read(format.writer().detailing(Selection::default()))?;
+        let weight = profile.default_weight();
+        write(profile, attached.unwrap_or(&owned), *format, weight, Some(path))?;
+        let _ = writeln!(io::stderr(), "Report:    {}", shown(path));
+    }
+    Ok(())
+}
+
+fn choose_weight(profile: &Profile, wanted: Option<arguments::Weight>) -> Result<Weight> {
+    Ok(match wanted {
+        None => profile.default_weight(),
+        Some(arguments::Weight::Allocations) => {
+            ensure!(
+                profile.has_allocations(),
+                "the recording has no allocations; make one with `stackbraid record --allocations`"
+            );
+            Weight::Allocations
+        }
+        Some(_) if !profile.is_timed() => {
+            warn("collapsed stacks have only their counts, so --weight changes nothing");
+            Weight::Samples
+        }
+        Some(arguments::Weight::Cpu) => Weight::Cpu,
+        Some(arguments::Weight::Wall) => {
+            if profile.default_weight() == Weight::Cpu {
+                warn("the recording was made with --clock cpu, so it has no time off the CPU");
+            }
+            Weight::Wall
+        }
+    })
+}
+
+pub fn run(arguments: &Report) -> Result<ExitCode> {
+    let output = arguments.output.as_deref();
+    for input in &arguments.files {
+        let is_input = output.is_some_and(|output| files::is_same_file(output, input));
+        ensure!(!is_input, "{} is the recording itself; choose another --output", input.display());
+    }
+    let span = arguments.from.map_or(0, nanoseconds)..arguments.to.map_or(u64::MAX, nanoseconds);
+    ensure!(!span.is_empty(), "--to must be later than --from");
+    let format = arguments.format.or(output.and_then(Format::of)).unwrap_or(Format::Summary);
+    let selection = format.writer().detailing(Selection {
+        lens: arguments.frames.lens(),
+        fold: arguments.fold.clone(),
+        process: arguments.process,
+        thread: arguments.thread.clone(),
+        span,
+        ..Selection::default()
+    });
+    let mut debug = DebugInfo::new(arguments.debug.directories.clone());
+    let (profile, sources) = load(&arguments.files, selection, &mut |at| {
+        debug.source(&at.module, at.offset, at.spot, || None)
+    })?;
+    profile.warnings.iter().chain(&debug.take_warnings()).for_each(warn);
+    let weight = choose_weight(&profile, arguments.weight)?;
+    write(profile, &sources, format, weight, output)?;
+    Ok(ExitCode::SUCCESS)
+}
