@@ -5,10 +5,11 @@ AllCops:
   Exclude:
     - target/**/*
 
-# A fixture's classes are there for their names.
+# A fixture's classes are there for their names, and a test's name says what it shows.
 Style/Documentation:
   Exclude:
     - crates/stackbraid/tests/fixtures/**/*
+    - gem/test/**/*_test.rb
 
 # This fixture names a method in Japanese on purpose.
 Naming:

@@ -1,0 +1,55 @@
+# frozen_string_literal: true
+
+require_relative 'error'
+
+module Stackbraid
+  # The stackbraid program: where it is, how it is given options, and how it fails.
+  module Program
+    CARRIED = File.expand_path('../../libexec/stackbraid', __dir__)
+    WRONG_ARGUMENTS = 2
+    # Switches that are on unless the command line says `--no-…`.
+    ON_BY_DEFAULT = %i[subprocesses recovered].freeze
+
+    class << self
+      def path
+        raise Error, 'stackbraid needs glibc, and this Ruby is built for musl' if RUBY_PLATFORM.include?('musl')
+
+        path = File.expand_path(ENV.fetch('STACKBRAID_EXECUTABLE', CARRIED))
+        return path if File.file?(path) && File.executable?(path)
+
+        raise Error, "there is no program at #{path}; install the gem again, or set STACKBRAID_EXECUTABLE to one"
+      end
+
+      def flags(options)
+        options.flat_map do |key, value|
+          name = key.to_s.tr('_', '-')
+          next value == false ? ["--no-#{name}"] : [] if ON_BY_DEFAULT.include?(key)
+
+          value == true ? ["--#{name}"] : texts(value).map { |text| "--#{name}=#{text}" }
+        end
+      end
+
+      # The exception for a run that ended with `status`, having written `messages` to standard error.
+      def failure(status, messages)
+        if status == WRONG_ARGUMENTS
+          reasons = messages.split("\n\n").grep_v(/\A(Usage:|For more information)/)
+          return ArgumentError.new(reasons.map(&:strip).join("\n").delete_prefix('error: '))
+        end
+
+        reason = messages.scan(/^stackbraid: (?!warning: |recording )(.*)/).flatten.last
+        Error.new(reason || "the program ended early, with status #{status || 'unknown'}\n#{messages}".strip)
+      end
+
+      private
+
+      def texts(value)
+        case value
+        when nil, false then []
+        when Hash then value.map { |key, item| "#{key}=#{item}" }
+        when Array then value.map(&:to_s)
+        else [value.to_s]
+        end
+      end
+    end
+  end
+end

@@ -1,0 +1,21 @@
+# frozen_string_literal: true
+
+require_relative 'lib/stackbraid/version'
+
+# scripts/release builds this beside the program, the manual and the licences.
+Gem::Specification.new do |spec|
+  spec.name = 'stackbraid'
+  spec.version = Stackbraid::VERSION
+  spec.summary = 'A profiler that shows Ruby and native frames in one exact stack'
+  spec.description = 'Profiles a block, a request, a command or a running process from outside the VM. ' \
+                     'Carries the stackbraid program, and needs no compiler.'
+  spec.authors = ['The stackbraid contributors']
+  spec.licenses = %w[MIT Apache-2.0]
+  # RubyGems before 3.3.22, which Ruby 3.1 may have, does not know `x86_64-linux-gnu`.
+  spec.platform = 'x86_64-linux'
+  spec.required_ruby_version = '>= 3.1'
+  spec.files = Dir.glob('{lib/**/*.{rb,sh},sig/**/*.rbs,libexec/stackbraid,docs/*,*.md,LICENSE-*}', base: __dir__)
+  spec.bindir = 'exe'
+  spec.executables = ['stackbraid']
+  spec.metadata['rubygems_mfa_required'] = 'true'
+end
