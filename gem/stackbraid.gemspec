@@ -14,7 +14,7 @@ Gem::Specification.new do |spec|
   # RubyGems before 3.3.22, which Ruby 3.1 may have, does not know `x86_64-linux-gnu`.
   spec.platform = 'x86_64-linux'
   spec.required_ruby_version = '>= 3.1'
-  spec.files = Dir.glob('{lib/**/*.{rb,sh},sig/**/*.rbs,libexec/stackbraid,docs/*,*.md,LICENSE-*}', base: __dir__)
+  spec.files = Dir.glob('{lib/**/*.{rb,sh},sig/*.rbs,libexec/*,{docs,examples}/**/*.*,*.md,LICENSE-*}', base: __dir__)
   spec.bindir = 'exe'
   spec.executables = ['stackbraid']
   spec.metadata['rubygems_mfa_required'] = 'true'
