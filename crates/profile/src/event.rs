@@ -106,6 +106,19 @@ pub struct Sample {
     pub weights: Weights,
 }
 
+impl Sample {
+    /// The part of it from this time on. A timer sample is in or out; an interval is cut.
+    pub fn since(mut self, time_ns: u64) -> Option<Self> {
+        let Weights { samples, cpu_ns, wall_ns, .. } = &mut self.weights;
+        if self.start_ns < time_ns {
+            let left = wall_ns.checked_sub(time_ns - self.start_ns);
+            *wall_ns = left.filter(|&left| left > 0 && *samples == 0)?;
+            (*cpu_ns, self.start_ns) = (*cpu_ns.min(wall_ns), time_ns);
+        }
+        Some(self)
+    }
+}
+
 /// How a recording was made.
 #[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Start {

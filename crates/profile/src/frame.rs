@@ -141,6 +141,19 @@ impl Frame {
         }
     }
 
+    pub(crate) fn offset(&self) -> u64 {
+        self.code.as_ref().map_or(0, |at| at.offset)
+    }
+
+    /// The same function, at another line and offset.
+    pub(crate) fn moved_to(&self, line: Option<u32>, offset: u64) -> Self {
+        Self {
+            line,
+            code: self.code.clone().map(|at| CodeAddress { offset, ..at }),
+            ..self.clone()
+        }
+    }
+
     /// A frame that stands for what could not be read.
     pub fn gap(role: Role, reason: &str) -> Rc<Self> {
         Rc::new(Self { role, ..Self::new(Kind::Gap, format!("[{reason}]")) })

@@ -22,7 +22,7 @@ pub use error::Error;
 pub use heap::reader::HeapReader;
 pub use inspect::{InspectOptions, Inspector};
 pub use recorder::{Options, Recorder};
-pub use stackbraid_capture::ptrace::on_tracing_thread;
+pub use stackbraid_capture::ptrace::{on_tracing_thread, spawn_bystander};
 pub use stackbraid_native::DebugInfo;
 pub use stackbraid_process::{Process, Root, now_ns};
 

@@ -196,6 +196,11 @@ impl<S: Sink> Recorder<S> {
         self.shared.sampler.next_round_ns().min(self.next_look_ns).min(hurried).min(due_ns)
     }
 
+    /// Yields the waits that have been seen, which otherwise come up to a second late.
+    pub fn settle_waits(&mut self) {
+        self.targets.values_mut().for_each(|target| target.settle_waits(&mut self.output));
+    }
+
     fn ease_off(&mut self, now_ns: u64) {
         if !self.switching.is_due(now_ns) {
             return;

@@ -361,6 +361,12 @@ impl Target {
         }
     }
 
+    pub fn settle_waits(&mut self, out: &mut Out<'_>) {
+        if let Some(wall) = &mut self.wall {
+            wall.settle_now(&mut self.names, out);
+        }
+    }
+
     /// Writes all that is left.
     pub fn finish(mut self, time_ns: u64, shared: &Shared, out: &mut Out<'_>) {
         self.describe(out);

@@ -24,7 +24,7 @@ mod source;
 mod speedscope;
 mod summary;
 mod table;
-mod text;
+pub mod text;
 mod timeline;
 mod view;
 

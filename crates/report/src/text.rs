@@ -40,6 +40,7 @@ pub fn json_word(value: impl serde::Serialize) -> String {
         .unwrap_or_default()
 }
 
+/// Text with spaces after it, up to this many columns.
 pub fn padded(text: &str, width: usize) -> String {
     format!("{text}{}", " ".repeat(width.saturating_sub(text.width())))
 }
@@ -63,6 +64,7 @@ pub fn amount(weight: Weight, amount: u64) -> String {
     }
 }
 
+/// A share, to a tenth of a per cent.
 pub fn percent(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
@@ -72,6 +74,7 @@ pub fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
+/// A thread's state in words.
 pub fn state(state: State, holds_gvl: Option<bool>) -> &'static str {
     match (state, holds_gvl) {
         (State::Running, _) => "running",

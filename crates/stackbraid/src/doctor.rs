@@ -13,7 +13,8 @@ use crate::launch;
 /// Fails if no backend works.
 pub fn run(arguments: &Doctor) -> Result<ExitCode> {
     // With no process to try the backends on, use a child that is held back and never runs anything.
-    let (child, _gate) = launch::prepare(&["true".into()]).context("can't start a process")?;
+    let (child, _gate) =
+        launch::prepare(std::process::Command::new("true")).context("can't start a process")?;
     let process = arguments.pid.map(examine_process).transpose();
     let backends = try_backends(arguments.pid.filter(|_| process.is_ok()).unwrap_or(child.pid()));
     let works = backends.iter().any(|backend| backend.cure.is_none());

@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::OsString;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -26,7 +25,7 @@ pub struct Gate {
 
 /// Forks. Call it before any thread is started or any signal blocked, so that the command
 /// inherits just what we did.
-pub fn prepare(command: &[OsString]) -> io::Result<(Child, Gate)> {
+pub fn prepare(command: Command) -> io::Result<(Child, Gate)> {
     let ((mut wait, go), (failure, mut report)) = (io::pipe()?, io::pipe()?);
     // SAFETY: there is no other thread, so the child may do anything.
     match unsafe { fork() }? {
@@ -47,9 +46,7 @@ pub fn prepare(command: &[OsString]) -> io::Result<(Child, Gate)> {
 }
 
 /// Returns only if the command can't be run.
-fn execute(words: &[OsString]) -> io::Error {
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]);
+fn execute(mut command: Command) -> io::Error {
     let unset = LAUNCH_ENVIRONMENT.iter().filter(|(name, _)| std::env::var_os(name).is_none());
     command.envs(unset.copied());
     let as_caller = Caller::find().map_or(Ok(()), |caller| caller.impersonate(&mut command));

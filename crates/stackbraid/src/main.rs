@@ -1,17 +1,21 @@
 //! The command line.
 
 mod arguments;
+mod diff;
 mod doctor;
 mod files;
 mod gc;
 mod launch;
 mod manual;
+mod progress;
 mod ready;
 mod record;
 mod report;
+mod session;
 mod signals;
 mod snapshot;
 mod sudo;
+mod top;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -25,10 +29,12 @@ use crate::arguments::{Arguments, Command};
 fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Record(arguments) => record::run(&arguments),
+        Command::Diff(arguments) => diff::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Gc(arguments) => gc::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Snapshot(arguments) => snapshot::run(&arguments),
+        Command::Top(arguments) => top::run(&arguments),
         Command::Completions(arguments) => manual::write_completions(&arguments),
         Command::Manual(arguments) => manual::write_pages(&arguments),
     };
@@ -47,7 +53,9 @@ fn fail(error: &anyhow::Error) -> ExitCode {
 
 /// Writes a line to standard error, which may be closed or full.
 fn tell(message: impl Display) {
-    let _ = writeln!(io::stderr(), "stackbraid: {}", printable(&message.to_string()));
+    let mut out = io::stderr().lock();
+    progress::erase(&mut out);
+    let _ = writeln!(out, "stackbraid: {}", printable(&message.to_string()));
 }
 
 fn warn(warning: impl Display) {

@@ -1,8 +1,11 @@
 //! Sleeping until a time or a signal.
 
+#![allow(unsafe_code)]
+
 use std::os::fd::AsFd;
 use std::time::Duration;
 
+use nix::libc;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::Signal;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -11,17 +14,34 @@ use stackbraid_recorder::now_ns;
 /// Takes INT and TERM, even where the shell that started us has set them to be ignored.
 pub struct Signals(SignalFd);
 
+fn is_ignored(signal: Signal) -> bool {
+    // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal as i32, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
 impl Signals {
     /// Call it before any thread is started.
     pub fn take_over() -> nix::Result<Self> {
-        let taken = Signal::SIGINT | Signal::SIGTERM | Signal::SIGCHLD;
+        Self::take_over_with(&[])
+    }
+
+    /// Takes these too, but for a HUP that `nohup` has set to be ignored.
+    pub fn take_over_with(more: &[Signal]) -> nix::Result<Self> {
+        let mut taken = Signal::SIGINT | Signal::SIGTERM | Signal::SIGCHLD;
+        taken.extend(
+            more.iter().copied().filter(|&signal| signal != Signal::SIGHUP || !is_ignored(signal)),
+        );
         // Past `ulimit -f`, a write should fail rather than kill us.
         (taken | Signal::SIGXFSZ).thread_block()?;
         SignalFd::with_flags(&taken, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC).map(Self)
     }
 
-    /// Sleeps until a time on the monotonic clock, or until any of the signals comes. Returns INT
-    /// or TERM; a child's change of state only ends the sleep.
+    /// Sleeps until a time on the monotonic clock, or until any of the signals comes. Returns that
+    /// signal; a child's change of state only ends the sleep.
     pub fn sleep_until(&self, time_ns: u64) -> Option<Signal> {
         let timeout = Duration::from_nanos(time_ns.saturating_sub(now_ns()));
         let ready = ppoll(

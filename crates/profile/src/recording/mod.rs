@@ -1,6 +1,10 @@
 //! The `.braid` file. `docs/recording-format.md` describes it.
 
+mod blocks;
+pub mod fuzzing;
+mod limits;
 mod reader;
+mod samples;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -8,13 +12,10 @@ mod writer;
 pub use reader::{ReadError, Reader, Record};
 pub use writer::Writer;
 
-const MAGIC: &[u8; 8] = b"\x89BRAID\r\n";
 /// The format that this program writes, and the newest that it reads.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// A block is ended once it holds this much.
 const BLOCK_TARGET: usize = 1 << 20;
-/// No block is larger than this, packed or unpacked.
-const BLOCK_LIMIT: usize = 16 << 20;
 
 /// A stack, as its leaf's number among the nodes since the last [`Record::Forget`].
 /// Nodes count from 1; 0 is the empty stack.
@@ -27,4 +28,7 @@ mod tag {
     pub const SAMPLE: u8 = 3;
     pub const FORGET: u8 = 4;
     pub const EVENT: u8 = 5;
+    pub const VARIANT: u8 = 6;
+    /// This and all higher ones.
+    pub const SHORT_SAMPLE: u8 = 128;
 }

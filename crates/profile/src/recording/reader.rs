@@ -1,7 +1,11 @@
 use std::io::{self, Read};
+use std::rc::Rc;
 
-use super::{BLOCK_LIMIT, MAGIC, StackId, VERSION, tag};
-use crate::{Event, Frame, Sample};
+use super::blocks::{Next, Unpacker};
+use super::limits::{self, Excess};
+use super::samples::Recent;
+use super::{StackId, VERSION, tag};
+use crate::{Event, Frame, Sample, Sink};
 
 /// Why a recording can't be opened at all.
 #[derive(Debug, thiserror::Error)]
@@ -15,7 +19,7 @@ pub enum ReadError {
          upgrade stackbraid to open it"
     )]
     TooNew(u32),
-    /// The file could not be read.
+    /// The file could not be read, or is past a limit.
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -42,45 +46,99 @@ pub enum Record {
 
 /// Reads a recording as a stream, up to its last whole block.
 pub struct Reader<R> {
-    input: R,
+    unpacker: Unpacker<R>,
     block: Vec<u8>,
     position: usize,
-    frames: u32,
-    nodes: StackId,
+    frames: Vec<Frame>,
+    /// Of each stack.
+    depths: Vec<u32>,
+    recent: Recent,
     ended: bool,
     damaged: bool,
 }
 
+/// Why a record can't be had.
+enum Fault {
+    Damage,
+    Excess(Excess),
+}
+
+impl From<postcard::Error> for Fault {
+    fn from(_: postcard::Error) -> Self {
+        Self::Damage
+    }
+}
+
+fn require(holds: bool, otherwise: Excess) -> Result<(), Fault> {
+    holds.then_some(()).ok_or(Fault::Excess(otherwise))
+}
+
 impl<R: Read> Reader<R> {
     /// Checks the header.
-    pub fn new(mut input: R) -> Result<Self, ReadError> {
-        let header = read_up_to(&mut input, MAGIC.len() + 4)?;
-        let (magic, version) = header.split_at(header.len().min(MAGIC.len()));
-        if magic.is_empty() || !MAGIC.starts_with(magic) {
-            return Err(ReadError::NotARecording);
-        }
-        match version.try_into().map(u32::from_le_bytes) {
-            Ok(0) => return Err(ReadError::NotARecording),
-            Ok(version) if version > VERSION => return Err(ReadError::TooNew(version)),
-            _ => {}
-        }
-        let block = Vec::new();
-        Ok(Self { input, block, position: 0, frames: 0, nodes: 0, ended: false, damaged: false })
+    pub fn new(input: R) -> Result<Self, ReadError> {
+        let unpacker = Unpacker::new(input)?;
+        let (block, frames, recent) = Default::default();
+        Ok(Self {
+            unpacker,
+            block,
+            position: 0,
+            frames,
+            depths: vec![0],
+            recent,
+            ended: false,
+            damaged: false,
+        })
     }
 
-    /// The next record, or `None` where the usable part ends.
+    /// The next record, or `None` where the usable part ends. Fails if the file is past a limit.
     pub fn next_record(&mut self) -> io::Result<Option<Record>> {
         while !self.damaged {
-            if self.position == self.block.len() && !self.load_block()? {
-                break;
+            if self.position == self.block.len() {
+                self.position = 0;
+                match self.unpacker.next(&mut self.block)? {
+                    Next::Block => {}
+                    Next::End => break,
+                    Next::Damage => self.damaged = true,
+                }
+                continue;
             }
-            match self.decode() {
+            let block = std::mem::take(&mut self.block);
+            let mut rest = &block[self.position..];
+            let decoded = self.decode(&mut rest);
+            self.position = block.len() - rest.len();
+            self.block = block;
+            match decoded {
                 Ok(Some(record)) => return Ok(Some(record)),
                 Ok(None) => {}
-                Err(_) => self.damaged = true,
+                Err(Fault::Damage) => self.damaged = true,
+                Err(Fault::Excess(excess)) => return Err(excess.into()),
             }
         }
         Ok(None)
+    }
+
+    /// Gives a sink the whole recording, as a recorder would. No record may have been read yet.
+    pub fn replay(mut self, sink: &mut impl Sink) -> io::Result<()> {
+        let (mut frames, mut nodes, mut stack) = (Vec::new(), Vec::new(), Vec::new());
+        while let Some(record) = self.next_record()? {
+            match record {
+                Record::Frame(frame) => frames.push(Rc::new(frame)),
+                Record::Node { parent, frame } => nodes.push((parent, frame)),
+                Record::Sample(sample, mut node) => {
+                    stack.clear();
+                    while node != 0 {
+                        let (parent, frame) = nodes[node as usize - 1];
+                        stack.push(Rc::clone(&frames[frame as usize]));
+                        node = parent;
+                    }
+                    stack.reverse();
+                    sink.sample(&sample, &stack);
+                }
+                Record::Forget => (frames, nodes) = (Vec::new(), Vec::new()),
+                Record::Event(event) => sink.event(event),
+            }
+        }
+        Ok(())
     }
 
     /// Once all records are read: what is wrong with the file, if anything.
@@ -94,45 +152,49 @@ impl<R: Read> Reader<R> {
         }
     }
 
-    fn load_block(&mut self) -> io::Result<bool> {
-        let Ok(length) = read_up_to(&mut self.input, 4)?.try_into().map(u32::from_le_bytes) else {
-            return Ok(false);
-        };
-        let length = (length as usize).min(BLOCK_LIMIT);
-        let packed = read_up_to(&mut self.input, length)?;
-        if packed.len() < length {
-            return Ok(false);
-        }
-        let unpacked = zstd::bulk::decompress(&packed, BLOCK_LIMIT);
-        self.damaged = unpacked.is_err();
-        (self.block, self.position) = (unpacked.unwrap_or_default(), 0);
-        Ok(!self.damaged)
+    fn define(&mut self, frame: Frame) -> Result<Record, Fault> {
+        require(limits::has_short_texts(&frame), Excess::Name)?;
+        require(self.frames.len() < limits::FRAMES, Excess::Tables)?;
+        self.frames.push(frame.clone());
+        Ok(Record::Frame(frame))
     }
 
-    /// Decodes one record; `None` if it is of a kind that a later version added.
-    fn decode(&mut self) -> postcard::Result<Option<Record>> {
-        let ((tag, body), rest) =
-            postcard::take_from_bytes::<(u8, &[u8])>(&self.block[self.position..])?;
-        self.position = self.block.len() - rest.len();
-        let require = |holds: bool| holds.then_some(()).ok_or(postcard::Error::SerdeDeCustom);
+    fn define_node(&mut self, distance: u32, frame: u32) -> Result<Record, Fault> {
+        let parent = (self.depths.len() as StackId).checked_sub(distance).ok_or(Fault::Damage)?;
+        self.frames.get(frame as usize).ok_or(Fault::Damage)?;
+        let depth = self.depths.get(parent as usize).ok_or(Fault::Damage)? + 1;
+        require(depth as usize <= limits::DEPTH, Excess::Depth)?;
+        require(self.depths.len() <= limits::NODES, Excess::Tables)?;
+        self.depths.push(depth);
+        Ok(Record::Node { parent, frame })
+    }
+
+    /// Takes one record off the bytes; `None` if it is of a kind that a later version added.
+    fn decode(&mut self, bytes: &mut &[u8]) -> Result<Option<Record>, Fault> {
+        let newest = self.depths.len() as StackId - 1;
+        let sample = |(stack, sample)| {
+            (stack <= newest).then_some(Record::Sample(sample, stack)).ok_or(Fault::Damage)
+        };
+        if bytes[0] >= tag::SHORT_SAMPLE && self.unpacker.version > 1 {
+            return sample(self.recent.read(bytes, newest)?).map(Some);
+        }
+        let ((tag, body), rest) = postcard::take_from_bytes::<(u8, &[u8])>(bytes)?;
+        *bytes = rest;
         Ok(Some(match tag {
-            tag::FRAME => {
-                self.frames += 1;
-                Record::Frame(postcard::from_bytes(body)?)
+            tag::FRAME => self.define(postcard::from_bytes(body)?)?,
+            tag::VARIANT => {
+                let (first, line, distance): (u32, _, i64) = postcard::from_bytes(body)?;
+                let first = self.frames.get(first as usize).ok_or(Fault::Damage)?;
+                self.define(first.moved_to(line, first.offset().wrapping_add_signed(distance)))?
             }
             tag::NODE => {
-                let (distance, frame): (StackId, u32) = postcard::from_bytes(body)?;
-                self.nodes += 1;
-                require((1..=self.nodes).contains(&distance) && frame < self.frames)?;
-                Record::Node { parent: self.nodes - distance, frame }
+                let (distance, frame) = postcard::from_bytes(body)?;
+                self.define_node(distance, frame)?
             }
-            tag::SAMPLE => {
-                let (stack, sample) = postcard::from_bytes(body)?;
-                require(stack <= self.nodes)?;
-                Record::Sample(sample, stack)
-            }
+            tag::SAMPLE => sample(postcard::from_bytes(body)?)?,
             tag::FORGET => {
-                (self.frames, self.nodes) = (0, 0);
+                self.frames.clear();
+                self.depths.truncate(1);
                 Record::Forget
             }
             tag::EVENT => match postcard::from_bytes(body) {
@@ -146,10 +208,4 @@ impl<R: Read> Reader<R> {
             _ => return Ok(None),
         }))
     }
-}
-
-fn read_up_to(input: &mut impl Read, length: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    input.take(length as u64).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

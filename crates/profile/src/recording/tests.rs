@@ -42,6 +42,88 @@ fn read(bytes: &[u8]) -> Result<(Vec<Vec<String>>, Option<&'static str>), ReadEr
     Ok((stacks, reader.defect()))
 }
 
+fn records_of(bytes: &[u8]) -> Vec<u8> {
+    let (mut unpacker, mut block, mut records) =
+        (blocks::Unpacker::new(bytes).unwrap(), Vec::new(), Vec::new());
+    while matches!(unpacker.next(&mut block).unwrap(), blocks::Next::Block) {
+        records.extend(&block);
+    }
+    records
+}
+
+#[derive(Debug, Default, PartialEq)]
+struct Samples(Vec<(Sample, Stack)>);
+
+impl Sink for Samples {
+    fn sample(&mut self, sample: &Sample, stack: &[Rc<Frame>]) {
+        self.0.push((*sample, stack.to_vec()));
+    }
+
+    fn event(&mut self, _: Event) {}
+}
+
+impl Samples {
+    fn written(&self) -> Vec<u8> {
+        let mut writer = Writer::new(Vec::new()).unwrap();
+        writer.event(Event::Thread(Thread::default()));
+        self.0.iter().for_each(|(sample, stack)| writer.sample(sample, stack));
+        writer.finish().unwrap()
+    }
+
+    fn read(bytes: &[u8]) -> Self {
+        let mut samples = Self::default();
+        Reader::new(bytes).unwrap().replay(&mut samples).unwrap();
+        samples
+    }
+}
+
+/// Values mostly repeat, as in a real recording, and are sometimes extreme.
+fn any_samples() -> impl Strategy<Value = Samples> {
+    let number = || prop_oneof![0..2u64, 0..2u64, Just(u64::MAX), any::<u64>()];
+    let frame = ("[ab]", prop::option::of(0..3u32), prop::option::of(number())).prop_map(
+        |(name, line, offset)| {
+            let module = Rc::new(Module { path: "libc.so".into(), build_id: String::new() });
+            let code = offset.map(|offset| CodeAddress { module, offset, spot: Spot::Instruction });
+            Rc::new(Frame { line, code, ..Frame::new(Kind::Native, name) })
+        },
+    );
+    let sample = (0..2u32, any::<Option<bool>>(), prop::array::uniform5(number())).prop_map(
+        |(thread, holds_gvl, numbers)| {
+            let [time, samples, cpu_ns, wall_ns, allocations] = numbers;
+            let activity =
+                Activity { state: State::Running, holds_gvl, gc: None, quality: Quality::Exact };
+            Sample {
+                thread,
+                start_ns: time / 1000 * 1000,
+                activity,
+                weights: Weights { samples, cpu_ns, wall_ns, allocations },
+            }
+        },
+    );
+    prop::collection::vec((sample, prop::collection::vec(frame, 0..4)), 1..30).prop_map(Samples)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 500, rng_seed: RngSeed::Fixed(2), ..Default::default() })]
+
+    #[test]
+    fn samples_and_frames_come_back_as_they_were_written(samples in any_samples()) {
+        prop_assert_eq!(Samples::read(&samples.written()), samples);
+    }
+
+    /// The checksum is right, so the changes reach the decoder.
+    #[test]
+    fn garbled_records_never_refer_to_what_is_not_there(
+        samples in any_samples(),
+        changes in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..6),
+    ) {
+        let mut records = records_of(&samples.written());
+        changes.into_iter().for_each(|(place, byte)| *place.get_mut(&mut records) = byte);
+        let bytes = fuzzing::file_of(&records);
+        prop_assert_eq!(fuzzing::read(&bytes).unwrap(), Samples::read(&bytes).0.len());
+    }
+}
+
 fn any_stacks() -> impl Strategy<Value = Vec<Vec<String>>> {
     prop::collection::vec(prop::collection::vec("[abc]", 0..6), 1..6)
 }
@@ -84,16 +166,72 @@ fn stacks_survive_the_tables_starting_afresh() {
 #[test]
 fn records_and_events_of_later_versions_are_skipped() {
     let stacks = vec![vec!["a".to_owned()]];
-    let bytes = write(&stacks);
-    let block = zstd::bulk::compress(&[200, 2, 9, 9, tag::EVENT, 2, 120, 9], 1).unwrap();
-    let length = (block.len() as u32).to_le_bytes();
-    let bytes = [&bytes[..12], &length, &block, &bytes[12..]].concat();
-    assert_eq!(read(&bytes).unwrap(), (stacks, None));
+    let records =
+        [&[100, 2, 9, 9, tag::EVENT, 2, 120, 9], &records_of(&write(&stacks))[..]].concat();
+    assert_eq!(read(&fuzzing::file_of(&records)).unwrap(), (stacks, None));
 }
 
 #[test]
 fn other_files_and_later_formats_are_refused() {
     assert!(matches!(read(b""), Err(ReadError::NotARecording)));
     assert!(matches!(read(b"puts 'hello, world'"), Err(ReadError::NotARecording)));
-    assert!(matches!(read(b"\x89BRAID\r\n\x02\0\0\0"), Err(ReadError::TooNew(2))));
+    assert!(matches!(read(b"\x89BRAID\r\n\x03\0\0\0"), Err(ReadError::TooNew(3))));
+}
+
+fn record(tag: u8, body: &impl serde::Serialize) -> Vec<u8> {
+    postcard::to_stdvec(&(tag, postcard::to_stdvec(body).unwrap())).unwrap()
+}
+
+#[test]
+fn a_file_past_a_limit_is_refused_and_one_at_it_is_not() {
+    let frame = |length| record(tag::FRAME, &Frame::new(Kind::Ruby, "x".repeat(length)));
+    let nodes = |count| [frame(1), record(tag::NODE, &(1u32, 0u32)).repeat(count)].concat();
+    let flat = |count| {
+        (1..=count as u32).fold(frame(1), |mut all, distance| {
+            all.extend(record(tag::NODE, &(distance, 0u32)));
+            all
+        })
+    };
+    let cases = [
+        (&frame as &dyn Fn(usize) -> Vec<u8>, 65_536, "name"),
+        (&nodes, 100_000, "deeper"),
+        (&|count| frame(1).repeat(count), 200_000, "at once"),
+        (&flat, 1_000_000, "at once"),
+    ];
+    for (records, limit, word) in cases {
+        fuzzing::read(&fuzzing::file_of(&records(limit))).unwrap();
+        let refusal =
+            fuzzing::read(&fuzzing::file_of(&records(limit + 1))).unwrap_err().to_string();
+        assert!(refusal.contains(word), "{refusal}");
+    }
+}
+
+#[test]
+fn a_small_file_that_unpacks_to_a_terabyte_is_refused_near_its_start() {
+    let block = zstd::bulk::compress(&record(100, &vec![0u8; 10 << 20]), 1).unwrap();
+    let block = [&(block.len() as u32).to_le_bytes(), &block[..]].concat();
+    let bytes = [b"\x89BRAID\r\n\x01\0\0\0", &block.repeat(100_000)[..]].concat();
+    let mut unread = &bytes[..];
+    let refusal = Reader::new(&mut unread).unwrap().next_record().unwrap_err().to_string();
+    assert!(
+        refusal.contains("unpacks") && bytes.len() - unread.len() < 10 * block.len(),
+        "{refusal}"
+    );
+}
+
+#[test]
+fn the_writer_keeps_within_the_limits_and_marks_what_it_cuts() {
+    let activity =
+        Activity { state: State::Running, holds_gvl: None, gc: None, quality: Quality::Exact };
+    let sample = Sample { thread: 0, start_ns: 0, activity, weights: Weights::default() };
+    let frame = Rc::new(Frame::new(Kind::Ruby, "語".repeat(30_000)));
+    let stack = vec![frame; 100_001];
+    let (_, stack) = &Samples::read(&Samples(vec![(sample, stack)]).written()).0[0];
+    assert_eq!((stack.len(), stack[0].kind), (100_000, Kind::Gap));
+    assert!(stack[1].name.len() > 65_000 && stack[1].name.ends_with("語…"));
+
+    let mut writer = Writer::new(Vec::new()).unwrap();
+    (0..100).for_each(|_| writer.event(Event::Warning("x".repeat(1 << 20))));
+    writer.sample(&sample, &[]);
+    assert_eq!(fuzzing::read(&writer.finish().unwrap()).unwrap(), 1);
 }

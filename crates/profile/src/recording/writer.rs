@@ -4,24 +4,27 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::{BLOCK_TARGET, MAGIC, StackId, VERSION, tag};
+use super::blocks::Packer;
+use super::samples::Recent;
+use super::{BLOCK_TARGET, StackId, limits, tag};
 use crate::{Event, Frame, Sample, Sink, ThreadKey};
 
 /// Past these sizes the tables start afresh, so that a long recording takes no more memory.
 const MAX_FRAMES: usize = 40_000;
 const MAX_NODES: usize = 400_000;
 const MAX_THREADS: usize = 1000;
-const COMPRESSION_LEVEL: i32 = 3;
 
 /// Writes a recording. Records gather in memory until [`flush`](Self::flush), which is also
 /// where a failure to write is reported.
 pub struct Writer<W> {
-    output: W,
+    packer: Packer<W>,
     failure: Option<io::Error>,
     block: Vec<u8>,
     body: Vec<u8>,
-    compressor: zstd::bulk::Compressor<'static>,
+    recent: Recent,
     frames: FxHashMap<Rc<Frame>, u32>,
+    /// The first frame of each function, and its offset.
+    functions: FxHashMap<Frame, (u32, u64)>,
     /// Spares hashing a frame's text. The `Rc` keeps the address from being used again.
     frames_by_address: FxHashMap<*const Frame, (Rc<Frame>, u32)>,
     nodes: FxHashMap<(StackId, u32), StackId>,
@@ -31,16 +34,14 @@ pub struct Writer<W> {
 
 impl<W: Write> Writer<W> {
     /// Starts a recording by writing its header.
-    pub fn new(mut output: W) -> io::Result<Self> {
-        output.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
-        let mut compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
-        compressor.include_checksum(true)?;
+    pub fn new(output: W) -> io::Result<Self> {
         Ok(Self {
-            output,
+            packer: Packer::new(output)?,
             failure: None,
             block: Vec::new(),
             body: Vec::new(),
-            compressor,
+            recent: Recent::default(),
+            functions: FxHashMap::default(),
             frames: FxHashMap::default(),
             frames_by_address: FxHashMap::default(),
             nodes: FxHashMap::default(),
@@ -51,15 +52,17 @@ impl<W: Write> Writer<W> {
     /// Writes out everything so far, as a block that a reader can use if we die.
     pub fn flush(&mut self) -> io::Result<()> {
         self.end_block();
-        self.failure.take().map_or_else(|| self.output.flush(), Err)
+        self.failure.take().map_or_else(|| self.packer.output.flush(), Err)
+    }
+
+    /// Flushes, and gives the output back.
+    pub fn finish(mut self) -> io::Result<W> {
+        self.flush().map(|()| self.packer.output)
     }
 
     fn end_block(&mut self) {
         if !self.block.is_empty() && self.failure.is_none() {
-            let written = self.compressor.compress(&self.block).and_then(|packed| {
-                self.output.write_all(&[&(packed.len() as u32).to_le_bytes(), &packed[..]].concat())
-            });
-            self.failure = written.err();
+            self.failure = self.packer.write(&self.block).err();
         }
         self.block.clear();
     }
@@ -69,8 +72,22 @@ impl<W: Write> Writer<W> {
         postcard::to_io(body, &mut self.body)
             .and_then(|body| postcard::to_io(&(tag, &body[..]), &mut self.block))
             .expect("records are plain data, written to memory");
+        self.end_full_block();
+    }
+
+    fn end_full_block(&mut self) {
         if self.block.len() >= BLOCK_TARGET {
             self.end_block();
+        }
+    }
+
+    fn define(&mut self, id: u32, frame: &Frame) {
+        let offset = frame.offset();
+        match *self.functions.entry(frame.moved_to(None, 0)).or_insert((id, offset)) {
+            (first, _) if first == id => self.record(tag::FRAME, &limits::shortened(frame)),
+            (first, from) => {
+                self.record(tag::VARIANT, &(first, frame.line, offset.wrapping_sub(from) as i64))
+            }
         }
     }
 
@@ -81,7 +98,7 @@ impl<W: Write> Writer<W> {
         let next = self.frames.len() as u32;
         let id = *self.frames.entry(Rc::clone(frame)).or_insert(next);
         if id == next {
-            self.record(tag::FRAME, frame);
+            self.define(id, frame);
         }
         self.frames_by_address.insert(Rc::as_ptr(frame), (Rc::clone(frame), id));
         id
@@ -109,6 +126,7 @@ impl<W: Write> Writer<W> {
         if self.frames_by_address.len() > MAX_FRAMES || self.nodes.len() > MAX_NODES {
             self.record(tag::FORGET, &());
             self.frames.clear();
+            self.functions.clear();
             self.frames_by_address.clear();
             self.nodes.clear();
             self.last_stacks.clear();
@@ -121,8 +139,9 @@ impl<W: Write> Writer<W> {
 impl<W: Write> Sink for Writer<W> {
     fn sample(&mut self, sample: &Sample, stack: &[Rc<Frame>]) {
         self.bound_tables();
-        let stack = self.stack_id(sample.thread, stack);
-        self.record(tag::SAMPLE, &(stack, sample));
+        let stack = self.stack_id(sample.thread, &limits::shallow(stack));
+        self.recent.write(sample, stack, self.nodes.len() as StackId, &mut self.block);
+        self.end_full_block();
     }
 
     fn event(&mut self, event: Event) {

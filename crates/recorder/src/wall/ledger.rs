@@ -174,15 +174,24 @@ impl Ledger {
     /// Writes the sleeps of the last second, if one has passed.
     pub fn settle(&mut self, thread: impl FnOnce(&mut Out<'_>) -> ThreadKey, out: &mut Out<'_>) {
         if self.looked_ns >= self.settled_ns + SETTLE_EVERY_NS {
-            self.write_sleeps(self.looked_ns, out);
-            let excess = self.unwritten_sleep_ns(self.looked_ns).saturating_sub(MAX_CARRIED_NS);
-            if excess > 0 {
-                let thread = thread(out);
-                out.unseen(thread, self.settled_ns, State::Blocked, excess);
-                self.asleep_ns += excess;
-            }
-            self.settled_ns = self.looked_ns;
+            self.settle_now(thread, out);
         }
+    }
+
+    /// Writes the sleeps up to the last look.
+    pub fn settle_now(
+        &mut self,
+        thread: impl FnOnce(&mut Out<'_>) -> ThreadKey,
+        out: &mut Out<'_>,
+    ) {
+        self.write_sleeps(self.looked_ns, out);
+        let excess = self.unwritten_sleep_ns(self.looked_ns).saturating_sub(MAX_CARRIED_NS);
+        if excess > 0 {
+            let thread = thread(out);
+            out.unseen(thread, self.settled_ns, State::Blocked, excess);
+            self.asleep_ns += excess;
+        }
+        self.settled_ns = self.looked_ns;
     }
 
     /// Writes all that is left. Returns the CPU time that the scheduler counted and no sample saw.

@@ -109,6 +109,13 @@ impl WallClock {
         }
     }
 
+    pub fn settle_now(&mut self, names: &mut ThreadNames, out: &mut Out<'_>) {
+        for (&tid, thread) in &mut self.threads {
+            thread.ledger.settle_now(|out| names.key(Some(tid), None, out), out);
+        }
+        self.parked.write(out);
+    }
+
     pub fn forget_program(&mut self, out: &mut Out<'_>) {
         std::mem::take(&mut self.parked).write(out);
         (self.sleepers, self.listed) = (Sleepers::new(self.process), Vec::new());

@@ -75,7 +75,7 @@ fn page_bytes(figures: &HeapFigures) -> u64 {
 }
 
 /// An amount of memory.
-pub(crate) fn bytes(amount: u64) -> String {
+pub fn bytes(amount: u64) -> String {
     match amount as f64 / 1024.0 {
         kib if kib < 1000.0 => format!("{kib:.0} KiB"),
         kib if kib < 1024e3 => format!("{:.1} MiB", kib / 1024.0),

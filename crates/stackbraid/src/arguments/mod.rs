@@ -1,5 +1,6 @@
 //! The commands and their flags. A flag means the same in every command.
 
+mod diff;
 mod record;
 mod report;
 
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+pub use self::diff::*;
 pub use self::record::*;
 pub use self::report::*;
 
@@ -29,6 +31,10 @@ pub enum Command {
     Snapshot(Snapshot),
     /// Show the garbage collector's figures, rates or collections
     Gc(Gc),
+    /// Watch the hottest functions, the threads and the collector, live
+    Top(Top),
+    /// Compare two profiles, and tell real changes from noise
+    Diff(Diff),
     /// Say which backends work here and why, and what can be read of a process
     Doctor(Doctor),
     /// Print a shell's completions for stackbraid

@@ -5,22 +5,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, ValueEnum};
+use stackbraid_live::push::Label;
 
-use super::{Debug, Format, parse_duration};
+use super::{Debug, Format, Frames, parse_duration};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("target").required(true).args(["pid", "command"])))]
-pub struct Record {
+pub struct Sampling {
     /// The running process to sample
     #[arg(long, short)]
     pub pid: Option<u32>,
-    /// The recording (FILE.braid), or the report with the recording beside it
-    /// [default: stackbraid-DATE-TIME.braid]
-    #[arg(long, short, value_name = "FILE")]
-    pub output: Option<PathBuf>,
-    /// The report to write beside the recording [default: by --output's ending, else html]
-    #[arg(long, short)]
-    pub format: Option<RecordFormat>,
     /// Samples for each second that a thread runs [default: 249 on eBPF, 99 on ptrace]
     #[arg(long, short, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub rate: Option<u32>,
@@ -36,17 +30,68 @@ pub struct Record {
     /// Leave out the processes that the target starts
     #[arg(long)]
     pub no_subprocesses: bool,
-    /// Also estimate which stacks allocate objects; needs eBPF
-    #[arg(long)]
-    pub allocations: bool,
     #[command(flatten)]
     pub debug: Debug,
-    /// Write a newline to this inherited descriptor, and close it, once sampling has begun
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(3..))]
-    pub ready_fd: Option<i32>,
     /// The command to run and sample
     #[arg(trailing_var_arg = true)]
     pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Top {
+    #[command(flatten)]
+    pub sampling: Sampling,
+    #[command(flatten)]
+    pub frames: Frames,
+}
+
+#[derive(Args)]
+pub struct Record {
+    #[command(flatten)]
+    pub sampling: Sampling,
+    /// The recording (FILE.braid), or the report with the recording beside it
+    /// [default: stackbraid-DATE-TIME.braid]
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// The report to write beside the recording [default: by --output's ending, else html]
+    #[arg(long, short)]
+    pub format: Option<RecordFormat>,
+    /// Also estimate which stacks allocate objects; needs eBPF
+    #[arg(long)]
+    pub allocations: bool,
+    /// Keep only this much, such as 60s, in memory; write it on SIGUSR1 and at the end
+    #[arg(long, value_name = "TIME", value_parser = parse_a_second_or_more)]
+    keep_last: Option<Duration>,
+    /// Send profiles to this Pyroscope server, such as http://localhost:4040
+    ///
+    /// Credentials come from PYROSCOPE_BASIC_AUTH_USER and PYROSCOPE_BASIC_AUTH_PASSWORD, or
+    /// PYROSCOPE_AUTH_TOKEN, and a tenant from PYROSCOPE_TENANT_ID. Without --output or --duration,
+    /// this implies --keep-last 60s.
+    #[arg(long, value_name = "URL")]
+    pub push: Option<String>,
+    /// A label of the pushed profiles; `service` names the application. May be given again
+    #[arg(long = "label", value_name = "KEY=VALUE", requires = "push")]
+    pub labels: Vec<Label>,
+    /// How much time each pushed profile holds
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_a_second_or_more, requires = "push")]
+    pub push_every: Duration,
+    /// Write a newline to this inherited descriptor, and close it, once sampling has begun
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(3..))]
+    pub ready_fd: Option<i32>,
+}
+
+impl Record {
+    /// Pushing with no end would otherwise fill the disk with a file that nobody asked for.
+    pub fn keep_last(&self) -> Option<Duration> {
+        let is_endless =
+            self.push.is_some() && self.output.is_none() && self.sampling.duration.is_none();
+        self.keep_last.or(is_endless.then_some(Duration::from_secs(60)))
+    }
+}
+
+fn parse_a_second_or_more(text: &str) -> Result<Duration, String> {
+    let duration = parse_duration(text)?;
+    (duration.as_secs() >= 1).then_some(duration).ok_or("it must be 1s or longer".into())
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

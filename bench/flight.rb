@@ -1,0 +1,62 @@
+# frozen_string_literal: true
+
+# Shows the recorder's memory over a long flight recording of the Rails load, which is written once
+# a minute, and the size of a plain recording beside it. docs/continuous-profiling.md has the result.
+#
+#   cargo build --release && ruby bench/flight.rb [MINUTES]
+
+require 'socket'
+require 'tmpdir'
+
+STACKBRAID = ENV.fetch('STACKBRAID') { File.expand_path('../target/release/stackbraid', __dir__) }
+WORKLOAD = File.expand_path('workload.rb', __dir__)
+MINUTES = Integer(ARGV.fetch(0, 10))
+
+def megabytes(pid) = File.read("/proc/#{pid}/status")[/VmRSS:\s+(\d+)/, 1].to_f / 1024
+
+def bytes_and_samples(file)
+  [File.size(file), Integer(IO.popen([STACKBRAID, 'report', file], err: File::NULL, &:read)[/^(\d+) samples/, 1])]
+end
+
+def record(target, name, *options)
+  spawn({ 'no_proxy' => '*' }, STACKBRAID, 'record', '--pid', target.to_s, '-f', 'none', '-o', "#{name}.braid",
+        *options, err: "#{name}.log")
+end
+
+# A receiver that fails every request. Returns its URL.
+def failing_receiver
+  server = TCPServer.new('127.0.0.1', 0)
+  Thread.new do
+    while (client = server.accept)
+      client.read(Integer(client.gets("\r\n\r\n")[/content-length: (\d+)/i, 1]))
+      client.write("HTTP/1.1 500 Failing\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+      client.close
+    end
+  end
+  "http://127.0.0.1:#{server.addr[1]}"
+end
+
+def watch(recorders)
+  puts 'minute  --keep-last 60s  and --push, failing  plain recording: bytes a sample in that minute'
+  (1..MINUTES).reduce([0, 0]) do |(bytes, count), minute|
+    sleep 60
+    Process.kill(:USR1, recorders[0])
+    now = bytes_and_samples('plain.braid')
+    flight, push = recorders.map { |pid| megabytes(pid) }
+    puts format('%<minute>6d %<flight>13.1f MB %<push>17.1f MB %<size>16.1f',
+                minute:, flight:, push:, size: (now[0] - bytes).fdiv(now[1] - count))
+    now
+  end
+end
+
+$stdout.sync = true
+Dir.mktmpdir do |directory|
+  Dir.chdir(directory)
+  target = IO.popen([RbConfig.ruby, '-W0', WORKLOAD, 'rails']).tap(&:gets).pid
+  recorders = [record(target, 'flight', '--keep-last', '60s'),
+               record(target, 'push', '--keep-last', '60s', '--push', failing_receiver),
+               record(target, 'plain')]
+  watch(recorders)
+ensure
+  [*recorders, *target].each { |pid| Process.kill(:KILL, pid) }
+end

@@ -1,0 +1,141 @@
+//! A file's header and its blocks. The blocks are pieces of one zstd stream, so that each can refer
+//! to those before it: a second's records are too few to pack well by themselves.
+
+use std::io::{self, Read, Write};
+
+use zstd::stream::raw::{CParameter, DParameter, Decoder, InBuffer, Operation, OutBuffer};
+use zstd::stream::write::Encoder;
+
+use super::limits::{self, Excess};
+use super::{ReadError, VERSION};
+
+const MAGIC: &[u8; 8] = b"\x89BRAID\r\n";
+const COMPRESSION_LEVEL: i32 = 3;
+/// How far back a block may refer, as a power of two.
+const WINDOW_LOG: u32 = 19;
+/// A block's length and checksum.
+const FRAMING: u64 = 8;
+
+pub struct Packer<W> {
+    pub output: W,
+    encoder: Encoder<'static, Vec<u8>>,
+    packed: u64,
+    unpacked: u64,
+}
+
+impl<W: Write> Packer<W> {
+    pub fn new(mut output: W) -> io::Result<Self> {
+        output.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
+        let mut encoder = Encoder::new(Vec::new(), COMPRESSION_LEVEL)?;
+        encoder.set_parameter(CParameter::WindowLog(WINDOW_LOG))?;
+        Ok(Self { output, encoder, packed: 0, unpacked: 0 })
+    }
+
+    pub fn write(&mut self, records: &[u8]) -> io::Result<()> {
+        self.encoder.write_all(records).and_then(|()| self.encoder.flush())?;
+        let packed = std::mem::take(self.encoder.get_mut());
+        self.unpacked += records.len() as u64;
+        self.packed += FRAMING + packed.len() as u64;
+        // Zeroes are empty blocks. They keep a file that packs too well from being refused.
+        let padding = limits::least_packed(self.unpacked)
+            .saturating_sub(self.packed)
+            .next_multiple_of(FRAMING);
+        self.packed += padding;
+        let (length, checksum) = (packed.len() as u32, crc32fast::hash(&packed));
+        self.output.write_all(
+            &[
+                &vec![0; padding as usize][..],
+                &length.to_le_bytes(),
+                &packed,
+                &checksum.to_le_bytes(),
+            ]
+            .concat(),
+        )
+    }
+}
+
+pub enum Next {
+    Block,
+    /// No whole block is left.
+    End,
+    Damage,
+}
+
+pub struct Unpacker<R> {
+    input: R,
+    pub version: u32,
+    decoder: Decoder<'static>,
+    packed: u64,
+    unpacked: u64,
+}
+
+fn read_up_to(input: &mut impl Read, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    input.take(length as u64).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+impl<R: Read> Unpacker<R> {
+    pub fn new(mut input: R) -> Result<Self, ReadError> {
+        let header = read_up_to(&mut input, MAGIC.len() + 4)?;
+        let (magic, version) = header.split_at(header.len().min(MAGIC.len()));
+        if magic.is_empty() || !MAGIC.starts_with(magic) {
+            return Err(ReadError::NotARecording);
+        }
+        let version = match version.try_into().map_or(VERSION, u32::from_le_bytes) {
+            0 => return Err(ReadError::NotARecording),
+            version @ ..=VERSION => version,
+            version => return Err(ReadError::TooNew(version)),
+        };
+        let mut decoder = Decoder::new()?;
+        decoder.set_parameter(DParameter::WindowLogMax(limits::BLOCK.ilog2()))?;
+        Ok(Self { input, version, decoder, packed: 0, unpacked: 0 })
+    }
+
+    /// Replaces `records` by the next block's.
+    pub fn next(&mut self, records: &mut Vec<u8>) -> io::Result<Next> {
+        records.clear();
+        let Ok(length) = read_up_to(&mut self.input, 4)?.try_into().map(u32::from_le_bytes) else {
+            return Ok(Next::End);
+        };
+        // In version 1, a block is a whole zstd frame, which has a checksum of its own.
+        let (length, has_checksum) = ((length as usize).min(limits::BLOCK), self.version > 1);
+        let wanted = length + if has_checksum { 4 } else { 0 };
+        let bytes = read_up_to(&mut self.input, wanted)?;
+        if bytes.len() < wanted {
+            return Ok(Next::End);
+        }
+        let (packed, checksum) = bytes.split_at(length);
+        let is_whole = match has_checksum {
+            true => {
+                checksum == crc32fast::hash(packed).to_le_bytes()
+                    && self.unpack(packed, records).is_some()
+            }
+            false => self.unpack(packed, records) == Some(true),
+        };
+        self.packed += 4 + bytes.len() as u64;
+        self.unpacked += records.len() as u64;
+        if self.packed < limits::least_packed(self.unpacked) {
+            return Err(Excess::Unpacked.into());
+        }
+        Ok(if is_whole { Next::Block } else { Next::Damage })
+    }
+
+    /// Says whether a zstd frame ends here. `None` if the bytes are bad, or unpack to too many.
+    fn unpack(&mut self, packed: &[u8], records: &mut Vec<u8>) -> Option<bool> {
+        let (mut input, mut has_ended) = (InBuffer::around(packed), false);
+        while input.pos() < packed.len()
+            || records.len() == records.capacity() && !records.is_empty() && !has_ended
+        {
+            records.reserve(64 << 10);
+            let filled = records.len();
+            has_ended =
+                self.decoder.run(&mut input, &mut OutBuffer::around_pos(records, filled)).ok()?
+                    == 0;
+            if records.len() > limits::BLOCK {
+                return None;
+            }
+        }
+        Some(has_ended)
+    }
+}
