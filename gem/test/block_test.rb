@@ -88,7 +88,7 @@ class BlockTest < GemTest
 
   def test_a_killed_recorder_is_an_error_that_hides_no_other
     kill = -> { Process.kill(:KILL, others_here.key('stackbraid')) }
-    assert_match(/status 137/, assert_raises(Stackbraid::Error) { profile(&kill) }.message)
+    assert_match(/status 137/, assert_raises(Stackbraid::Error) { profile(keep_last: 60, &kill) }.message)
     assert_output('', /status 137/) { assert_raises(KeyError) { profile { kill.call && raise(KeyError) } } }
   end
 

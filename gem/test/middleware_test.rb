@@ -28,8 +28,8 @@ class MiddlewareTest < GemTest
     bystander.kill.join
   end
 
+  # Before Ruby 3.3 these are ordinary threads.
   def test_shows_an_m_n_thread_alone
-    skip 'M:N threads came with Ruby 3.3' if RUBY_VERSION < '3.3'
     page, = ruby(<<~RUBY, 'RUBY_MN_THREADS' => '1')
       module Work; def self.in_request = 50.times { 100_000.times { nil }; sleep 0.001 }; def self.in_bystander = loop { Thread.pass }; end
       Thread.new { Work.in_bystander }

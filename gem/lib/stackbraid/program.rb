@@ -6,6 +6,7 @@ module Stackbraid
   # The stackbraid program: where it is, how it is given options, and how it fails.
   module Program
     CARRIED = File.expand_path('../../libexec/stackbraid', __dir__)
+    FAILED = 1
     WRONG_ARGUMENTS = 2
     # Switches that are on unless the command line says `--no-…`.
     ON_BY_DEFAULT = %i[subprocesses recovered].freeze
@@ -36,7 +37,7 @@ module Stackbraid
           return ArgumentError.new(reasons.map(&:strip).join("\n").delete_prefix('error: '))
         end
 
-        reason = messages.scan(/^stackbraid: (?!warning: |recording )(.*)/).flatten.last
+        reason = messages.scan(/^stackbraid: (?!warning: )(.*)/).flatten.last if status == FAILED
         Error.new(reason || "the program ended early, with status #{status || 'unknown'}\n#{messages}".strip)
       end
 
