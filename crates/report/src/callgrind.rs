@@ -90,26 +90,30 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
         weights.iter().map(|&weight| word(weight)).collect::<Vec<_>>().join(" ")
     };
     writeln!(out, "# callgrind format\nversion: 1\ncreator: stackbraid")?;
-    writeln!(out, "cmd: {}\npositions: line", printable(profile.title()))?;
+    writeln!(out, "cmd: {}\npositions: line", profile.title())?;
     writeln!(out, "events: {}", joined(&|weight| event(weight).into()))?;
     writeln!(out, "summary: {}", joined(&|weight| profile.total(weight).to_string()))?;
 
     let (functions, costs) = costs(profile);
     let [mut objects, mut files, mut names] = std::array::from_fn(|_| Names::default());
-    let mut write_function = |prefix: &str, id: usize, out: &mut dyn Write| {
+    let mut write_function = |id: usize, caller: Option<usize>, out: &mut dyn Write| {
         let Function { object, file, name } = functions[id];
+        let prefix = if caller.is_some() { "c" } else { "" };
         writeln!(out, "{prefix}ob={}", objects.spell(object))?;
-        writeln!(out, "{prefix}fl={}", files.spell(file))?;
+        // `callgrind_annotate` shortens a caller's path but not a callee's, and then sees two files.
+        if caller.is_none_or(|caller| functions[caller].file != file) {
+            writeln!(out, "{prefix}fl={}", files.spell(file))?;
+        }
         writeln!(out, "{prefix}fn={}", names.spell(name))
     };
     let mut current = None;
     for ((function, line, callee), cost) in costs {
         if current.replace(function) != Some(function) {
             writeln!(out)?;
-            write_function("", function, out)?;
+            write_function(function, None, out)?;
         }
         if let Some(callee) = callee {
-            write_function("c", callee, out)?;
+            write_function(callee, Some(function), out)?;
             // Sampling can't count calls, and readers skip a call that was made 0 times.
             writeln!(out, "calls=1 0")?;
         }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use stackbraid_profile::Frame;
 
 use crate::load::collapsed::spelling;
-use crate::text::printable;
+use crate::text::{printable, short_title};
 use crate::{Profile, Weight};
 
 pub const EMPTY_STACK: &str = "[no frames in this view]";
@@ -54,7 +54,8 @@ impl Folded {
         for row in profile.rows.iter().filter(|row| count(&row.weights) > 0.0) {
             let process = profile.process_of(row);
             let mut stack = Vec::from_iter(
-                has_many_processes.then(|| id_of(&format!("{} ({})", process.title, process.pid))),
+                has_many_processes
+                    .then(|| id_of(&format!("{} ({})", short_title(&process.title), process.pid))),
             );
             stack.extend(
                 profile.root_first(row.stack).into_iter().map(|frame| frames[frame as usize]),

@@ -71,7 +71,7 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
     }
     let title: String = profile.title().chars().take(80).collect();
     let mut options = Options::default();
-    options.title = format!("{}: {what}", crate::printable(&title));
+    options.title = format!("{title}: {what}");
     let is_dotnet = profile.frames.iter().any(|frame| frame.kind == Kind::Dotnet);
     options.subtitle = Some(if is_dotnet { DOTNET_LEGEND } else { LEGEND }.to_owned());
     options.count_name = unit.to_owned();

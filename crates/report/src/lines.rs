@@ -11,6 +11,8 @@ use crate::text::{amount, percent, printable};
 use crate::{Profile, Weight};
 
 const CONTEXT: u32 = 2;
+/// The program's own files are always listed, and of the others this many.
+const OTHER_FILES: usize = 10;
 /// A line is hot from one part in this many.
 const HOT: u64 = 200;
 
@@ -23,10 +25,13 @@ struct Line<'a> {
 }
 
 impl Line<'_> {
+    fn is_own(&self) -> bool {
+        Origin::package(self.frame).is_some_and(|origin| !origin.is_framework())
+    }
+
     /// Most of a framework's lines only pass their time on.
     fn is_hot(&self, whole: u64) -> bool {
-        let is_own = Origin::package(self.frame).is_some_and(|origin| !origin.is_framework());
-        (if is_own { self.total } else { self.own }) >= (whole / HOT).max(1)
+        (if self.is_own() { self.total } else { self.own }) >= (whole / HOT).max(1)
     }
 }
 
@@ -126,11 +131,14 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
     files.sort_by_cached_key(|(_, lines)| std::cmp::Reverse(own(lines)));
     let mut listing = Listing { profile, weight, whole, out };
     let (mut cooler, mut lineless) = (0u64, whole);
+    let mut others = 0..OTHER_FILES;
     for (path, lines) in &files {
-        cooler = cooler.saturating_add(own(lines) - listing.write_file(path, lines)?);
+        let is_listed = lines.values().any(Line::is_own) || others.next().is_some();
+        let written = if is_listed { listing.write_file(path, lines)? } else { 0 };
+        cooler = cooler.saturating_add(own(lines) - written);
         lineless = lineless.saturating_sub(own(lines));
     }
-    let rests = [(cooler, "in lines of less than 0.5% each"), (lineless, "in stacks with no line")];
+    let rests = [(cooler, "in cooler lines"), (lineless, "in stacks with no line")];
     for (rest, what) in rests.into_iter().filter(|&(rest, _)| rest > 0) {
         let columns = listing.columns(rest);
         writeln!(listing.out, "\n{columns}  {what}")?;

@@ -35,13 +35,14 @@ fn without_version(directory: &str) -> Option<&str> {
 
 /// The gem that a path lies in, or the standard library.
 fn installed(path: &str) -> Option<Origin<'_>> {
-    let parts: Vec<&str> = path.split('/').collect();
+    let parts: Vec<&str> = path.trim_end_matches('>').split('/').collect();
     let is_series = |part: &str| part.starts_with(|c: char| c.is_ascii_digit());
     let gem = |name| Some(Origin { kind: OriginKind::Gem, name });
     let innermost = (0..parts.len()).rev().find_map(|index| match parts[index..] {
         ["gems", directory, _, ..] | ["extensions", _, _, directory, _, ..] => {
             gem(without_version(directory)?)
         }
+        ["specifications", .., file] if file.ends_with(".gemspec") => gem("rubygems"),
         ["vendor_ruby" | "site_ruby", series, name, ..] if is_series(series) => {
             gem(name.split('.').next()?)
         }

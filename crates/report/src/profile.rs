@@ -115,10 +115,11 @@ impl Profile {
         times.chain(self.has_allocations().then_some(Weight::Allocations)).collect()
     }
 
-    /// The title of the first process that has anything in it.
-    pub(crate) fn title(&self) -> &str {
+    /// The short title of the first process that has anything in it.
+    pub(crate) fn title(&self) -> String {
         let first = self.rows.iter().map(|row| self.threads[row.thread].process).min();
-        self.processes.get(first.unwrap_or(0) as usize).map_or("stackbraid", |first| &first.title)
+        let process = self.processes.get(first.unwrap_or(0) as usize);
+        crate::text::short_title(process.map_or("stackbraid", |process| &process.title))
     }
 
     pub(crate) fn leaf_first(&self, stack: NodeId) -> impl Iterator<Item = FrameId> {

@@ -14,6 +14,9 @@ use crate::{Profile, Weight};
 
 /// The format spells out each sample's stack. Past this many frames, equal stacks are added up.
 const MAX_FRAMES_IN_TIME_ORDER: u64 = 20_000_000;
+/// speedscope recurses over a stack and fails on a deep one, so that loses its middle.
+const MAX_DEPTH: usize = 2000;
+const LEFT_OUT: &str = "[frames left out]";
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -59,9 +62,14 @@ struct Stacks<'a> {
 impl Serialize for Stacks<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.stacks.iter().map(|&stack| {
+            let [empty, left_out] = [0, 1].map(|place| self.index.functions.len() + place);
             let frames = self.profile.root_first(stack).into_iter();
-            let empty = (stack == 0).then_some(self.index.functions.len());
-            frames.map(|id| self.index.of_frame[id as usize]).chain(empty).collect::<Vec<_>>()
+            let mut frames: Vec<_> = frames.map(|id| self.index.of_frame[id as usize]).collect();
+            if frames.len() > MAX_DEPTH {
+                frames.splice(MAX_DEPTH / 2..frames.len() - MAX_DEPTH / 2, [left_out]);
+            }
+            frames.extend((stack == 0).then_some(empty));
+            frames
         }))
     }
 }
@@ -103,7 +111,8 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
         let file = frame.file.as_deref().or(module).map(|file| printable(file).into());
         Function { name: printable(&frame.name).into(), file }
     });
-    let frames = functions.chain([Function { name: EMPTY_STACK.into(), file: None }]).collect();
+    let marks = [EMPTY_STACK, LEFT_OUT].map(|name| Function { name: name.into(), file: None });
+    let frames = functions.chain(marks).collect();
 
     let thread = |name: String, samples: Vec<(NodeId, u64)>| {
         let (stacks, weights): (_, Vec<_>) = samples.into_iter().unzip();
@@ -131,7 +140,7 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
     }
     let document = Document {
         schema: "https://www.speedscope.app/file-format-schema.json",
-        name: &printable(profile.title()),
+        name: &profile.title(),
         exporter: concat!("stackbraid@", env!("CARGO_PKG_VERSION")),
         shared: Shared { frames },
         profiles,

@@ -7,6 +7,8 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::Weight;
 
+const TITLE_CHARACTERS: usize = 120;
+
 /// Text from the target, with all that could steer a terminal or break a line spelled out.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe = |c: char| {
@@ -19,6 +21,14 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars()
         .map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() })
         .collect()
+}
+
+/// A process's title, printable and cut to a line: a command line can be many kilobytes long.
+pub fn short_title(title: &str) -> String {
+    match title.char_indices().nth(TITLE_CHARACTERS) {
+        Some((end, _)) => format!("{}…", printable(&title[..end])),
+        None => printable(title).into(),
+    }
 }
 
 /// A frame's name, with a mark if it was recovered.
@@ -94,6 +104,11 @@ mod tests {
     fn control_characters_are_spelled_out_and_other_text_is_kept() {
         assert_eq!(printable("a\nb\u{1b}[2J\u{9b}\u{202e}"), r"a\nb\u{1b}[2J\u{9b}\u{202e}");
         assert_eq!(printable("日本語 <main> 'x'"), "日本語 <main> 'x'");
+    }
+
+    #[test]
+    fn a_long_title_is_cut() {
+        assert_eq!(short_title(&"日".repeat(20_000)), "日".repeat(120) + "…");
     }
 
     #[test]

@@ -79,6 +79,7 @@ export function createApp(recording, draw) {
       span: null,
       threads: null,
       category: null,
+      withoutBlocked: false,
       search: '',
       inverted: false,
       shortened: true,
@@ -94,7 +95,10 @@ export function createApp(recording, draw) {
       app.state = { ...before, ...changes };
       draw(app, before);
     },
-    sums: () => sums(recording, app.state.weight, app.state.span, app.state.threads),
+    sums: () => {
+      const { weight, span, threads, withoutBlocked } = app.state;
+      return sums(recording, weight, span, threads, withoutBlocked);
+    },
     stacks: () => stacksWithout(app.state.folding ? app.state.folded : null),
     unfoldedStacks: () => stacksWithout(null),
     whole() {

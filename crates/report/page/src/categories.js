@@ -20,7 +20,7 @@ export const CATEGORY_COUNT = CATEGORY_KEYS.length;
  */
 export function categoryName(data, category) {
   return [
-    data.language ?? 'Managed code',
+    data.language === 'Ruby' || data.language === '.NET' ? data.language : 'Managed code',
     'Native code',
     'GC',
     'Waiting for a CPU',

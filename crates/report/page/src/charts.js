@@ -11,16 +11,16 @@ import { h } from './dom.js';
  * @param {number[]} trackOf Each thread's track, or -1.
  * @param {number} tracks
  */
-export function binned({ moments, rows, groups, rateHz }, { from, to }, pixels, trackOf, tracks) {
+export function binned({ moments, groups, rateHz }, { from, to }, pixels, trackOf, tracks) {
   // Bins shorter than a sampling period would show the sampling, and not the program.
   const count = Math.max(1, Math.round(Math.min(pixels / 2, ((to - from) * rateHz) / 1e9)));
   const length = (to - from) / count;
   const bins = Array.from({ length: tracks }, () => new Float32Array(count * CATEGORY_COUNT));
-  const { start, wall, row } = moments;
-  for (let i = 0; i < row.length && start[i] < to; i++) {
-    const track = bins[trackOf[rows.thread[row[i]]]];
+  const { start, wall, thread, group } = moments;
+  for (let i = 0; i < start.length && start[i] < to; i++) {
+    const track = bins[trackOf[thread[i]]];
     if (!track) continue;
-    const category = groups.category[rows.group[row[i]]];
+    const category = groups.category[group[i]];
     const first = Math.max((start[i] - from) / length, 0);
     const last = Math.min((start[i] + wall[i] - from) / length, count);
     for (let bin = Math.floor(first); bin < last; bin++) {

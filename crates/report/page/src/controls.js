@@ -1,17 +1,19 @@
 // The heading, the tabs, the switches, and the list of filters in force.
 
-import { categoryName } from './categories.js';
+import { CATEGORY, categoryName } from './categories.js';
 import { byId, fill, h } from './dom.js';
 import { VIEWS } from './recording.js';
-import { counted, duration } from './text.js';
-import { toggle } from './widgets.js';
+import { counted, duration, percent } from './text.js';
+import { button, toggle } from './widgets.js';
 
 /**
  * @param {Data} data
  * @returns {[Tab, string][]}
  */
 export function tabsOf({ isTimed, language }) {
-  const origins = { Ruby: 'Gems', '.NET': 'Assemblies', native: 'Libraries' }[language ?? 'native'];
+  const origins = { Ruby: 'Gems', Managed: 'Gems', '.NET': 'Assemblies', native: 'Libraries' }[
+    language ?? 'native'
+  ];
   /** @type {[Tab, string][]} */
   const tabs = [
     ['overview', 'Overview'],
@@ -121,6 +123,24 @@ function switches({ recording, state, update }) {
   ];
 }
 
+/**
+ * In a server, idle threads would fill every view of wall time.
+ * @param {App} app
+ */
+function idleHint(app) {
+  const { tab, category, threads } = app.state;
+  const [blocked, whole] = [app.sums().byCategory[CATEGORY.blocked], app.whole()];
+  const isAlone = (threads?.size ?? app.recording.threads.length) === 1;
+  if (tab === 'overview' || category !== null || isAlone || blocked <= whole / 2) return null;
+  const leaveOut = button('Leave it out', () => app.update({ withoutBlocked: true, zoom: [] }));
+  return h(
+    'span',
+    { class: 'hint' },
+    `${percent(blocked, whole)} of this is blocked time, as of idle threads. `,
+    leaveOut,
+  );
+}
+
 /** @param {App} app */
 function filters({ recording, state, update }) {
   /** @type {(key: string, text: string, cleared: Partial<State>) => Child} */
@@ -140,6 +160,7 @@ function filters({ recording, state, update }) {
         threads: null,
       }),
     category !== null && chip('category', categoryName(recording, category), { category: null }),
+    state.withoutBlocked && chip('blocked', 'Not blocked', { withoutBlocked: false }),
   ];
   return chips.some(Boolean) && ['Showing only', chips];
 }
@@ -153,5 +174,5 @@ export function drawControls(app) {
   });
   fill(byId('tabs'), tabs);
   fill(byId('switches'), switches(app));
-  fill(byId('filters'), filters(app));
+  fill(byId('filters'), filters(app), idleHint(app));
 }

@@ -30,9 +30,13 @@ function boxName(data, box) {
  * @param {Box[]} chain
  */
 function chainName({ funcs, origins }, chain) {
-  const packages = new Set(chain.map((box) => funcs[box.step].package));
-  const names = [...packages].flatMap((id) => (id === null ? [] : origins[id].name));
-  return `⋯ ${chain.length} frames of ${names.join(', ')}`;
+  /** @param {'package' | 'library'} field */
+  const namesOf = (field) =>
+    [...new Set(chain.map((box) => funcs[box.step][field]))]
+      .flatMap((id) => (id === null ? [] : origins[id].name))
+      .join(', ');
+  const names = namesOf('package') || namesOf('library');
+  return `⋯ ${chain.length} frames${names && ` of ${names}`}`;
 }
 
 /**
@@ -196,13 +200,16 @@ function foundShare(app) {
 }
 
 /** @param {Data} data */
-function key({ funcs, frames }) {
-  const kinds = new Set(funcs.map((func) => func.kind));
+function key({ funcs, frames, emptyFrame }) {
+  const kinds = new Set(frames.slice(0, emptyFrame).map((frame) => funcs[frame.func].kind));
   const own = funcs.find((func) => func.isOwn && func.kind !== 'native');
   const entries = [
     own && funcs.some((func) => func.isFramework) && [`${own.kind} own`, 'Your code'],
     ...Object.entries(KIND_NAMES).filter(([kind]) => kinds.has(/** @type {Kind} */ (kind))),
-    frames.some((frame) => frame.recovered) && ['native recovered', 'Recovered'],
+    frames.some((frame) => frame.recovered) && [
+      `${kinds.has('dotnet') ? 'dotnet' : 'native'} recovered`,
+      'Recovered',
+    ],
     frames.some((frame) => frame.compiled) && ['ruby compiled', 'Ran as JIT code'],
   ];
   const items = entries.map(

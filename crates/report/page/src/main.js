@@ -50,11 +50,12 @@ function draw(app, before) {
  * @param {State} state
  * @returns {Partial<State>}
  */
-function undone({ search, zoom, span, category }) {
+function undone({ search, zoom, span, category, threads }) {
   if (search) return { search: '' };
   if (zoom.length > 0) return { zoom: [] };
   if (span) return { span: null };
-  return category === null ? { threads: null } : { category: null };
+  if (category !== null) return { category: null };
+  return threads ? { threads: null } : { withoutBlocked: false };
 }
 
 /** @param {App} app */

@@ -7,7 +7,7 @@ import { bytes, counted, duration, grouped, percent } from './text.js';
 import { sum } from './totals.js';
 import { card, functionLink, meter, note, swatch } from './widgets.js';
 
-const METHODS = 10;
+const METHODS = 8;
 const WAITS = 3;
 
 /** @param {App} app */
@@ -106,7 +106,7 @@ function placeList(app, stacks, count, wait) {
             h(
               'span',
               { class: 'from' },
-              share < 0.9 ? 'mostly in' : 'in',
+              share < 0.9 ? 'mostly under' : 'under',
               functionLink(app, caller),
             ),
         ),

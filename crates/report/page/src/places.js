@@ -1,9 +1,23 @@
 // Where weight goes, in the terms of the program's author: a method, and who asked for it.
 
+import { remembered } from './app.js';
 import { addTo, heaviestFirst } from './totals.js';
 
 /** A caller is named if it accounts for this much of a method. */
 const DOMINANT = 0.5;
+
+/** For each frame, whether it can play each part. */
+const partsOf = remembered((/** @type {Data} */ { frames, funcs }) => {
+  /** @param {(func: Func) => boolean} test */
+  const where = (test) => Uint8Array.from(frames, (frame) => Number(test(funcs[frame.func])));
+  return {
+    method: where(({ kind }) => kind === 'ruby' || kind === 'cfunc' || kind === 'dotnet'),
+    // `<main>` is on every stack, and explains nothing.
+    own: where(({ isOwn, name }) => isOwn && name[0] !== '<'),
+    withSource: where(({ kind }) => kind === 'ruby' || kind === 'dotnet'),
+    any: where(() => true),
+  };
+});
 
 /**
  * The last method of a stack, which stands for the native code beneath it too, and the nearest
@@ -12,33 +26,26 @@ const DOMINANT = 0.5;
  * @param {Int32Array} stack
  * @returns {[number, number]}
  */
-function methodAndCaller({ frames, funcs }, stack) {
-  /** @type {(from: number, test: (func: Func) => boolean) => number} */
-  const nearest = (from, test) => {
-    let depth = from;
-    while (depth >= 0 && !test(funcs[frames[stack[depth]].func])) depth--;
-    return depth;
-  };
-  const leaf = stack.length - 1;
-  const managed = nearest(
-    leaf,
-    ({ kind }) => kind === 'ruby' || kind === 'cfunc' || kind === 'dotnet',
-  );
-  const depth = managed < 0 ? leaf : managed;
+function methodAndCaller(data, stack) {
+  const { frames, funcs } = data;
+  const parts = partsOf(data);
+  const managed = stack.findLastIndex((frame) => parts.method[frame]);
+  const depth = managed < 0 ? stack.length - 1 : managed;
   const method = frames[stack[depth]].func;
-  /** @param {Func} func */
-  const isOther = (func) => func !== funcs[method];
-  // `<main>` is on every stack, and explains nothing.
-  const own = nearest(depth, (func) => func.isOwn && isOther(func) && func.name[0] !== '<');
-  const caller =
-    own >= 0
-      ? own
-      : nearest(
-          depth,
-          (func) =>
-            isOther(func) && func.kind !== 'cfunc' && (managed < 0 || func.kind !== 'native'),
-        );
-  return [method, caller < 0 ? -1 : frames[stack[caller]].func];
+  /** @param {Uint8Array} fits */
+  function nearestCaller(fits) {
+    for (let above = depth - 1; above >= 0; above--) {
+      if (!fits[stack[above]]) continue;
+      const { func } = frames[stack[above]];
+      // A block's name already says which method it is in.
+      if (func !== method && !funcs[method].name.endsWith(` in ${funcs[func].name}`)) return func;
+    }
+    return null;
+  }
+  return [
+    method,
+    nearestCaller(parts.own) ?? nearestCaller(managed < 0 ? parts.any : parts.withSource) ?? -1,
+  ];
 }
 
 /**

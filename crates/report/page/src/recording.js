@@ -73,17 +73,23 @@ export async function readRecording() {
     category: columns.indices(),
     holdsGvl: columns.indices(),
   };
-  const rows = { group: columns.indices(), thread: columns.indices(), quality: columns.indices() };
   const moments = {
-    row: columns.indices(),
+    group: columns.indices(),
+    thread: columns.indices(),
+    quality: columns.indices(),
     start: columns.amounts(),
     samples: columns.amounts(),
     wall: columns.amounts(),
     cpu: columns.amounts(),
     allocations: columns.amounts(),
   };
-  for (let i = 1; i < moments.start.length; i++) moments.start[i] += moments.start[i - 1];
+  const { start, cpu, wall } = moments;
+  for (let i = 0, microseconds = 0; i < start.length; i++) {
+    microseconds += start[i];
+    start[i] = microseconds * 1000;
+    cpu[i] = cpu[i] === 0 ? wall[i] : cpu[i] - 1;
+  }
   /** @type {Data} */
   const data = JSON.parse(embedded('data'));
-  return { ...data, nodes, groups, rows, moments };
+  return { ...data, nodes, groups, moments };
 }

@@ -1,6 +1,6 @@
 // From the recording and the reader's choices to a list of weighted stacks.
 
-import { CATEGORY_COUNT } from './categories.js';
+import { CATEGORY, CATEGORY_COUNT } from './categories.js';
 import { VIEWS } from './recording.js';
 
 const CHUNK = 1 << 18;
@@ -11,33 +11,38 @@ const CHUNK = 1 << 18;
  * @param {Weight} weight
  * @param {Span | null} span
  * @param {Set<number> | null} threads
+ * @param {boolean} withoutBlocked
  * @returns {Sums}
  */
-export function sumMoments({ moments, rows, groups }, weight, span, threads) {
+export function sumMoments(
+  { moments, groups, threads: all },
+  weight,
+  span,
+  threads,
+  withoutBlocked,
+) {
   const { from, to } = span ?? { from: 0, to: Number.POSITIVE_INFINITY };
-  const { start, samples, wall, row } = moments;
+  const { start, samples, wall, group, thread, quality } = moments;
   const weights = moments[weight];
-  const byRow = new Float64Array(rows.group.length);
-  const samplesByRow = new Float64Array(rows.group.length);
-  for (let i = 0; i < row.length && start[i] < to; i++) {
+  const isChosen = Uint8Array.from(all, (_, id) => Number(!threads || threads.has(id)));
+  const byGroup = new Float64Array(groups.node.length);
+  const byQuality = [0, 0, 0];
+  for (let i = 0; i < start.length && start[i] < to; i++) {
+    if (!isChosen[thread[i]]) continue;
     if (samples[i] > 0 || wall[i] === 0) {
       if (start[i] < from) continue;
-      byRow[row[i]] += weights[i];
-      samplesByRow[row[i]] += samples[i];
+      byGroup[group[i]] += weights[i];
+      byQuality[quality[i]] += samples[i];
     } else {
       const inside = Math.min(start[i] + wall[i], to) - Math.max(start[i], from);
-      if (inside > 0) byRow[row[i]] += Math.min(weights[i], inside);
+      if (inside > 0) byGroup[group[i]] += Math.min(weights[i], inside);
     }
   }
-  const byGroup = new Float64Array(groups.node.length);
   const byCategory = new Array(CATEGORY_COUNT).fill(0);
-  const byQuality = [0, 0, 0];
-  for (let i = 0; i < byRow.length; i++) {
-    if (threads && !threads.has(rows.thread[i])) continue;
-    byGroup[rows.group[i]] += byRow[i];
-    byCategory[groups.category[rows.group[i]]] += byRow[i];
-    byQuality[rows.quality[i]] += samplesByRow[i];
-  }
+  groups.category.forEach((category, id) => {
+    if (withoutBlocked && category === CATEGORY.blocked) byGroup[id] = 0;
+    byCategory[category] += byGroup[id];
+  });
   return { byGroup, byCategory, byQuality };
 }
 

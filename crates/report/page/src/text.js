@@ -1,8 +1,10 @@
 // Numbers and names, for people.
 
+const WHOLE_NUMBERS = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
+
 /** @param {number} value */
 export function grouped(value) {
-  return Math.round(value).toLocaleString('en-US');
+  return WHOLE_NUMBERS.format(value);
 }
 
 /** @param {number} ns */

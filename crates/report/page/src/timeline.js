@@ -22,22 +22,27 @@ const IDLE = 0.01;
 /** @typedef {{ process: number, thread: number | null }} Track */
 
 /** For each thread, the time in which it was not simply blocked. */
-const activeTimes = remembered((/** @type {Recording} */ { threads, moments, rows, groups }) => {
+const activeTimes = remembered((/** @type {Recording} */ { threads, moments, groups }) => {
   const times = threads.map(() => 0);
-  moments.row.forEach((row, i) => {
-    if (groups.category[rows.group[row]] !== CATEGORY.blocked)
-      times[rows.thread[row]] += moments.wall[i];
+  moments.group.forEach((group, i) => {
+    if (groups.category[group] !== CATEGORY.blocked) times[moments.thread[i]] += moments.wall[i];
   });
   return times;
 });
 
-/** The most active threads, in their own order, each process before its threads. */
+/** The most active threads: each process, its main thread, and then its others by name. */
 const tracksOf = remembered((/** @type {Recording} */ recording, /** @type {number} */ limit) => {
   const active = activeTimes(recording);
   const shown = [...active.keys()].sort((a, b) => active[b] - active[a]).slice(0, limit);
   /** @param {number} thread */
   const processOf = (thread) => recording.threads[thread].process;
-  shown.sort((a, b) => processOf(a) - processOf(b) || a - b);
+  /** @param {number} thread */
+  const nameOf = (thread) => {
+    const { tid, name, process } = recording.threads[thread];
+    return tid === recording.processes[process].pid ? '' : name;
+  };
+  const { compare } = new Intl.Collator(undefined, { numeric: true });
+  shown.sort((a, b) => processOf(a) - processOf(b) || compare(nameOf(a), nameOf(b)) || a - b);
   return shown.flatMap((thread, index) => {
     const process = processOf(thread);
     /** @type {Track[]} */
@@ -66,14 +71,13 @@ const tooltipLens = remembered(lensOf);
  * @param {number} slack
  */
 function describeMoment({ recording, state }, thread, time, slack) {
-  const { moments, rows, groups, frames, funcs } = recording;
+  const { moments, groups, frames, funcs } = recording;
   /** @type {Map<number, number>} */
   const near = new Map();
-  for (let i = 0; i < moments.row.length && moments.start[i] < time + slack; i++) {
+  for (let i = 0; i < moments.start.length && moments.start[i] < time + slack; i++) {
     const end = Math.min(moments.start[i] + moments.wall[i], time + slack);
     const overlap = end - Math.max(moments.start[i], time - slack);
-    if (overlap > 0 && rows.thread[moments.row[i]] === thread)
-      addTo(near, rows.group[moments.row[i]], overlap);
+    if (overlap > 0 && moments.thread[i] === thread) addTo(near, moments.group[i], overlap);
   }
   const group = heaviestFirst(near).at(0)?.[0];
   if (group === undefined) return null;

@@ -79,7 +79,8 @@ interface Data {
   rateHz: number;
   lost: number;
   notes: string[];
-  language: 'Ruby' | '.NET' | null;
+  /** `Managed` if there are frames of both. */
+  language: 'Ruby' | '.NET' | 'Managed' | null;
   weights: Weight[];
   initial: { weight: Weight; view: View; recovered: boolean; fold: string[] };
   processes: Process[];
@@ -97,10 +98,9 @@ interface Recording extends Data {
   nodes: Record<'parent' | 'frame', Int32Array>;
   /** Each stack, with what was being done in it. */
   groups: Record<'node' | 'category' | 'holdsGvl', Int32Array>;
-  /** Each group on each thread. */
-  rows: Record<'group' | 'thread' | 'quality', Int32Array>;
   /** Each sample and interval. */
-  moments: { row: Int32Array } & Record<'start' | 'samples' | Weight, Float64Array>;
+  moments: Record<'group' | 'thread' | 'quality', Int32Array> &
+    Record<'start' | 'samples' | Weight, Float64Array>;
 }
 
 /** What the reader has chosen. A field is replaced and never changed, so that results can be kept. */
@@ -115,6 +115,7 @@ interface State {
   span: Span | null;
   threads: Set<number> | null;
   category: number | null;
+  withoutBlocked: boolean;
   search: string;
   inverted: boolean;
   shortened: boolean;

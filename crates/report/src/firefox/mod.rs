@@ -14,7 +14,7 @@ use fxprof_processed_profile::{
 use self::stacks::{Palette, Stacks};
 use crate::category::Category;
 use crate::json::write_line;
-use crate::text::printable;
+use crate::text::{printable, short_title};
 use crate::timeline::Moment;
 use crate::{Profile, Weight};
 
@@ -87,7 +87,7 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
     let period_ns = 1_000_000_000u64.checked_div(profile.start.rate_hz.into());
     let period_ns = period_ns.unwrap_or(1_000_000).max(1);
     let mut output = firefox::Profile::new(
-        &printable(profile.title()),
+        &profile.title(),
         ReferenceTimestamp::from_millis_since_unix_epoch(profile.start.unix_ns as f64 / 1e6),
         SamplingInterval::from_nanos(period_ns),
     );
@@ -106,10 +106,16 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
     let start = time(profile.selection.span.start);
     for (&index, threads) in &processes {
         let process = &profile.processes[index as usize];
-        let handle = export.output.add_process(&printable(&process.title), process.pid, start);
-        let threads = threads.iter().map(|(&id, moments)| export.add_thread(handle, id, moments));
-        let first = threads.collect::<Vec<_>>()[0];
-        export.mark_collections(first, index);
+        let handle = export.output.add_process(&short_title(&process.title), process.pid, start);
+        // A collection does not say which thread ran it, so it goes to the main one, or the first.
+        let mut main = None;
+        for (&id, moments) in threads {
+            let thread = export.add_thread(handle, id, moments);
+            if main.is_none() || profile.threads[id].tid == Some(process.pid) {
+                main = Some(thread);
+            }
+        }
+        main.into_iter().for_each(|thread| export.mark_collections(thread, index));
         export.count_memory(handle, index);
     }
     if processes.is_empty() {

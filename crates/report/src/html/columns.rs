@@ -40,18 +40,22 @@ pub fn write(profile: &Profile, population: &Population, out: &mut dyn Write) ->
     columns.add(groups.iter().map(|&(stack, _, _)| stack))?;
     columns.add(groups.iter().map(|&(_, category, _)| category as u8))?;
     columns.add(groups.iter().map(|&(_, _, holds_gvl)| holds_gvl))?;
-    columns.add(group_of_row.into_iter())?;
-    columns.add(rows.iter().map(|row| population.thread(row.thread)))?;
-    columns.add(rows.iter().map(|row| row.activity.quality as u8))?;
 
-    let (moments, mut last_ns) = (|| timeline.moments.iter(), 0);
-    columns.add(moments().map(|moment| moment.row))?;
-    columns
-        .add(moments().map(|one| one.start_ns - std::mem::replace(&mut last_ns, one.start_ns)))?;
-    // For collapsed stacks, the page takes the counts in place of the time on the CPU.
-    let cpu = |weights: &Weights| if profile.is_timed() { weights.cpu_ns } else { weights.samples };
-    columns.add(moments().map(|moment| moment.weights.samples))?;
-    columns.add(moments().map(|moment| moment.weights.wall_ns))?;
-    columns.add(moments().map(|moment| cpu(&moment.weights)))?;
-    columns.add(moments().map(|moment| moment.weights.allocations))
+    let moments = || timeline.moments.iter();
+    let rows = || moments().map(|moment| &rows[moment.row as usize]);
+    columns.add(moments().map(|moment| group_of_row[moment.row as usize]))?;
+    columns.add(rows().map(|row| population.thread(row.thread)))?;
+    columns.add(rows().map(|row| row.activity.quality as u8))?;
+    let (starts_us, mut last_us) = (moments().map(|moment| moment.start_ns / 1000), 0);
+    columns.add(starts_us.map(|us| us - std::mem::replace(&mut last_us, us)))?;
+    let weights = || moments().map(|moment| moment.weights);
+    columns.add(weights().map(|weights| weights.samples))?;
+    columns.add(weights().map(|weights| weights.wall_ns))?;
+    // 0 stands for the same as the wall time, which is what a timer sample has.
+    columns.add(weights().map(|Weights { samples, cpu_ns, wall_ns, .. }| {
+        // For collapsed stacks, the page takes the counts in place of the time on the CPU.
+        let cpu = if profile.is_timed() { cpu_ns } else { samples };
+        if cpu == wall_ns { 0 } else { cpu.saturating_add(1) }
+    }))?;
+    columns.add(weights().map(|weights| weights.allocations))
 }

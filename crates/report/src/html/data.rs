@@ -9,7 +9,7 @@ use stackbraid_profile::{Clock, Collection, Kind};
 use super::code::{Code, VIEWS};
 use crate::heap::cause;
 use crate::table::Table;
-use crate::text::{duration, printable};
+use crate::text::{duration, printable, short_title};
 use crate::{Profile, Weight};
 
 /// Of each process, the page gets about this many collections and this many readings of the heap.
@@ -94,7 +94,7 @@ fn process(profile: &Profile, index: u32) -> Value {
     let runtime = process.runtime.as_ref().map(|one| format!("{} {}", one.name, one.version));
     json!({
         "pid": process.pid,
-        "title": printable(&process.title),
+        "title": short_title(&process.title),
         "runtime": runtime.as_deref().map(printable),
         "collections": collections(profile, index),
         "heap": heap.collect::<Vec<_>>(),
@@ -136,7 +136,10 @@ impl<'a> Data<'a> {
             rate_hz: start.rate_hz,
             lost: profile.lost,
             notes: notes(profile),
-            language: has(Kind::Ruby).then_some("Ruby").or(has(Kind::Dotnet).then_some(".NET")),
+            language: match (has(Kind::Ruby), has(Kind::Dotnet)) {
+                (true, true) => Some("Managed"),
+                (is_ruby, is_dotnet) => is_ruby.then_some("Ruby").or(is_dotnet.then_some(".NET")),
+            },
             weights: weights.into_iter().filter(is_offered).map(weight_name).collect(),
             initial: json!({
                 "weight": weight_name(weight),

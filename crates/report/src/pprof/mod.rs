@@ -13,7 +13,7 @@ use self::messages::{Function, Label, Line, Location, Mapping, Sample, ValueType
 use crate::collapsed::EMPTY_STACK;
 use crate::profile::{NodeId, Row};
 use crate::table::{Table, number};
-use crate::text::{json_word, printable};
+use crate::text::{json_word, printable, short_title};
 use crate::{Profile, Weight};
 
 /// Samples have no addresses, but pprof merges mappings that look alike or adjoin.
@@ -83,7 +83,7 @@ impl<'a> Tables<'a> {
         }
         let (process, thread) = (profile.process_of(row), &profile.threads[row.thread]);
         let texts = [
-            ("process", Some(process.title.clone())),
+            ("process", Some(short_title(&process.title))),
             ("thread", Some(thread.name.clone())),
             ("state", Some(json_word(row.activity.state))),
             ("holds_gvl", row.activity.holds_gvl.map(|holds| holds.to_string())),

@@ -12,7 +12,7 @@ use stackbraid_profile::Quality;
 
 use self::functions::Functions;
 use crate::profile::Row;
-use crate::text::{counted, duration, percent, printable};
+use crate::text::{counted, duration, percent, printable, short_title};
 use crate::{Profile, Weight};
 
 const FUNCTIONS: usize = 15;
@@ -79,7 +79,7 @@ fn write_header(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             "{}",
             printable(&format!(
                 "{} (pid {}{})",
-                first.title,
+                short_title(&first.title),
                 first.pid,
                 runtime.unwrap_or_default()
             ))

@@ -8,7 +8,7 @@ use super::{Part, heaviest, paths};
 use crate::Weight;
 use crate::category::waits_for_lock;
 use crate::profile::{Profile, Row};
-use crate::text::{self, counted, duration, printable};
+use crate::text::{self, counted, duration, short_title};
 
 const PROCESSES: usize = 12;
 const RACTORS: usize = 4;
@@ -49,7 +49,7 @@ pub fn write_processes(profile: &Profile, weight: Weight, out: &mut dyn Write) -
             out,
             "{}  {} (pid {})",
             part.columns(weight, whole),
-            printable(&process.title),
+            short_title(&process.title),
             process.pid
         )?;
     }

@@ -144,6 +144,15 @@ fn a_summary_leads_to_each_fault_of_a_puma_cluster_and_no_request_fails() {
             .len(),
         3
     );
+    crate::page::assert_overview_has(
+        &workspace,
+        &[
+            ("Top methods", "FaultsController#slow_ruby"),
+            ("Top methods", "FaultsController#slow_c"),
+            ("Waiting for a lock", "FaultsController#locked"),
+            ("Blocked holding the GVL", "FaultsController#hog"),
+        ],
+    );
     for summary in summaries.unwrap() {
         for (title, words) in [
             ("Processes", &["cluster worker 0", "cluster worker 1"][..]),
