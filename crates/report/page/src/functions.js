@@ -77,7 +77,7 @@ export function functionTable(app) {
       h('td', { class: 'number' }, h('b', {}, percent(totals.total[id], whole))),
       h('td', { title: app.amount(totals.total[id]) }, categoryMeter(totals, id, whole)),
       h('td', { title: func.name }, functionName(func)),
-      h('td', { class: 'dim' }, placeOf(recording, func)),
+      h('td', { class: 'dim', title: placeOf(recording, func) }, placeOf(recording, func)),
     );
   });
   const headers = [

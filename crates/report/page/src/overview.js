@@ -228,7 +228,7 @@ export function overview(app) {
     waitCard(app, CATEGORY.gvl, ''),
     waitCard(app, CATEGORY.blocked, 'I/O, sleeps and idle threads'),
   ].filter(Boolean);
-  const others = [collectorCard(app), qualityCard(app)];
+  const others = [qualityCard(app), collectorCard(app)];
   const [left, right] = waits.length > 1 ? [others, waits] : [[], [waits, others]];
   return [
     division(app),

@@ -8,7 +8,8 @@ export const VIEWS = ['mixed', 'ruby', 'native', 'all'];
  * @returns {string}
  */
 function embedded(id) {
-  return document.getElementById(id)?.textContent ?? '';
+  const element = document.getElementById(id);
+  return (element instanceof HTMLTemplateElement ? element.content : element)?.textContent ?? '';
 }
 
 /**
@@ -41,6 +42,10 @@ class Columns {
     const bytes = this.#bytes;
     let position = this.#position;
     for (let i = 0; i < column.length; i++) {
+      if (bytes[position] < 128) {
+        column[i] = bytes[position++];
+        continue;
+      }
       let value = 0;
       let scale = 1;
       for (; bytes[position] >= 128; scale *= 128) value += (bytes[position++] - 128) * scale;
