@@ -7,6 +7,7 @@
 ENV['STACKBRAID_EXECUTABLE'] ||= File.expand_path('../target/release/stackbraid', __dir__)
 
 require 'json'
+require 'tmpdir'
 require 'zlib'
 require_relative '../gem/lib/stackbraid'
 
