@@ -1,6 +1,7 @@
 //! What `top` shows.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use crossterm::style::{Color, Stylize};
 use stackbraid_profile::{Clock, HeapReading, Kind, Start};
@@ -10,11 +11,13 @@ use stackbraid_report::text::{counted, duration, percent};
 
 use super::controls::{Controls, Pane};
 use super::table::{Column, Keep, Line, Span, Table, clipped, span};
-use super::tally::{Doing, Function, Tally, ThreadTimes, Times};
+use super::tally::{Doing, Function, Tally, ThreadTimes, Time, Times};
 use super::window::Window;
 
 /// A kind of wait is listed if this many threads are in it on average.
 const FEWEST_WAITING: f64 = 0.005;
+/// A thread has work if it runs for this share of the time.
+const LEAST_BUSY: f64 = 0.003;
 
 fn named(function: &Function) -> Span {
     let colour = match function.kind {
@@ -135,24 +138,28 @@ fn collector(tally: &Tally) -> Vec<Line> {
     vec![vec![label("GC"), span(work)], vec![label("Heap"), span(heap)]]
 }
 
+/// The method that most of a time came from.
+fn origin(time: &Time) -> String {
+    let heaviest = time.under.iter().max_by_key(|&(method, ns)| (ns, method));
+    heaviest.map_or(String::new(), |(method, &ns)| match 100 * ns / time.ns.max(1) {
+        90.. => method.name.to_string(),
+        share @ 30.. => format!("{} ({share}%)", method.name),
+        _ => "(many)".to_owned(),
+    })
+}
+
 fn functions(tally: &Tally, by_total: bool) -> Table {
     let mut functions: Vec<_> = tally.functions.iter().collect();
-    let rank = |times: &Times| {
-        if by_total { (times.total_ns, times.own_ns) } else { (times.own_ns, times.total_ns) }
+    let rank = |Times { own, total }: &Times| {
+        if by_total { (total.ns, own.ns) } else { (own.ns, total.ns) }
     };
     functions.sort_by_key(|&(function, times)| (Reverse(rank(times)), function));
-    let row = |(function, times): (&Function, &Times)| {
-        let under =
-            times.under.iter().max_by_key(|&(method, ns)| (ns, method)).map(|(method, &ns)| {
-                let is_nearly_all = ns >= times.total_ns / 10 * 9;
-                let share = (!is_nearly_all).then(|| format!(" ({}%)", 100 * ns / times.total_ns));
-                format!("{}{}", method.name, share.unwrap_or_default())
-            });
+    let row = |(function, Times { own, total }): (&Function, &Times)| {
         vec![
-            span(percent(times.own_ns, tally.cpu_ns)),
-            span(percent(times.total_ns, tally.cpu_ns)),
+            span(percent(own.ns, tally.cpu_ns)),
+            span(percent(total.ns, tally.cpu_ns)),
             named(function),
-            span(under.unwrap_or_default()),
+            span(origin(if by_total || own.ns == 0 { total } else { own })),
             span(
                 function.place.as_deref().and_then(|place| place.rsplit('/').next()).unwrap_or(""),
             )
@@ -169,13 +176,21 @@ fn functions(tally: &Tally, by_total: bool) -> Table {
     Table { columns, rows: functions.into_iter().map(row).collect() }
 }
 
-/// Idle threads wait the longest, so the waits that stop other threads come first.
+/// Idle threads wait the longest. So the waits that stop other threads come first, and then those
+/// of threads that have work.
 fn waits(tally: &Tally) -> Table {
     let threads = |ns: u64| ns as f64 / tally.length_ns.max(1) as f64;
+    let mut sums = BTreeMap::<_, (u64, u64)>::new();
+    for ((thread, wait), &ns) in &tally.waits {
+        let running_ns = tally.times[thread].by_state.get(&Doing::Running).copied().unwrap_or(0);
+        let (of_busy, of_all) = sums.entry(wait).or_default();
+        *of_busy += if threads(running_ns) >= LEAST_BUSY { ns } else { 0 };
+        *of_all += ns;
+    }
     let mut waits: Vec<_> =
-        tally.waits.iter().filter(|&(_, &ns)| threads(ns) >= FEWEST_WAITING).collect();
-    waits.sort_by_key(|&(wait, ns)| (wait.0 != Doing::BlockedWithGvl, Reverse(ns), wait));
-    let rows = waits.into_iter().map(|((doing, methods), &ns)| {
+        sums.into_iter().filter(|&(_, (_, ns))| threads(ns) >= FEWEST_WAITING).collect();
+    waits.sort_by_key(|&(wait, sums)| (wait.0 != Doing::BlockedWithGvl, Reverse(sums)));
+    let rows = waits.into_iter().map(|((doing, methods), (_, ns))| {
         vec![span(format!("{:.2}", threads(ns))), coloured(*doing, words(*doing)), path(methods)]
     });
     let columns = vec![

@@ -26,13 +26,33 @@ impl Function {
     }
 }
 
-/// A function's time on the CPU.
+/// Time on the CPU.
+#[derive(Default)]
+pub struct Time {
+    pub ns: u64,
+    /// The same, by the nearest other method that led to it.
+    pub under: FxHashMap<Function, u64>,
+}
+
+impl Time {
+    fn count(&mut self, ns: u64, under: Option<Function>) {
+        self.ns += ns;
+        under.into_iter().for_each(|method| *self.under.entry(method).or_default() += ns);
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.ns += other.ns;
+        other
+            .under
+            .iter()
+            .for_each(|(method, ns)| *self.under.entry(method.clone()).or_default() += ns);
+    }
+}
+
 #[derive(Default)]
 pub struct Times {
-    pub own_ns: u64,
-    pub total_ns: u64,
-    /// Its total, by the nearest other method that led to it.
-    pub under: FxHashMap<Function, u64>,
+    pub own: Time,
+    pub total: Time,
 }
 
 /// A thread's state, as far as it tells something.
@@ -85,7 +105,7 @@ pub struct Tally {
     pub lost: u64,
     pub cpu_ns: u64,
     pub functions: FxHashMap<Function, Times>,
-    pub waits: FxHashMap<Whereabouts, u64>,
+    pub waits: FxHashMap<(ThreadKey, Whereabouts), u64>,
     pub times: BTreeMap<ThreadKey, ThreadTimes>,
     pub threads: BTreeMap<ThreadKey, Thread>,
     pub processes: BTreeMap<u32, Process>,
@@ -100,7 +120,7 @@ impl Tally {
         let mut counter =
             Counter { segment, lens, tally, shown, ids, functions, stack: Vec::new() };
         segment.replay(&mut counter);
-        let sampled = counter.functions.into_iter().filter(|counted| counted.times.total_ns > 0);
+        let sampled = counter.functions.into_iter().filter(|counted| counted.times.total.ns > 0);
         Self {
             functions: sampled.map(|counted| (counted.function, counted.times)).collect(),
             ..counter.tally
@@ -116,12 +136,8 @@ impl Tally {
         self.cpu_ns += later.cpu_ns;
         for (function, times) in &later.functions {
             let sum = self.functions.entry(function.clone()).or_default();
-            sum.own_ns += times.own_ns;
-            sum.total_ns += times.total_ns;
-            times
-                .under
-                .iter()
-                .for_each(|(method, ns)| *sum.under.entry(method.clone()).or_default() += ns);
+            sum.own.add(&times.own);
+            sum.total.add(&times.total);
         }
         later
             .waits
@@ -210,23 +226,20 @@ impl Counter<'_> {
     }
 
     fn count_cpu(&mut self, cpu_ns: u64) {
-        let mut method = None::<usize>;
+        let (mut method, mut under) = (None::<usize>, None);
         for &id in &self.stack {
-            let under = method
-                .filter(|&method| method != id)
-                .map(|method| self.functions[method].function.clone());
+            if let Some(method) = method.filter(|&method| method != id) {
+                under = Some(self.functions[method].function.clone());
+            }
             let counted = &mut self.functions[id];
             if std::mem::replace(&mut counted.last_sample, self.tally.samples) != self.tally.samples
             {
-                counted.times.total_ns += cpu_ns;
-                under
-                    .into_iter()
-                    .for_each(|method| *counted.times.under.entry(method).or_default() += cpu_ns);
+                counted.times.total.count(cpu_ns, under.clone());
             }
             method = if counted.function.is_method() { Some(id) } else { method };
         }
         if let Some(&leaf) = self.stack.last() {
-            self.functions[leaf].times.own_ns += cpu_ns;
+            self.functions[leaf].times.own.count(cpu_ns, under);
         }
     }
 
@@ -255,7 +268,8 @@ impl Sink for Counter<'_> {
         }
         let whereabouts = (doing, self.leaf_methods());
         if doing > Doing::WaitingForCpu {
-            *self.tally.waits.entry(whereabouts.clone()).or_default() += weights.wall_ns;
+            *self.tally.waits.entry((sample.thread, whereabouts.clone())).or_default() +=
+                weights.wall_ns;
         }
         let times = self.tally.times.entry(sample.thread).or_default();
         *times.by_state.entry(doing).or_default() += weights.wall_ns;
