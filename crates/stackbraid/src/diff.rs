@@ -1,5 +1,6 @@
 //! `stackbraid diff`
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -59,14 +60,11 @@ pub fn run(arguments: &Diff) -> Result<ExitCode> {
         };
         let (profile, _) =
             report::load(std::slice::from_ref(path), selection.clone(), &mut source)?;
-        profile
-            .warnings
-            .iter()
-            .for_each(|warning| warn(format_args!("{}: {warning}", path.display())));
         anyhow::Ok(profile)
     };
     let profiles = [load(paths[0])?, load(paths[1])?];
-    debug.take_warnings().iter().for_each(warn);
+    let warnings = profiles.iter().flat_map(|profile| profile.warnings.clone());
+    warnings.chain(debug.take_warnings()).collect::<BTreeSet<_>>().iter().for_each(warn);
 
     let names = paths.map(|path| Path::to_string_lossy(path));
     let [before, after] = [0, 1].map(|side| Input {

@@ -6,6 +6,7 @@
 
 mod causes;
 mod graph;
+mod idle;
 mod names;
 mod significance;
 mod stacks;
@@ -16,6 +17,7 @@ mod tests;
 use std::io::{self, Write};
 
 use self::causes::Findings;
+use self::idle::Idle;
 use self::stacks::Stacks;
 use crate::{Profile, Weight};
 
@@ -46,6 +48,7 @@ pub enum Format {
 /// Two profiles, compared.
 pub struct Diff<'a> {
     inputs: [Input<'a>; 2],
+    idle_threads: usize,
     stacks: Stacks,
     findings: Findings,
 }
@@ -53,8 +56,14 @@ pub struct Diff<'a> {
 impl<'a> Diff<'a> {
     /// Compares them.
     pub fn new(before: Input<'a>, after: Input<'a>) -> Self {
-        let stacks = Stacks::new([before, after]);
-        Self { inputs: [before, after], findings: causes::find(&stacks), stacks }
+        let idle = Idle::new([before, after]);
+        let stacks = Stacks::new([before, after], &idle);
+        Self {
+            inputs: [before, after],
+            idle_threads: idle.threads(),
+            findings: causes::find(&stacks),
+            stacks,
+        }
     }
 
     /// Writes the comparison.

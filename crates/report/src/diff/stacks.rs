@@ -1,13 +1,13 @@
 //! The stacks of both profiles, in one tree of functions.
 
 use rustc_hash::FxHashMap;
-use stackbraid_profile::{Frame, Kind, State, Weights};
+use stackbraid_profile::{Frame, Kind, Weights};
 
 use super::Input;
+use super::idle::Idle;
 use super::names::{self, Tier};
 use super::significance::{Amount, SLICES};
 use crate::Weight;
-use crate::profile::Row;
 
 /// The threads that are not running are looked at about this often.
 const LOOK_NS: f64 = 10e6;
@@ -39,11 +39,6 @@ pub struct Stacks {
     pub sliced: [FxHashMap<(usize, usize), f64>; 2],
 }
 
-/// Waiting for a CPU tells of the machine, and not of the program.
-fn counts(row: &Row) -> bool {
-    row.activity.state != State::Runnable
-}
-
 /// What one observation of a row stands for.
 fn unit_of(Input { profile, weight, .. }: Input<'_>) -> impl Fn(&Weights) -> f64 {
     let draws =
@@ -59,7 +54,7 @@ fn unit_of(Input { profile, weight, .. }: Input<'_>) -> impl Fn(&Weights) -> f64
 }
 
 impl Stacks {
-    pub fn new(inputs: [Input<'_>; 2]) -> Self {
+    pub fn new(inputs: [Input<'_>; 2], idle: &Idle) -> Self {
         let mut stacks = Self { nodes: vec![Node::default()], ..Self::default() };
         let has_files =
             |input: &Input<'_>| input.profile.frames.iter().any(|frame| frame.file.is_some());
@@ -95,37 +90,37 @@ impl Stacks {
             }
             // The collector gets a leaf of its own, since a stripped Ruby has no name for it.
             let leaves = input.profile.rows.iter().map(|row| match node_of[row.stack as usize] {
-                node if knows_collector && row.activity.gc.is_some() => node_id(node, collector),
-                node => node,
+                _ if idle.has(side, row) => None,
+                node if knows_collector && row.activity.gc.is_some() => {
+                    Some(node_id(node, collector))
+                }
+                node => Some(node),
             });
-            let leaves: Vec<usize> = leaves.collect();
+            let leaves: Vec<_> = leaves.collect();
             stacks.weigh(side, input, &leaves);
         }
         stacks.mark_outermost();
         stacks
     }
 
-    /// `leaves` has the node of each row.
+    /// `leaves` has the node of each row that counts.
     fn weigh(
         &mut self,
         side: usize,
         input @ Input { profile, weight, .. }: Input<'_>,
-        leaves: &[usize],
+        leaves: &[Option<usize>],
     ) {
         let unit = unit_of(input);
-        for (row, &leaf) in profile.rows.iter().zip(leaves).filter(|(row, _)| counts(row)) {
+        for (row, &leaf) in profile.rows.iter().zip(leaves) {
+            let Some(leaf) = leaf else { continue };
             self.nodes[leaf].own[side] +=
                 Amount::new(weight.of(&row.weights) as f64, unit(&row.weights));
         }
         let first_ns = profile.timeline.moments.first().map_or(0, |moment| moment.start_ns);
         let slice_ns = profile.duration_ns.max(1) as f64 / SLICES as f64;
-        for moment in profile
-            .timeline
-            .moments
-            .iter()
-            .filter(|moment| counts(&profile.rows[moment.row as usize]))
-        {
-            let (node, amount) = (leaves[moment.row as usize], weight.of(&moment.weights) as f64);
+        for moment in &profile.timeline.moments {
+            let Some(node) = leaves[moment.row as usize] else { continue };
+            let amount = weight.of(&moment.weights) as f64;
             // An interval is shared out among the slices that it spans.
             let start = ((moment.start_ns - first_ns) as f64 / slice_ns).min(SLICES as f64 - 0.5);
             let end =

@@ -84,7 +84,16 @@ impl Diff<'_> {
 pub fn write_text(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (findings, [before, after]) = (&diff.findings, diff.inputs);
     writeln!(out, "Before: {}\nAfter:  {}", describe(before), describe(after))?;
-    writeln!(out, "\n{} in the shares of {}.", diff.verdict(), measure(after.weight))?;
+    let idle = (diff.idle_threads > 0).then(|| {
+        format!(", without {}", counted(diff.idle_threads as u64, "idle thread", "idle threads"))
+    });
+    writeln!(
+        out,
+        "\n{} in the shares of {}{}.",
+        diff.verdict(),
+        measure(after.weight),
+        idle.unwrap_or_default()
+    )?;
     if !findings.causes.is_empty() {
         writeln!(out, "\n{HEADING}")?;
     }

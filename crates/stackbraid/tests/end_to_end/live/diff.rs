@@ -153,3 +153,30 @@ fn bad_input_is_named_and_nothing_is_overwritten() {
     );
     assert!(diff(&workspace, &["good", "good"]).contains("No significant change"));
 }
+
+#[test]
+fn idle_threads_are_left_out_and_a_longer_wait_is_found() {
+    let workspace = Workspace::new();
+    let script = |idlers: u32, wait: f64| {
+        let code = format!(
+            "require '{}'; {idlers}.times {{ |number| named(%(idle #{{number}})) {{ sleep }} }}
+            def query = sleep({wait})
+            60.times {{ spin_on_cpu(0.01); query }}",
+            fixture("support.rb")
+        );
+        [Ruby::system().path, "--disable-gems".into(), "-e".into(), code]
+    };
+    measured(|| {
+        for (name, idlers, wait) in [("few", 1, 0.01), ("many", 6, 0.01), ("slow", 1, 0.04)] {
+            workspace.record(&["--rate", "500"], &script(idlers, wait));
+            fs::rename(workspace.path("out.braid"), workspace.path(name)).unwrap();
+        }
+        let same = diff(&workspace, &["few", "many"]);
+        assert!(
+            same.contains("No significant change") && same.contains("without 6 idle threads"),
+            "{same}"
+        );
+        let slower = diff(&workspace, &["few", "slow"]);
+        assert!(slower.contains("1 significant") && head(&slower)[4] == "Object#query", "{slower}");
+    });
+}
