@@ -1,7 +1,8 @@
 # frozen_string_literal: true
 
-# Shows the recorder's memory over a long flight recording of the Rails load, which is written once
-# a minute, and the size of a plain recording beside it. docs/continuous-profiling.md has the result.
+# Shows the memory of three recorders of the Rails load: a flight recorder that is asked to write once
+# a minute, one that also pushes to a failing receiver, and a plain one as the control. The last column
+# is what the plain recording grew by in that minute. docs/continuous-profiling.md has the result.
 #
 #   cargo build --release && ruby bench/flight.rb [MINUTES]
 
@@ -37,16 +38,20 @@ def failing_receiver
 end
 
 def watch(recorders)
-  puts 'minute  --keep-last 60s  and --push, failing  plain recording: bytes a sample in that minute'
+  puts 'minute  MB: --keep-last  with --push   plain  bytes a sample'
   (1..MINUTES).reduce([0, 0]) do |(bytes, count), minute|
     sleep 60
     Process.kill(:USR1, recorders[0])
     now = bytes_and_samples('plain.braid')
-    flight, push = recorders.map { |pid| megabytes(pid) }
-    puts format('%<minute>6d %<flight>13.1f MB %<push>17.1f MB %<size>16.1f',
-                minute:, flight:, push:, size: (now[0] - bytes).fdiv(now[1] - count))
+    print_row(minute, recorders, (now[0] - bytes).fdiv(now[1] - count))
     now
   end
+end
+
+def print_row(minute, recorders, size)
+  flight, push, plain = recorders.map { |pid| megabytes(pid) }
+  puts format('%<minute>6d %<flight>16.1f %<push>12.1f %<plain>7.1f %<size>15.1f',
+              minute:, flight:, push:, plain:, size:)
 end
 
 $stdout.sync = true

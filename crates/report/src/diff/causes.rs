@@ -20,6 +20,8 @@ const SMALLEST_NATIVE_DIFFERENCE: f64 = 0.05;
 const SMALLEST_NATIVE_FACTOR: f64 = 2.5;
 const UNEQUAL_LENGTHS: f64 = 1.22;
 const FEWEST_SAMPLES: f64 = 8.0;
+/// A difference that is not significant is listed only from this much of the whole.
+const SMALLEST_NOISE: f64 = 0.01;
 const MAX_CAUSES: usize = 25;
 const MAX_NOISE: usize = 5;
 const MAX_CONSEQUENCES: usize = 10;
@@ -219,7 +221,9 @@ pub fn find(stacks: &Stacks) -> Findings {
     let first = Round::new(stacks, &[]);
     let causes = one_by_one(stacks, MAX_CAUSES, |round| round.significant());
     let noise = one_by_one(stacks, if causes.is_empty() { MAX_NOISE } else { 0 }, |round| {
-        round.changes.clone()
+        let notable =
+            round.changes.iter().filter(|change| change.difference().abs() >= SMALLEST_NOISE);
+        notable.map(|&change| Change { chance: 1.0, ..change }).collect()
     });
 
     let mut moved = first.significant();
