@@ -312,3 +312,66 @@ pub fn screen(
     lines.push(clipped(keys.collect(), width));
     lines
 }
+
+#[cfg(test)]
+mod tests {
+    use std::rc::Rc;
+
+    use stackbraid_profile::*;
+    use stackbraid_report::Lens;
+
+    use super::{Controls, View, Window, body};
+    use crate::segment::Cutter;
+    use crate::top::table::plain;
+
+    #[test]
+    fn a_runtime_with_no_gvl_and_no_figures_has_no_word_of_them() {
+        let mut cutter = Cutter::default();
+        let runtime = Some(RuntimeVersion { name: "dotnet".into(), version: "10.0.1".into() });
+        cutter.event(Event::Process(Process {
+            pid: 7,
+            title: "shop ".repeat(5000),
+            runtime,
+            key: 0,
+        }));
+        cutter.event(Event::Thread(Thread { name: ".NET TP Worker".into(), ..Thread::default() }));
+        for (state, samples, leaf) in [(State::Running, 1, "memcpy"), (State::Blocked, 0, "futex")]
+        {
+            let frames = [
+                (Kind::Dotnet, "Shop.Main"),
+                (Kind::Dotnet, "Shop.Cart.Total"),
+                (Kind::Native, leaf),
+            ];
+            let activity = Activity { state, holds_gvl: None, gc: None, quality: Quality::Exact };
+            let weights = Weights {
+                samples,
+                cpu_ns: samples * 500_000_000,
+                wall_ns: 500_000_000,
+                allocations: 0,
+            };
+            let stack = frames.map(|(kind, name)| Rc::new(Frame::new(kind, name)));
+            cutter.sample(&Sample { thread: 0, start_ns: 0, activity, weights }, &stack);
+        }
+        let mut window = Window::new(Lens { view: View::Mixed, recovered: true });
+        window.add(cutter.cut(1_000_000_000));
+        let lines = body(&window, &mut Controls::default(), (80, 24));
+        let text = lines
+            .iter()
+            .map(plain)
+            .collect::<Vec<_>>()
+            .join(" ")
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
+        for words in [
+            "… pid 7, dotnet 10.0.1",
+            "0.5 running, 0.5 blocked",
+            "100.0% 100.0% memcpy Shop.Cart.Total",
+            "0.50 blocked Shop.Cart.Total ← Shop.Main",
+            "7 .NET TP Worker 50%",
+        ] {
+            assert!(text.contains(words), "{words} in {text}");
+        }
+        assert!(!text.contains("GVL") && !text.contains("GC"), "{text}");
+    }
+}

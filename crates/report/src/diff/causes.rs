@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashSet;
+use stackbraid_profile::Kind;
 
 use super::names::Tier;
 use super::significance::{self as test, Amount, SLICES, Share};
@@ -126,7 +127,10 @@ impl<'a> Round<'a> {
             .map(|change| weights(totals[change.function]))
             .collect::<FxHashSet<_>>()
             .len() as f64;
-        let has_methods = stacks.functions.iter().any(|function| function.tier < Tier::Native);
+        let has_methods = stacks
+            .functions
+            .iter()
+            .any(|function| matches!(function.kind, Kind::Ruby | Kind::Dotnet));
         changes.retain(|change| {
             change.is_large()
                 && (!has_methods || change.is_large_for(stacks.functions[change.function].tier))

@@ -4,7 +4,7 @@
 use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
-use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
+use inferno::flamegraph::{Direction, Options, TextTruncateDirection, from_lines};
 
 use super::{Diff, table};
 use crate::collapsed::safe_name;
@@ -41,7 +41,6 @@ fn lines(diff: &Diff<'_>, palette: &mut PaletteMap) -> Vec<String> {
             continue;
         }
         let name = safe_name(&stacks.functions[node.function].name);
-        let label = format!("{name}  {:.1}% → {:.1}%", 100.0 * before, 100.0 * after);
         let own_cause = diff
             .findings
             .causes
@@ -51,6 +50,9 @@ fn lines(diff: &Diff<'_>, palette: &mut PaletteMap) -> Vec<String> {
         let cause = own_cause.or(drawn[parent].cause);
         let shades =
             cause.filter(|&has_grown| own_cause.is_some() || has_grown == (after > before));
+        // Colours go by label, so the mark also keeps one from a namesake elsewhere.
+        let mark = shades.map_or("", |has_grown| if has_grown { " ▲" } else { " ▼" });
+        let label = format!("{name}  {:.1}% → {:.1}%{mark}", 100.0 * before, 100.0 * after);
         let shades = shades.map_or([GREY; 2], |has_grown| if has_grown { GROWN } else { SHRUNK });
         palette.insert(&label, shades[usize::from(own_cause.is_none())]);
         drawn[parent].own -= width;
@@ -70,6 +72,10 @@ fn lines(diff: &Diff<'_>, palette: &mut PaletteMap) -> Vec<String> {
 }
 
 pub fn write_svg(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
+    draw(diff, Direction::Straight, out)
+}
+
+fn draw(diff: &Diff<'_>, direction: Direction, out: &mut dyn Write) -> io::Result<()> {
     let mut palette = PaletteMap::default();
     palette.insert("all", GREY);
     palette.insert("", GREY);
@@ -77,6 +83,7 @@ pub fn write_svg(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
     let [before, after] = diff.inputs.map(|input| crate::printable(input.name));
     let mut options = Options::default();
     options.title = format!("{before} → {after}: {}", diff.verdict().to_lowercase());
+    options.direction = direction;
     options.subtitle = Some(LEGEND.to_owned());
     options.count_name =
         format!("millionths of the {}, on average", table::measure(diff.inputs[1].weight));
@@ -89,7 +96,8 @@ pub fn write_svg(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
 pub fn write_page(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (mut text, mut picture) = (Vec::new(), Vec::new());
     table::write_text(diff, &mut text)?;
-    write_svg(diff, &mut picture)?;
+    // With the roots on top, they are next to the table however deep the stacks are.
+    draw(diff, Direction::Inverted, &mut picture)?;
     let text = String::from_utf8_lossy(&text).replace('&', "&amp;").replace('<', "&lt;");
     let picture = String::from_utf8_lossy(&picture);
     // A page has no place for the XML prologue.
@@ -97,6 +105,7 @@ pub fn write_page(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
     writeln!(
         out,
         "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\"><title>stackbraid diff</title>\n\
+         <style>body > svg {{ width: 100% }}</style>\n\
          <body style=\"background: #fcfcfa; color: #222\"><pre style=\"margin: 1em; overflow: auto\">{text}</pre>\n\
          {picture}</body></html>"
     )

@@ -5,6 +5,9 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use stackbraid_profile::{Frame, Kind};
 
+/// Stands for all time in the garbage collector.
+pub const COLLECTOR: &str = "[garbage collection]";
+
 const RULES: [(&str, &str); 8] = [
     // Code without a symbol is known only by its library, whatever the version of that.
     (r"^([^ ]+?)(?:-[0-9.]+)?\.so[0-9.]*\+0x[0-9a-f]+$", "$1.so"),
@@ -62,6 +65,7 @@ pub fn tier(frame: &Frame) -> Tier {
     match frame.kind {
         Kind::Ruby | Kind::Dotnet if is_own => Tier::OwnMethod,
         Kind::Ruby | Kind::Dotnet | Kind::Cfunc => Tier::OtherMethod,
+        Kind::Native if &*frame.name == COLLECTOR => Tier::OtherMethod,
         Kind::Native if frame.name.contains("+0x") => Tier::Unnamed,
         Kind::Native | Kind::Jit => Tier::Native,
         Kind::Gap => Tier::Gap,

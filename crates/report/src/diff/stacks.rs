@@ -60,7 +60,7 @@ impl Stacks {
             |input: &Input<'_>| input.profile.frames.iter().any(|frame| frame.file.is_some());
         let uses_files = inputs.iter().all(has_files);
         let (mut function_ids, mut node_ids) = (FxHashMap::default(), FxHashMap::default());
-        let collecting = Frame::new(Kind::Cfunc, "[garbage collection]");
+        let collecting = Frame::new(Kind::Native, names::COLLECTOR);
         let knows_collector = inputs.iter().all(|input| input.profile.is_timed());
         for (side, input) in inputs.into_iter().enumerate() {
             let mut function_id = |frame: &Frame| {
