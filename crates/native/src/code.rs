@@ -108,6 +108,8 @@ pub struct Code {
     locations: RefCell<FxHashMap<Address, Rc<Location>>>,
     met_unmapped: Cell<bool>,
     generation: u64,
+    /// The runtime maps code from files of its own format.
+    runtime_maps_files: bool,
 }
 
 impl Code {
@@ -119,6 +121,7 @@ impl Code {
             locations: RefCell::default(),
             met_unmapped: Cell::new(false),
             generation: 0,
+            runtime_maps_files: false,
         }
     }
 
@@ -128,6 +131,7 @@ impl Code {
             regions: self.regions.clone(),
             locations: self.locations.clone(),
             generation: self.generation,
+            runtime_maps_files: self.runtime_maps_files,
             ..Self::new(memory)
         }
     }
@@ -167,6 +171,11 @@ impl Code {
             first..last,
             parts.into_iter().flatten().filter(|(range, _)| !range.is_empty()),
         );
+    }
+
+    /// From now on, code in a file that is no ELF file counts as generated.
+    pub fn leave_other_files_to_runtime(&mut self) {
+        self.runtime_maps_files = true;
     }
 
     /// Changes whenever other code takes an address that some had.
@@ -227,6 +236,7 @@ impl Code {
         }
         let location = Rc::new(match self.contents_at(address) {
             Some(Contents::Object(object)) => Location::in_object(address, object.clone()),
+            Some(Contents::Unknown(_)) if self.runtime_maps_files => return None,
             Some(Contents::Unknown(name)) => Location::in_unknown_file(address, name),
             Some(Contents::Generated) => return None,
             None => {

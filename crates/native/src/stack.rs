@@ -41,7 +41,7 @@ pub fn native_stack(code: &Code, snapshot: &Snapshot, stack: &mut Stack) -> Qual
                 quality = Quality::Partial;
                 stack.push(Frame::gap(Role::MachineGap, reason));
             }
-            Place::Generated => unreachable!("only a runtime vouches for generated code"),
+            Place::Generated { .. } => unreachable!("only a runtime vouches for generated code"),
         }
     }
     quality

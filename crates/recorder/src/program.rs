@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
+use stackbraid_dotnet::Dotnet;
 use stackbraid_native::{
     Binaries, Binary, Code, GarbageCollector, Object, Reading, Runtime, Signature, Unsupported,
     native_stack,
@@ -165,7 +166,12 @@ impl Program {
             match Ruby::detect(object) {
                 Some(Ok(ruby)) => self.runtime = Some(Box::new(ruby)),
                 Some(Err(reason)) => self.refusal = Some(reason),
-                None => {}
+                None => {
+                    if let Some(dotnet) = Dotnet::detect(object) {
+                        self.runtime = Some(Box::new(dotnet));
+                        self.code.leave_other_files_to_runtime();
+                    }
+                }
             }
         }
         self.code.map(mapping, object);
@@ -229,6 +235,12 @@ impl Program {
         let no_collector = || Unsupported("it runs .NET, and `stackbraid gc` is for Ruby".into());
         let runtime = self.runtime.as_ref().ok_or_else(no_runtime)?;
         runtime.collector().ok_or_else(no_collector)?.heap_figures(&self.code)
+    }
+
+    /// Passes on what its runtime has to tell the user.
+    pub fn pass_warnings(&mut self, loader: &mut Loader) {
+        let warnings = self.runtime.iter_mut().flat_map(|runtime| runtime.take_warnings());
+        warnings.for_each(|warning| loader.warn(warning));
     }
 
     pub fn plan(&self) -> CapturePlan {

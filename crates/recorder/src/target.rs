@@ -315,6 +315,7 @@ impl Target {
             self.list_mappings(shared);
         }
         self.settle(shared);
+        self.program.pass_warnings(&mut shared.loader);
         if let Some(reason) = self.program.refusal.take() {
             shared.loader.warn(format!("{reason}. Only native frames are recorded"));
         }

@@ -88,7 +88,7 @@ impl Engine {
     /// A frame's part in the braid. No `vm_exec` is marked as tagged yet.
     pub fn part(&self, frame: &MachineFrame) -> Part {
         match (&frame.place, self.own_function(frame)) {
-            (Place::Generated, _) => Part::Jit,
+            (Place::Generated { .. }, _) => Part::Jit,
             (_, Some(function)) if function == self.core => Part::Core,
             (_, Some(function)) if self.execs.borrow().contains(&function) => {
                 Part::Exec { is_tagged: false }

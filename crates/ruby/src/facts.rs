@@ -31,7 +31,7 @@ impl Facts for Frames<'_> {
     fn evidence(&self, machine: usize, control: usize) -> Option<Evidence> {
         (self.controls[control].kind == FrameKind::C).then_some(())?;
         let (caller, method) = (&self.machine[machine], self.named[control].c_method());
-        if matches!(caller.place, Place::Generated) {
+        if matches!(caller.place, Place::Generated { .. }) {
             // JIT code also calls the VM's helpers, so only the method's own function counts.
             let (function, next) =
                 (method?.function, self.machine.get(machine + 1).and_then(MachineFrame::function));

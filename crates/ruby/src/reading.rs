@@ -160,7 +160,7 @@ impl StackReader {
         );
 
         let mut quality = Quality::Exact;
-        if machine.last().is_some_and(|leaf| matches!(leaf.place, Place::Generated)) {
+        if machine.last().is_some_and(|leaf| matches!(leaf.place, Place::Generated { .. })) {
             // JIT code is calling or returning, and the frame on top is not the one that runs.
             let is_filling = match layout.jit_publishes_frames_early {
                 true => x86_64::is_filling_frame(code.memory(), snapshot.registers.pc()),

@@ -104,7 +104,7 @@ fn push_tail_callers(
 fn machine_frame(frames: &Frames<'_>, frame: &MachineFrame, is_plumbing: bool) -> Rc<Frame> {
     match &frame.place {
         Place::Compiled(location) => location.frame(is_plumbing),
-        Place::Generated => {
+        Place::Generated { .. } => {
             JIT_FRAMES.with(|jits| Rc::clone(&jits[usize::from(frames.reader.is_zjit())]))
         }
         Place::Gap(reason) => Frame::gap(Role::MachineGap, reason),
@@ -117,7 +117,8 @@ fn ruby_frame(frames: &Frames<'_>, index: usize, compiled: bool) -> Rc<Frame> {
     // JIT code saves its pc only before a call that could ask for it.
     let is_top = index + 1 == frames.controls.len();
     let is_astray = !iseq.identity.code.contains(&pc);
-    let has_jit = || frames.machine.iter().any(|frame| matches!(frame.place, Place::Generated));
+    let has_jit =
+        || frames.machine.iter().any(|frame| matches!(frame.place, Place::Generated { .. }));
     if is_astray && !(is_top && has_jit()) {
         return lost_name();
     }

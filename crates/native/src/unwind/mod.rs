@@ -30,6 +30,14 @@ impl Cursor {
         Self { registers, is_calling: true }
     }
 
+    /// The caller of a frame that has changed no register which a call preserves.
+    pub fn returning_to(&self, pc: Address, sp: Address) -> Self {
+        let mut registers = self.registers.preserved();
+        registers.set(Register::PC, Some(pc.0));
+        registers.set(Register::SP, Some(sp.0));
+        Self { registers, is_calling: true }
+    }
+
     /// An address inside the frame's current instruction. A return address may lie past the end
     /// of its function.
     pub fn address(&self) -> Address {
@@ -52,6 +60,11 @@ pub struct Anchor {
 pub trait GeneratedCode {
     /// The caller of a frame that lies in no file.
     fn caller(&self, walker: &Walker<'_>, cursor: &Cursor) -> Option<Cursor>;
+
+    /// Whether it can name a frame whose caller it can't find.
+    fn knows(&self, _: &Cursor) -> bool {
+        false
+    }
 }
 
 /// What a machine frame runs.
@@ -60,7 +73,12 @@ pub enum Place {
     /// Code from a file.
     Compiled(Rc<Location>),
     /// Code that the runtime generated.
-    Generated,
+    Generated {
+        /// Where it is.
+        pc: Address,
+        /// That is a return address.
+        is_calling: bool,
+    },
     /// Unknown frames, and why they are.
     Gap(&'static str),
 }
@@ -160,8 +178,15 @@ impl Walker<'_> {
             let span = sp..caller.map_or(sp, |caller| caller.registers.sp());
             let is_last = last.is_some_and(|last| span.contains(&last));
             let returns_to = (cursor.is_calling && !follows_gap).then(|| cursor.registers.pc());
-            let place =
-                location.map(Place::Compiled).or_else(|| gap.is_none().then_some(Place::Generated));
+            let generated = || {
+                let is_known =
+                    gap.is_none() || self.generated.is_some_and(|code| code.knows(&cursor));
+                is_known.then(|| Place::Generated {
+                    pc: cursor.registers.pc(),
+                    is_calling: cursor.is_calling,
+                })
+            };
+            let place = location.map(Place::Compiled).or_else(generated);
             let gap = gap.map(|reason| if place.is_some() { reason } else { "unknown code" });
             frames.extend(place.map(|place| MachineFrame { place, returns_to, span }));
             frames.extend(gap.map(|reason| MachineFrame {
@@ -186,7 +211,9 @@ impl Walker<'_> {
             None => {
                 let generated = self.generated.filter(|_| self.code.is_code(cursor.address()));
                 let caller = generated.and_then(|generated| generated.caller(self, cursor));
-                caller.map_or(Step::Stuck(Stuck::NoRule), Step::Caller)
+                let is_known = || generated.is_some_and(|generated| generated.knows(cursor));
+                let stuck = || if is_known() { Stuck::DidNotAdvance } else { Stuck::NoRule };
+                caller.map_or_else(|| Step::Stuck(stuck()), Step::Caller)
             }
         }
     }

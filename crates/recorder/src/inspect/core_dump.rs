@@ -57,6 +57,11 @@ pub(crate) fn open_core(
     for file in core.files.clone().chunk_by(|a, b| a.path == b.path && b.offset != 0) {
         let object = verified_object(loader, &core, file)
             .filter(|object| core.trust(&file[0].path, object.binary.file()).is_ok());
+        // An assembly has no build id; the runtime checks it as it reads it.
+        if object.is_none() && file[0].path.extension().is_some_and(|extension| extension == "dll")
+        {
+            _ = core.open_mapped(&file[0]).and_then(|dll| core.trust(&file[0].path, &dll));
+        }
         let is_code = |mapping: &&Mapping| {
             object.as_ref().is_none_or(|own| {
                 Object::mapped_at(Rc::clone(&own.binary), mapping).is_some_and(|at| at.is(own))

@@ -64,12 +64,13 @@ impl Inspector {
 
     /// Adds what only the runtime knows to the kernel's threads: parked threads, waits and fibers.
     fn complete(
-        &self,
+        &mut self,
         program: &mut Program,
         pid: Pid,
         title: String,
         mut seen: Vec<Seen>,
     ) -> Inspection {
+        program.pass_warnings(&mut self.loader);
         let mut listed =
             program.runtime().map(|runtime| runtime.threads(&program.code)).unwrap_or_default();
         for thread in &listed {

@@ -1,0 +1,125 @@
+//! The calls in a method's IL (ECMA-335, II.25.4 and III).
+
+use super::Reader;
+use super::metadata::Token;
+
+/// The size of the longer kind of header.
+pub const HEADER: usize = 12;
+
+const JMP: u16 = 0x27;
+const CALL: u16 = 0x28;
+const CALLI: u16 = 0x29;
+const RET: u8 = 0x2a;
+const SWITCH: u16 = 0x45;
+const CALLVIRT: u16 = 0x6f;
+const NEWOBJ: u16 = 0x73;
+const PREFIX: u8 = 0xfe;
+const LDFTN: u8 = 0x06;
+const LDVIRTFTN: u8 = 0x07;
+const CONSTRAINED: u16 = 0xfe16;
+
+/// What decides which method a call runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Binding {
+    /// Its token.
+    Fixed,
+    /// The receiver's type, if the method is virtual.
+    Receiver,
+    /// A delegate or a function pointer.
+    Pointer,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Call {
+    /// Its offset in the IL.
+    pub at: u32,
+    pub token: Token,
+    pub binding: Binding,
+    /// The method returns right after it.
+    pub is_last: bool,
+}
+
+/// The sizes of a method's header and of its code.
+pub fn extent(header: &[u8]) -> Option<(u64, u64)> {
+    match *header.first()? {
+        tiny if tiny & 3 == 2 => Some((1, u64::from(tiny >> 2))),
+        _ => Some((u64::from(header.get(1)? >> 4) * 4, Reader::at(header, 4)?.u32()?.into())),
+    }
+}
+
+fn operand_size(opcode: u16) -> usize {
+    match opcode {
+        0x0e..=0x13 | 0x1f | 0x2b..=0x37 | 0xde | 0xfe12 | 0xfe19 => 1,
+        0xfe09..=0xfe0e => 2,
+        0x20 | 0x22 | 0x27..=0x29 | 0x38..=0x45 | 0x6f..=0x75 | 0x79 | 0x7b..=0x81 => 4,
+        0x8c | 0x8d | 0x8f | 0xa3..=0xa5 | 0xc2 | 0xc6 | 0xd0 | 0xdd => 4,
+        0xfe06 | 0xfe07 | 0xfe15 | 0xfe16 | 0xfe1c => 4,
+        0x21 | 0x23 => 8,
+        _ => 0,
+    }
+}
+
+/// `None` if the code ends inside an instruction.
+pub fn calls(code: &[u8]) -> Option<Vec<Call>> {
+    let (mut reader, mut calls, mut is_constrained) = (Reader(code), Vec::new(), false);
+    while let (at, Some(first)) = ((code.len() - reader.0.len()) as u32, reader.u8()) {
+        let opcode = match first {
+            PREFIX => u16::from_be_bytes([first, reader.u8()?]),
+            _ => first.into(),
+        };
+        let operand = Reader(reader.take(operand_size(opcode))?).u32().unwrap_or(0);
+        let binding = match opcode {
+            CALL if is_constrained => Binding::Receiver,
+            CALL | NEWOBJ | JMP => Binding::Fixed,
+            CALLVIRT => Binding::Receiver,
+            CALLI => Binding::Pointer,
+            _ => {
+                reader.take(if opcode == SWITCH { operand as usize * 4 } else { 0 })?;
+                is_constrained |= opcode == CONSTRAINED;
+                continue;
+            }
+        };
+        let is_last = opcode == JMP || reader.0.first() == Some(&RET);
+        calls.push(Call { at, token: Token::from_bits(operand), binding, is_last });
+        is_constrained = false;
+    }
+    Some(calls)
+}
+
+/// The methods whose addresses are taken in a stretch of method bodies. It is not decoded, so a
+/// few more may slip in.
+pub fn pointed_to(bodies: &[u8]) -> impl Iterator<Item = Token> {
+    memchr::memchr_iter(PREFIX, bodies).filter_map(|at| {
+        let mut reader = Reader::at(bodies, at + 1)?;
+        matches!(reader.u8()?, LDFTN | LDVIRTFTN).then(|| reader.u32().map(Token::from_bits))?
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn operands_are_not_taken_for_calls() {
+        let code = [
+            0x20, 0x28, 0x28, 0x28, 0x28, // 0: ldc.i4
+            0x45, 1, 0, 0, 0, 0x6f, 0, 0, 0, // 5: switch
+            0xfe, 0x16, 1, 0, 0, 0x1b, // 14: constrained.
+            0x28, 7, 0, 0, 0x0a, // 20: call
+            0x28, 2, 0, 0, 0x06, // 25: call
+            0x2a, // 30: ret
+        ];
+        let call = |at, bits, binding, is_last| Call {
+            at,
+            token: Token::from_bits(bits),
+            binding,
+            is_last,
+        };
+        let expected = [
+            call(20, 0x0a00_0007, Binding::Receiver, false),
+            call(25, 0x0600_0002, Binding::Fixed, true),
+        ];
+        assert_eq!(calls(&code).unwrap(), expected);
+        assert_eq!(calls(&code[..28]), None);
+    }
+}

@@ -1,0 +1,15 @@
+//! .NET's stacks, read from memory alone.
+//!
+//! `format` parses bytes, `vm` finds them in a process, and `hidden` works out the callers that the
+//! JIT inlined or made tail calls of. `stack` puts it all in one order with the native frames.
+
+#![forbid(unsafe_code)]
+
+mod format;
+mod hidden;
+mod runtime;
+mod stack;
+mod vm;
+mod x86_64;
+
+pub use runtime::Dotnet;

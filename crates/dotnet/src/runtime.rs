@@ -1,0 +1,127 @@
+//! Recognising CoreCLR, and reading it as a [`Runtime`].
+
+use std::path::Path;
+use std::rc::Rc;
+
+use stackbraid_native::{Code, Object, Reading, Runtime, Unsupported, native_stack};
+use stackbraid_profile::{RuntimeVersion, Stack};
+use stackbraid_snapshot::{Address, Snapshot};
+
+use crate::stack::{Sites, Stacks};
+use crate::vm::{Known, Layout, Vm};
+
+const SUPPORTED: &str = "10";
+const DESCRIPTOR: &str = "DotNetRuntimeContractDescriptor";
+/// What the versions before the descriptor export.
+const DEBUGGER_TABLE: &str = "g_dacTable";
+const VERSION_MARK: &[u8] = b"@(#)Version ";
+
+#[derive(Clone)]
+enum State {
+    /// Its descriptor lies here, and has not yet been read.
+    Loading(Address),
+    Running(Rc<Layout>),
+    /// We can't read it, and show native frames.
+    Foreign,
+}
+
+/// The .NET runtime in one process.
+pub struct Dotnet {
+    object: Object,
+    version: Option<String>,
+    state: State,
+    known: Known,
+    sites: Sites,
+}
+
+/// `10.0.12`, from a file version such as `10.0.1226.42308`, whose 26 is a year.
+fn version_in(data: &[u8]) -> Option<String> {
+    let text = &data[memchr::memmem::find(data, VERSION_MARK)? + VERSION_MARK.len()..];
+    let mut numbers = text
+        .split(|&byte| byte == b'.')
+        .map(|digits| str::from_utf8(digits).ok()?.parse::<u32>().ok());
+    Some(format!("{}.{}.{}", numbers.next()??, numbers.next()??, numbers.next()?? / 100))
+}
+
+impl Dotnet {
+    /// The runtime that an object holds, if any: a library, or a single-file app.
+    pub fn detect(object: &Object) -> Option<Self> {
+        let descriptor = object.export(DESCRIPTOR);
+        descriptor.or_else(|| object.export(DEBUGGER_TABLE))?;
+        let version = object.binary.section(".data").and_then(|data| version_in(&data));
+        let major = version.as_deref().and_then(|version| version.split('.').next());
+        let supported = descriptor.filter(|_| major.is_none_or(|major| major == SUPPORTED));
+        let mut dotnet =
+            Self::new(object, version, supported.map_or(State::Foreign, State::Loading));
+        if supported.is_none() {
+            dotnet.refuse(&format!("stackbraid reads .NET {SUPPORTED} only"));
+        }
+        Some(dotnet)
+    }
+
+    fn new(object: &Object, version: Option<String>, state: State) -> Self {
+        let home = Path::new(&object.binary.module.path).with_file_name("");
+        let known = Known::new(object.binary.root.clone(), home);
+        Self { object: object.clone(), version, state, known, sites: Sites::default() }
+    }
+
+    fn refuse(&mut self, reason: &str) {
+        self.state = State::Foreign;
+        let warning = format!(
+            "the process runs .NET {}, and {reason}. Only native frames are shown",
+            self.version().version
+        );
+        self.known.warnings.get_mut().push(warning);
+    }
+}
+
+impl Runtime for Dotnet {
+    fn version(&self) -> RuntimeVersion {
+        RuntimeVersion {
+            name: "dotnet".into(),
+            version: self.version.clone().unwrap_or_else(|| "unknown".into()),
+        }
+    }
+
+    fn settle(&mut self, code: &Code) -> Result<bool, Unsupported> {
+        if let State::Loading(descriptor) = self.state {
+            match Layout::read(code.memory(), self.object.base, descriptor) {
+                Ok(None) => return Ok(false),
+                Ok(Some(layout)) => self.state = State::Running(Rc::new(layout)),
+                Err(fault) => {
+                    self.refuse(&format!("its contract descriptor is not understood: {fault}"))
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn jit(&self, _: &Code) -> Option<&'static str> {
+        Some("RyuJIT")
+    }
+
+    fn read(&mut self, code: &Code, snapshot: &Snapshot, stack: &mut Stack) -> Reading {
+        let State::Running(layout) = &self.state else {
+            return Reading::native(native_stack(code, snapshot, stack));
+        };
+        self.known.begin_sample();
+        let vm = Vm { memory: code.memory(), layout, known: &self.known };
+        let stacks = Stacks {
+            vm,
+            code,
+            sites: &self.sites,
+            runtime: &self.object,
+            met_new_code: false.into(),
+        };
+        let quality = stacks.read(snapshot, stack);
+        Reading { met_new_code: stacks.met_new_code.get(), ..Reading::native(quality) }
+    }
+
+    fn take_warnings(&mut self) -> Vec<String> {
+        self.known.warnings.take()
+    }
+
+    fn forked(&self) -> Box<dyn Runtime> {
+        Box::new(Self::new(&self.object, self.version.clone(), self.state.clone()))
+    }
+}

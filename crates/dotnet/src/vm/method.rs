@@ -1,0 +1,194 @@
+//! From a `MethodDesc` to the method that it stands for, and from that to a frame.
+
+use std::hash::{Hash, Hasher};
+use std::rc::Rc;
+
+use stackbraid_profile::{CodeAddress, Frame, Kind, Role, Spot};
+use stackbraid_snapshot::{Address, WORD};
+
+use super::Vm;
+use super::assembly::Assembly;
+use super::witness::Witness;
+use crate::format::metadata::Field;
+use crate::format::{Table, names, signature};
+
+const LONGEST_NAME: usize = 1024;
+/// A chunk of descriptors holds the high half of their methods' rows, and each one the low half.
+const HALF_ROW_BITS: u32 = 12;
+const KIND_MASK: u32 = 7;
+const KIND_DYNAMIC: u32 = 7;
+const IS_IL_STUB: u32 = 0x8000;
+
+/// A method as metadata defines it: all its instances and compilations are one.
+#[derive(Clone)]
+pub struct Method {
+    pub(super) assembly: Rc<Assembly>,
+    pub(super) row: u32,
+}
+
+impl PartialEq for Method {
+    fn eq(&self, other: &Self) -> bool {
+        self.row == other.row && self.is_beside(other)
+    }
+}
+
+impl Eq for Method {}
+
+impl Hash for Method {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (Rc::as_ptr(&self.assembly), self.row).hash(state);
+    }
+}
+
+impl Method {
+    fn has(&self, field: Field, bits: u32) -> bool {
+        self.assembly.metadata.number(field, self.row).is_some_and(|flags| flags & bits == bits)
+    }
+
+    /// Without its type.
+    pub(super) fn bare_name(&self) -> &str {
+        self.assembly.metadata.text(Field::METHOD_NAME, self.row).unwrap_or_default()
+    }
+
+    pub(super) fn signature(&self) -> &[u8] {
+        self.assembly.metadata.blob(Field::METHOD_SIGNATURE, self.row).unwrap_or_default()
+    }
+
+    pub(super) fn parameters(&self) -> Option<u32> {
+        signature::parameters(self.signature())
+    }
+
+    /// Whether both are in one assembly.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.assembly, &other.assembly)
+    }
+
+    pub(super) fn is_static(&self) -> bool {
+        self.has(Field::METHOD_FLAGS, 0x10)
+    }
+
+    pub fn is_virtual(&self) -> bool {
+        self.has(Field::METHOD_FLAGS, 0x40)
+    }
+
+    pub(super) fn may_be_overridden(&self) -> bool {
+        const FINAL: u32 = 0x20;
+        self.is_virtual() && !self.has(Field::METHOD_FLAGS, FINAL)
+    }
+
+    /// Whether it is a P/Invoke.
+    pub fn is_extern(&self) -> bool {
+        self.has(Field::METHOD_FLAGS, 0x2000)
+    }
+
+    /// Whether it is a delegate's, and has no code but the runtime's.
+    pub(super) fn is_provided(&self) -> bool {
+        self.has(Field::METHOD_IMPLEMENTATION, 3)
+    }
+
+    pub(super) fn is_never_inlined(&self) -> bool {
+        const NO_INLINING: u32 = 8;
+        const SYNCHRONIZED: u32 = 0x20;
+        [NO_INLINING, SYNCHRONIZED].iter().any(|&bit| self.has(Field::METHOD_IMPLEMENTATION, bit))
+    }
+
+    pub(super) fn is_aggressively_inlined(&self) -> bool {
+        self.has(Field::METHOD_IMPLEMENTATION, 0x100)
+    }
+
+    /// Whether the JIT might call it where the IL has no call, as it does to cast or to copy.
+    pub fn may_be_helper(&self) -> bool {
+        self.is_static() && self.assembly.module.file_name() == "System.Private.CoreLib.dll"
+    }
+
+    fn name(&self) -> Option<Rc<str>> {
+        let mut known = self.assembly.names.borrow_mut();
+        let name = || names::of_method(&self.assembly.metadata, self.row).map(Into::into);
+        known.entry(self.row).or_insert_with(name).clone()
+    }
+}
+
+/// What a piece of managed code is the code of.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Owner {
+    Defined(Method),
+    /// A method that the program made at run time, which has a name and no metadata.
+    Dynamic(Rc<str>),
+    /// One that the runtime made, to marshal arguments or the like.
+    Stub(Rc<str>),
+    Unreadable,
+}
+
+impl Owner {
+    pub fn method(&self) -> Option<&Method> {
+        match self {
+            Self::Defined(method) => Some(method),
+            _ => None,
+        }
+    }
+}
+
+impl Vm<'_> {
+    pub(super) fn owner(self, method_desc: Address) -> Owner {
+        self.read_owner(method_desc).unwrap_or(Owner::Unreadable)
+    }
+
+    fn read_owner(self, method_desc: Address) -> Option<Owner> {
+        let layout = self.layout;
+        if self.number(method_desc + layout.method_flags, 2)? & KIND_MASK == KIND_DYNAMIC {
+            let name = self
+                .memory
+                .c_string(self.pointer(method_desc + layout.dynamic_name)?, LONGEST_NAME)?;
+            let is_stub = self.number(method_desc + layout.dynamic_flags, 4)? & IS_IL_STUB != 0;
+            let name = String::from_utf8_lossy(&name).into();
+            return Some(if is_stub { Owner::Stub(name) } else { Owner::Dynamic(name) });
+        }
+        let index = u64::from(self.number(method_desc + layout.method_index, 1)?);
+        let chunk = method_desc - index * WORD - layout.chunk_size;
+        let half = |at| Some(self.number(at, 2)? & ((1 << HALF_ROW_BITS) - 1));
+        let row = half(chunk + layout.chunk_token)? << HALF_ROW_BITS
+            | half(method_desc + layout.method_token)?;
+        let module = self.pointer(self.pointer(chunk + layout.chunk_type)? + layout.type_module)?;
+        let assembly = self.assembly(module)?;
+        (1..=assembly.metadata.rows(Table::METHOD_DEF))
+            .contains(&row)
+            .then_some(Owner::Defined(Method { assembly, row }))
+    }
+
+    /// The runtime hands a freed dynamic method's descriptor to the next one.
+    pub(super) fn witness_dynamic(
+        self,
+        method_desc: Address,
+        name: &str,
+        witness: &mut Witness,
+    ) -> Option<()> {
+        let field = method_desc + self.layout.dynamic_name;
+        witness.add(self, field, WORD)?;
+        witness.add(self, self.pointer(field)?, name.len() as u64 + 1)
+    }
+
+    /// The frame of a method that is at this offset in its IL.
+    pub fn frame(self, owner: &Owner, at: Option<u32>) -> Frame {
+        let defined = |method: &Method| {
+            let (file, line) = self.position(method, at).unzip();
+            let module = Rc::clone(&method.assembly.module);
+            let code =
+                Some(CodeAddress { module, offset: method.row.into(), spot: Spot::Function });
+            Some(Frame {
+                file,
+                line: line.flatten(),
+                code,
+                ..Frame::new(Kind::Dotnet, method.name()?)
+            })
+        };
+        let frame = match owner {
+            Owner::Defined(method) => defined(method),
+            Owner::Dynamic(name) => Some(Frame::new(Kind::Dotnet, Rc::clone(name))),
+            Owner::Stub(name) => {
+                Some(Frame { role: Role::Plumbing, ..Frame::new(Kind::Dotnet, Rc::clone(name)) })
+            }
+            Owner::Unreadable => None,
+        };
+        frame.unwrap_or_else(|| Rc::unwrap_or_clone(Frame::gap(Role::Work, "unreadable method")))
+    }
+}

@@ -1,0 +1,37 @@
+//! Noticing that something was unloaded, and that its address may now mean something else.
+
+use std::cell::Cell;
+
+use stackbraid_snapshot::Address;
+
+use super::Vm;
+
+/// Bytes that stay in place for as long as a thing lives. What is never unloaded needs none.
+#[derive(Default)]
+pub struct Witness {
+    parts: Vec<(Address, Vec<u8>)>,
+    /// The last sample in which they were there.
+    seen: Cell<u64>,
+}
+
+impl Witness {
+    pub fn add(&mut self, vm: Vm<'_>, at: Address, length: u64) -> Option<()> {
+        self.parts.push((at, vm.memory.bytes(at, length)?));
+        self.seen.set(vm.known.sample.get());
+        Some(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.parts.is_empty()
+    }
+
+    pub fn holds(&self, vm: Vm<'_>) -> bool {
+        let sample = vm.known.sample.get();
+        let is_there = |(at, bytes): &(Address, Vec<u8>)| vm.up_to(*at, bytes.len()) == *bytes;
+        let holds = self.seen.get() == sample || self.parts.iter().all(is_there);
+        if holds {
+            self.seen.set(sample);
+        }
+        holds
+    }
+}

@@ -1,0 +1,7 @@
+//! Managed code on x86-64.
+
+mod listing;
+mod unwind;
+
+pub use listing::{LONGEST_STUB, Listing, Operand, Transfer, leave_stub};
+pub use unwind::{LONGEST_EPILOGUE, LONGEST_UNWIND_INFO, Rule, STUB_PUSHES};
