@@ -8,7 +8,7 @@ use stackbraid_profile::{RuntimeVersion, Stack};
 use stackbraid_snapshot::{Address, Snapshot};
 
 use crate::stack::{Sites, Stacks};
-use crate::vm::{Known, Layout, Vm};
+use crate::vm::{Known, Layout, Pages, Vm};
 
 const SUPPORTED: &str = "10";
 const DESCRIPTOR: &str = "DotNetRuntimeContractDescriptor";
@@ -105,7 +105,7 @@ impl Runtime for Dotnet {
             return Reading::native(native_stack(code, snapshot, stack));
         };
         self.known.begin_sample();
-        let vm = Vm { memory: code.memory(), layout, known: &self.known };
+        let vm = Vm { memory: &Pages::new(code.memory()), layout, known: &self.known };
         let stacks = Stacks {
             vm,
             code,

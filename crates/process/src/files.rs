@@ -53,6 +53,14 @@ impl Process {
             .map_or_else(|| file_of(self.rebuild(mapping)), Ok)
     }
 
+    /// Whether it has not ended, run another program or unloaded that file.
+    pub fn still_maps(self, mapping: &Mapping) -> bool {
+        let is_it = |other: &Mapping| {
+            other.path == mapping.path && other.range.contains(&mapping.range.start)
+        };
+        self.mappings().is_ok_and(|mappings| mappings.iter().any(is_it))
+    }
+
     fn rebuild(self, mapping: &Mapping) -> Option<Vec<u8>> {
         let is_first_page = |other: &&Mapping| {
             other.inode == mapping.inode

@@ -149,7 +149,7 @@ impl Program {
             Some(Err(error))
                 if error.kind() != io::ErrorKind::InvalidData
                     && !mapping.deleted
-                    && process.is_alive() =>
+                    && process.still_maps(mapping) =>
             {
                 loader.warn(format!(
                     "can't read {}: {error}; its frames are missing",

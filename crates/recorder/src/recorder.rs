@@ -14,7 +14,7 @@ use crate::output::Output;
 use crate::program::{Loader, Program};
 use crate::sources::Sources;
 use crate::switching::Switching;
-use crate::target::{Shared, Target};
+use crate::target::{Shared, Target, next_check};
 
 /// Names vanish when code is collected or the process exits, so while new code turns up, samples
 /// are read this promptly, for this long.
@@ -24,7 +24,7 @@ const HURRY_NS: u64 = 30_000_000;
 /// step with periodic work.
 const LOOK_EVERY_NS: std::ops::Range<u64> = 7_000_000..13_000_000;
 
-/// How often new code is handed to the thread that reads debug information.
+/// How often new code is handed to the thread that reads debug information, once a recording is old.
 const EXCHANGE_EVERY_NS: u64 = 200_000_000;
 
 /// How to record.
@@ -187,7 +187,7 @@ impl<S: Sink> Recorder<S> {
         }
         if let Some(sources) = self.sources.as_ref().filter(|_| now >= self.next_exchange_ns) {
             sources.exchange(&self.shared.loader.binaries, &mut self.output);
-            self.next_exchange_ns = now + EXCHANGE_EVERY_NS;
+            self.next_exchange_ns = next_check(self.output.start_ns, now, EXCHANGE_EVERY_NS);
         }
         for warning in losses.warnings.into_iter().chain(self.shared.loader.warnings.drain(..)) {
             self.output.event(Event::Warning(warning));

@@ -10,6 +10,8 @@ use stackbraid_profile::{CodeAddress, Event, Module, Source, Spot};
 
 use crate::output::Out;
 
+const NICENESS: i32 = 2;
+
 struct Request {
     module: Module,
     origin: Option<Origin>,
@@ -31,8 +33,9 @@ impl Sources {
     pub fn start(directories: Vec<PathBuf>) -> Self {
         let ((requests, inbox), (outbox, answers)) = (channel::<Request>(), channel());
         spawn_bystander(move || {
-            // Reading a large file must not take the CPU from the target or from sampling.
-            let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 19);
+            // Reading a large file must yield to the target and to sampling. At the lowest priority
+            // it would starve on a busy machine, and the recording's end waits for it.
+            let _ = rustix::process::nice(NICENESS);
             let mut debug = DebugInfo::new(directories);
             for Request { module, mut origin, spots } in inbox {
                 let look_up = |(offset, spot)| {

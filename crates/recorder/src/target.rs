@@ -53,7 +53,7 @@ pub struct Target {
 }
 
 /// Checks that thin out with age: often while things change, and cheap for ever after.
-fn next_check(born_ns: u64, now_ns: u64, longest_ns: u64) -> u64 {
+pub fn next_check(born_ns: u64, now_ns: u64, longest_ns: u64) -> u64 {
     now_ns + (now_ns.saturating_sub(born_ns) / 8).min(longest_ns)
 }
 

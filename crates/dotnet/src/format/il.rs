@@ -3,8 +3,9 @@
 use super::Reader;
 use super::metadata::Token;
 
-/// The size of the longer kind of header.
-pub const HEADER: usize = 12;
+pub const LONGEST_HEADER: usize = 12;
+/// Enough for the handlers of any method that is small enough to be inlined.
+pub const LONGEST_HANDLERS: usize = 256;
 
 const JMP: u16 = 0x27;
 const CALL: u16 = 0x28;
@@ -39,12 +40,46 @@ pub struct Call {
     pub is_last: bool,
 }
 
-/// The sizes of a method's header and of its code.
-pub fn extent(header: &[u8]) -> Option<(u64, u64)> {
-    match *header.first()? {
-        tiny if tiny & 3 == 2 => Some((1, u64::from(tiny >> 2))),
-        _ => Some((u64::from(header.get(1)? >> 4) * 4, Reader::at(header, 4)?.u32()?.into())),
+#[derive(Debug, Default)]
+pub struct Outline {
+    pub calls: Vec<Call>,
+    /// It does not only throw.
+    pub returns: bool,
+}
+
+/// What comes before a method's code.
+pub struct Header {
+    pub size: u64,
+    pub code_size: u64,
+    /// A table of them follows the code, at the next multiple of four.
+    pub has_handlers: bool,
+}
+
+impl Header {
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        Some(match *bytes.first()? {
+            tiny if tiny & 3 == 2 => {
+                Self { size: 1, code_size: (tiny >> 2).into(), has_handlers: false }
+            }
+            flags => Self {
+                size: u64::from(bytes.get(1)? >> 4) * 4,
+                code_size: Reader::at(bytes, 4)?.u32()?.into(),
+                has_handlers: flags & 8 != 0,
+            },
+        })
     }
+}
+
+/// Whether a table of handlers has a `catch`.
+pub fn catches(table: &[u8]) -> bool {
+    const IS_FAT: u8 = 0x40;
+    const CATCH: u8 = 0;
+    let &[kind, size, _, _, ref clauses @ ..] = table else { return false };
+    let clause_size = if kind & IS_FAT == 0 { 12 } else { 24 };
+    clauses
+        .chunks(clause_size)
+        .take(usize::from(size) / clause_size)
+        .any(|clause| clause[0] == CATCH)
 }
 
 fn operand_size(opcode: u16) -> usize {
@@ -60,8 +95,8 @@ fn operand_size(opcode: u16) -> usize {
 }
 
 /// `None` if the code ends inside an instruction.
-pub fn calls(code: &[u8]) -> Option<Vec<Call>> {
-    let (mut reader, mut calls, mut is_constrained) = (Reader(code), Vec::new(), false);
+pub fn outline(code: &[u8]) -> Option<Outline> {
+    let (mut reader, mut outline, mut is_constrained) = (Reader(code), Outline::default(), false);
     while let (at, Some(first)) = ((code.len() - reader.0.len()) as u32, reader.u8()) {
         let opcode = match first {
             PREFIX => u16::from_be_bytes([first, reader.u8()?]),
@@ -76,14 +111,15 @@ pub fn calls(code: &[u8]) -> Option<Vec<Call>> {
             _ => {
                 reader.take(if opcode == SWITCH { operand as usize * 4 } else { 0 })?;
                 is_constrained |= opcode == CONSTRAINED;
+                outline.returns |= first == RET;
                 continue;
             }
         };
         let is_last = opcode == JMP || reader.0.first() == Some(&RET);
-        calls.push(Call { at, token: Token::from_bits(operand), binding, is_last });
+        outline.calls.push(Call { at, token: Token::from_bits(operand), binding, is_last });
         is_constrained = false;
     }
-    Some(calls)
+    Some(outline)
 }
 
 /// The methods whose addresses are taken in a stretch of method bodies. It is not decoded, so a
@@ -119,7 +155,7 @@ mod tests {
             call(20, 0x0a00_0007, Binding::Receiver, false),
             call(25, 0x0600_0002, Binding::Fixed, true),
         ];
-        assert_eq!(calls(&code).unwrap(), expected);
-        assert_eq!(calls(&code[..28]), None);
+        assert_eq!(outline(&code).unwrap().calls, expected);
+        assert!(outline(&code[..28]).is_none());
     }
 }

@@ -131,6 +131,14 @@ impl Metadata {
         str::from_utf8(Reader(&rest[..rest.len().min(LONGEST_NAME)]).c_string()?).ok()
     }
 
+    /// Quicker than comparing what [`Self::text`] gives.
+    pub fn has_text(&self, field: Field, row: u32, text: &str) -> bool {
+        let rest = self
+            .number(field, row)
+            .and_then(|at| self.bytes[self.strings.clone()].get(at as usize..));
+        rest.and_then(|rest| rest.strip_prefix(text.as_bytes())?.first()) == Some(&0)
+    }
+
     pub fn blob(&self, field: Field, row: u32) -> Option<&[u8]> {
         self.blob_at(self.number(field, row)?)
     }

@@ -40,7 +40,8 @@ impl<'a> Reader<'a> {
     fn compressed_with_width(&mut self) -> Option<(u32, u32)> {
         let first = self.u8()?;
         let (more, bits) = *[(0, 7), (1, 14), (3, 29)].get(first.leading_ones() as usize)?;
-        let value = self.take(more)?.iter().fold(u32::from(first), |high, &low| high << 8 | u32::from(low));
+        let value =
+            self.take(more)?.iter().fold(u32::from(first), |high, &low| high << 8 | u32::from(low));
         Some((value & ((1 << bits) - 1), bits))
     }
 

@@ -64,7 +64,7 @@ impl<'a> Caller<'a> {
         let goal = Goal::Method { method, is_computed };
         let near = self.to(call, goal);
         if near.is_some()
-            || self.body.owner.method().is_none()
+            || !self.body.owner.method().is_some_and(Method::has_il)
             || !is_computed && method.may_be_helper()
         {
             return near;
@@ -77,7 +77,7 @@ impl<'a> Caller<'a> {
         {
             return Some(frames);
         }
-        let mut frames = dispatch.unwrap_or_else(|| {
+        let mut frames = dispatch.filter(|_| is_computed).unwrap_or_else(|| {
             vec![self.vm.frame(&self.body.owner, self.position(call).statement)]
         });
         frames.push(gap(if is_computed { Recovered::TailCall } else { Recovered::Inlined }));

@@ -126,8 +126,6 @@ impl<'a> Search<'a> {
         if self.is_goal(call) {
             self.arrive(call);
         } else if let Some(callee) = call.method.as_ref().filter(|_| call.binding == Binding::Fixed)
-            // Precompiled code must outlive changes to other assemblies.
-            && (!self.body.is_precompiled() || callee.is_beside(caller))
             && !skipped.contains(callee)
             && self.vm.may_inline(callee)
             && self.may_go_on()

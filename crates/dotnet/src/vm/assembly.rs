@@ -49,6 +49,8 @@ pub struct Assembly {
     pub(super) pdb: OnceCell<Option<Metadata>>,
     pub(super) documents: RefCell<FxHashMap<u32, Option<Rc<str>>>>,
     pub(super) names: RefCell<FxHashMap<u32, Option<Rc<str>>>>,
+    /// For each `MemberRef`, its method's row in the assembly that defines it.
+    pub(super) members: RefCell<FxHashMap<u32, Option<u32>>>,
     /// The names of the methods that it makes delegates of.
     pub(super) pointed_to: OnceCell<FxHashSet<Box<str>>>,
 }
@@ -129,7 +131,7 @@ impl Vm<'_> {
         }
         let path = if path.is_empty() { metadata.text(Field::MODULE_NAME, 1)? } else { path };
         let module = Rc::new(Module { path: path.to_owned(), build_id: String::new() });
-        let (pdb, documents, names, pointed_to) = Default::default();
+        let (pdb, documents, names, members, pointed_to) = Default::default();
         Some(Assembly {
             address,
             module,
@@ -139,6 +141,7 @@ impl Vm<'_> {
             pdb,
             documents,
             names,
+            members,
             pointed_to,
         })
     }

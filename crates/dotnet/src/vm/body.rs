@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use stackbraid_snapshot::{Address, Fields};
 
+use super::ready_to_run::ReadyToRun;
 use super::sections::Contents;
 use super::witness::Witness;
 use super::{Method, Owner, Vm};
@@ -62,8 +63,8 @@ impl Functions {
 pub(super) enum MapPlace {
     /// Behind this `RealCodeHeader`.
     Jitted(Address),
-    /// In the image with this header and base, under the index of the method's first function.
-    Precompiled { header: Address, base: Address, index: u32 },
+    /// In this image, under the index of the method's first function.
+    Precompiled(ReadyToRun, u32),
 }
 
 /// A function that has been found, before anything is read of its method.
@@ -91,7 +92,7 @@ pub struct Body {
     pub method_start: Address,
     pub owner: Owner,
     unwind_info: Address,
-    map_place: MapPlace,
+    pub(super) map_place: MapPlace,
     witness: Witness,
     map: OnceCell<SourceMap>,
     listing: OnceCell<Listing>,
@@ -102,10 +103,6 @@ pub struct Body {
 impl Body {
     pub fn is_funclet(&self) -> bool {
         self.range.start != self.method_start
-    }
-
-    pub fn is_precompiled(&self) -> bool {
-        matches!(self.map_place, MapPlace::Precompiled { .. })
     }
 
     /// An address as the source map counts it.
@@ -140,8 +137,8 @@ impl Body {
         self.map.get_or_init(|| {
             let places = match self.map_place {
                 MapPlace::Jitted(header) => vm.jitted_map(header),
-                MapPlace::Precompiled { header, base, index } => {
-                    vm.precompiled_map(header, base, index).map(|at| (at, InlineRecord::default()))
+                MapPlace::Precompiled(image, index) => {
+                    vm.precompiled_map(image, index).map(|at| (at, InlineRecord::default()))
                 }
             };
             let Some((at, record)) = places else { return SourceMap::default() };

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use stackbraid_snapshot::Address;
 
+use super::body::MapPlace;
 use super::{Body, Found, Method, Owner, Vm};
 use crate::x86_64::{LONGEST_STUB, Operand, leave_stub};
 
@@ -54,9 +55,19 @@ impl Vm<'_> {
     pub fn callee(self, body: &Body, index: usize) -> Option<&Method> {
         let transfers = &body.listing(self).transfers;
         let known = &body.callees.get_or_init(|| vec![Default::default(); transfers.len()])[index];
-        known.get().or_else(|| match self.follow(transfers[index].target) {
-            Callee::Managed(Owner::Defined(method), _) => Some(known.get_or_init(|| method)),
-            _ => None,
+        known.get().or_else(|| {
+            let target = transfers[index].target;
+            let imported = match (body.map_place, target) {
+                (MapPlace::Precompiled(image, _), Operand::Cell(cell)) => {
+                    self.imported_method(image, cell)
+                }
+                _ => None,
+            };
+            let method = imported.or_else(|| match self.follow(target) {
+                Callee::Managed(Owner::Defined(method), _) => Some(method),
+                _ => None,
+            })?;
+            Some(known.get_or_init(|| method))
         })
     }
 }

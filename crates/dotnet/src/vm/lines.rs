@@ -4,6 +4,8 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::rc::Rc;
 
+use flate2::read::DeflateDecoder;
+
 use super::assembly::{Assembly, LARGEST};
 use super::{Method, Vm};
 use crate::format::metadata::Metadata;
@@ -32,11 +34,7 @@ impl Vm<'_> {
         let entry = |kind| DebugEntry::all(&directory).find(|entry| entry.kind == kind);
         if let Some(embedded) = entry(DebugEntry::EMBEDDED) {
             let data = image.bytes(self, embedded.data)?;
-            let inflated = miniz_oxide::inflate::decompress_to_vec_with_limit(
-                data.get(8..)?,
-                LARGEST as usize,
-            );
-            return Metadata::parse(inflated.ok()?);
+            return Metadata::parse(read_bounded(DeflateDecoder::new(data.get(8..)?)).ok()?);
         }
         // A precompiled assembly lists a symbol file for its machine code before its own.
         let link = DebugEntry::all(&directory)
@@ -50,9 +48,9 @@ impl Vm<'_> {
             .home
             .join(&assembly.module.path)
             .with_file_name(built_at.rsplit(['/', '\\']).next()?);
-        let (path, bytes) = [&beside, Path::new(built_at)]
-            .into_iter()
-            .find_map(|path| Some((path, self.read_file(path).ok()?)))?;
+        let (path, bytes) = [&beside, Path::new(built_at)].into_iter().find_map(|path| {
+            Some((path, self.known.root.open(path).and_then(read_bounded).ok()?))
+        })?;
         let pdb = Metadata::parse(bytes).filter(|pdb| pdb.pdb_id() == Some(&id));
         if pdb.is_none() {
             self.warn(format!(
@@ -63,10 +61,9 @@ impl Vm<'_> {
         }
         pdb
     }
+}
 
-    fn read_file(self, path: &Path) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.known.root.open(path)?.take(LARGEST.into()).read_to_end(&mut bytes)?;
-        Ok(bytes)
-    }
+fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(LARGEST.into()).read_to_end(&mut bytes).map(|_| bytes)
 }

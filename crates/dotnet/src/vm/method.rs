@@ -28,7 +28,7 @@ pub struct Method {
 
 impl PartialEq for Method {
     fn eq(&self, other: &Self) -> bool {
-        self.row == other.row && self.is_beside(other)
+        self.row == other.row && Rc::ptr_eq(&self.assembly, &other.assembly)
     }
 }
 
@@ -58,9 +58,9 @@ impl Method {
         signature::parameters(self.signature())
     }
 
-    /// Whether both are in one assembly.
-    pub fn is_beside(&self, other: &Self) -> bool {
-        Rc::ptr_eq(&self.assembly, &other.assembly)
+    /// The IL of a module that was built at run time is not kept where we could find it.
+    pub fn has_il(&self) -> bool {
+        self.assembly.image.is_some()
     }
 
     pub(super) fn is_static(&self) -> bool {

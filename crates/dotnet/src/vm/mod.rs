@@ -7,7 +7,10 @@ mod jitted;
 mod layout;
 mod lines;
 mod method;
+mod method_bodies;
+mod pages;
 mod precompiled;
+mod ready_to_run;
 mod references;
 mod sections;
 mod witness;
@@ -26,7 +29,8 @@ pub use self::body::{Body, Found, SourceMap};
 pub use self::callee::Callee;
 pub use self::layout::Layout;
 pub use self::method::{Method, Owner};
-use self::references::Calls;
+use self::method_bodies::Summary;
+pub use self::pages::Pages;
 pub use self::references::IlCall;
 use self::sections::Section;
 use crate::format::Reader;
@@ -46,7 +50,7 @@ pub struct Known {
     sections: RefCell<Vec<Section>>,
     assemblies: RefCell<FxHashMap<Address, Option<Rc<Assembly>>>>,
     bodies: RefCell<BTreeMap<Address, Rc<Body>>>,
-    calls: RefCell<FxHashMap<Method, Calls>>,
+    summaries: RefCell<FxHashMap<Method, Summary>>,
     /// What the user has not yet been told.
     pub warnings: RefCell<Vec<String>>,
 }
@@ -58,9 +62,9 @@ impl Known {
 
     pub fn begin_sample(&mut self) {
         *self.sample.get_mut() += 1;
-        if self.bodies.get_mut().len().max(self.calls.get_mut().len()) > MAX_KNOWN {
+        if self.bodies.get_mut().len().max(self.summaries.get_mut().len()) > MAX_KNOWN {
             self.bodies.get_mut().clear();
-            self.calls.get_mut().clear();
+            self.summaries.get_mut().clear();
             self.assemblies
                 .get_mut()
                 .retain(|_, known| known.as_ref().is_some_and(|known| known.is_permanent()));

@@ -3,21 +3,14 @@
 use stackbraid_snapshot::{Address, Fields, WORD};
 
 use super::body::{Functions, Located, MapPlace};
+use super::ready_to_run::ReadyToRun;
 use super::{Found, Vm};
-use crate::format::Reader;
 use crate::format::pe::Span;
 
 const MAX_FUNCLETS: usize = 1000;
 const MAX_PROBES: usize = 100;
 const SLOTS_IN_BUCKET: u64 = 4;
 const HAS_COLLISION: u64 = 1 << 63;
-
-const HEADER_SECTION_COUNT: u64 = 12;
-const HEADER_SECTIONS: u64 = 16;
-const SECTION_SIZE: usize = 12;
-const MAX_SECTIONS: u32 = 100;
-const DEBUG_INFO_SECTION: u32 = 105;
-const ENTRIES_IN_BLOCK: u32 = 16;
 
 impl Vm<'_> {
     pub(super) fn locate_precompiled(
@@ -49,7 +42,7 @@ impl Vm<'_> {
         (0..=index).rev().take(MAX_FUNCLETS).find_map(|first| {
             let method_start = functions.get(self, first)?.0.start;
             let method_desc = self.method_starting_at(buckets, method_start)?;
-            let map = MapPlace::Precompiled { header, base, index: first };
+            let map = MapPlace::Precompiled(ReadyToRun { module, header, base }, first);
             Some(Found::Method(Located { functions, index, method_start, method_desc, map }))
         })
     }
@@ -73,55 +66,5 @@ impl Vm<'_> {
             }
         }
         None
-    }
-
-    /// Where the boundaries of the method with this first function lie.
-    pub(super) fn precompiled_map(
-        self,
-        header: Address,
-        base: Address,
-        index: u32,
-    ) -> Option<Address> {
-        let count = self.number(header + HEADER_SECTION_COUNT, 4)?.min(MAX_SECTIONS);
-        let sections = self.up_to(header + HEADER_SECTIONS, count as usize * SECTION_SIZE);
-        let section = sections
-            .chunks(SECTION_SIZE)
-            .find(|entry| entry.u32_at(0) == Some(DEBUG_INFO_SECTION))?;
-        let entry = self.sparse_array_entry(base + section.u32_at(4)?.into(), index)?;
-        // Methods with equal maps share the first of them.
-        match self.packed_number(entry)? {
-            (0, next) => Some(next),
-            (back, _) => Some(entry - back.into()),
-        }
-    }
-
-    /// Looks into a `NativeArray`, in which each block of entries is a binary tree.
-    fn sparse_array_entry(self, array: Address, index: u32) -> Option<Address> {
-        let (header, blocks) =
-            self.packed_number(array).filter(|(header, _)| index < header >> 2)?;
-        let size = 1 << (header & 3).min(2);
-        let block = blocks + u64::from(index / ENTRIES_IN_BLOCK) * size as u64;
-        let mut at = blocks + self.number(block, size)?.into();
-        for bit in (0..ENTRIES_IN_BLOCK.ilog2()).rev() {
-            let (node, next) = self.packed_number(at)?;
-            at = match (index >> bit & 1, node & 3) {
-                (0, 1 | 3) => next,
-                (1, 2 | 3) => at + u64::from(node >> 2),
-                (_, 0) if node >> 2 == index % ENTRIES_IN_BLOCK => return Some(next),
-                _ => return None,
-            };
-        }
-        Some(at)
-    }
-
-    /// A number whose lowest ones count the bytes that follow, and the address after it.
-    fn packed_number(self, at: Address) -> Option<(u32, Address)> {
-        let bytes = self.up_to(at, 5);
-        let size = bytes.first()?.trailing_ones() as usize + 1;
-        let value = match size {
-            1..=4 => Reader(&bytes).number(size)? >> size,
-            _ => Reader::at(&bytes, 1)?.u32()?,
-        };
-        Some((value, at + size as u64))
     }
 }

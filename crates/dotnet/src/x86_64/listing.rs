@@ -61,8 +61,6 @@ impl Constants {
             OpKind::Memory if instruction.is_ip_rel_memory_operand() => {
                 Operand::Cell(Address(instruction.ip_rel_memory_address()))
             }
-            // An interface call goes through r11, and its cell changes with the receiver.
-            OpKind::Memory if instruction.memory_base() == Register::R11 => Operand::Computed,
             OpKind::Memory => {
                 match (self.of(instruction.memory_base()), instruction.memory_index()) {
                     (Operand::Direct(base), Register::None) => {

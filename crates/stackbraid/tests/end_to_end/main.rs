@@ -5,6 +5,7 @@ mod bad_input;
 mod containers;
 mod cores;
 mod doctor;
+mod dotnet;
 mod formats;
 mod gc;
 mod harm;

@@ -1,0 +1,107 @@
+//! Reading the IL of methods.
+
+use std::rc::Rc;
+
+use super::assembly::Assembly;
+use super::references::Member;
+use super::{IlCall, Method, Vm};
+use crate::format::metadata::Field;
+use crate::format::pe::Span;
+use crate::format::{Table, il};
+
+/// The JIT inlines no larger method unless it is told to, however hot the call is.
+const LARGEST_INLINED: usize = 1024;
+const LARGEST_IL: u64 = 1 << 20;
+
+/// What has been read of a method's IL.
+#[derive(Clone)]
+pub(super) struct Summary {
+    calls: Rc<[IlCall]>,
+    may_inline: bool,
+    /// The last sample in which the types that its calls wait for were still not loaded.
+    checked_in: u64,
+}
+
+impl Vm<'_> {
+    /// The calls in a method's IL, in order.
+    pub fn calls(self, method: &Method) -> Rc<[IlCall]> {
+        self.summary(method).calls
+    }
+
+    /// Whether the JIT would ever inline it.
+    pub fn may_inline(self, method: &Method) -> bool {
+        !method.is_never_inlined() && self.summary(method).may_inline
+    }
+
+    fn summary(self, method: &Method) -> Summary {
+        let (sample, mut known) = (self.known.sample.get(), self.known.summaries.borrow_mut());
+        let summary = known.entry(method.clone()).or_insert_with(|| self.summarise(method));
+        let mut awaited = summary.calls.iter().filter_map(|call| call.unloaded_type);
+        if std::mem::replace(&mut summary.checked_in, sample) != sample
+            && awaited.any(|row| self.referenced_type(&method.assembly, row).is_some())
+        {
+            *summary = self.summarise(method);
+        }
+        summary.clone()
+    }
+
+    fn summarise(self, method: &Method) -> Summary {
+        let (code, catches) = self.il(method).unwrap_or_default();
+        let outline = il::outline(&code).unwrap_or_default();
+        let is_small = code.len() <= LARGEST_INLINED || method.is_aggressively_inlined();
+        Summary {
+            calls: outline
+                .calls
+                .into_iter()
+                .map(|call| self.resolve_call(&method.assembly, call))
+                .collect(),
+            may_inline: is_small && outline.returns && !catches,
+            checked_in: self.known.sample.get(),
+        }
+    }
+
+    /// A method's code, and whether it has a `catch`.
+    fn il(self, Method { assembly, row }: &Method) -> Option<(Vec<u8>, bool)> {
+        let rva = assembly.metadata.number(Field::METHOD_BODY, *row).filter(|&rva| rva != 0)?;
+        let start = assembly.image.as_ref()?.address(rva)?;
+        let header = il::Header::parse(&self.up_to(start, il::LONGEST_HEADER))?;
+        let handlers = start + (header.size + header.code_size).next_multiple_of(4);
+        let catches =
+            header.has_handlers && il::catches(&self.up_to(handlers, il::LONGEST_HANDLERS));
+        Some((self.memory.bytes(start + header.size, header.code_size.min(LARGEST_IL))?, catches))
+    }
+
+    /// Whether an assembly that we have met makes a delegate or a pointer of a method of this name.
+    pub fn is_pointed_to(self, method: &Method) -> bool {
+        let others: Vec<_> = self.known.assemblies.borrow().values().flatten().cloned().collect();
+        !method.has_il()
+            || [&method.assembly].into_iter().chain(&others).any(|assembly| {
+                let names = assembly.pointed_to.get_or_init(|| {
+                    let bodies = self.all_il(assembly).unwrap_or_default();
+                    il::pointed_to(&bodies)
+                        .filter_map(|token| {
+                            Some(Member::of(&assembly.metadata, token)?.name.into())
+                        })
+                        .collect()
+                });
+                names.contains(method.bare_name())
+            })
+    }
+
+    fn all_il(self, assembly: &Rc<Assembly>) -> Option<Vec<u8>> {
+        let rows = 1..=assembly.metadata.rows(Table::METHOD_DEF);
+        let bodies =
+            rows.filter_map(|row| Some((assembly.metadata.number(Field::METHOD_BODY, row)?, row)));
+        let bodies = bodies.filter(|&(rva, _)| rva != 0);
+        let ((first, _), (last, row)) = (bodies.clone().min()?, bodies.max()?);
+        let before_last =
+            assembly.image.as_ref()?.bytes(self, Span { rva: first, size: last - first });
+        Some(
+            [
+                before_last.unwrap_or_default(),
+                self.il(&Method { assembly: Rc::clone(assembly), row })?.0,
+            ]
+            .concat(),
+        )
+    }
+}
