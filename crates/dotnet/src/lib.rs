@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod format;
+pub mod fuzzing;
 mod hidden;
 mod runtime;
 mod stack;

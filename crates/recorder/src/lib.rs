@@ -6,6 +6,7 @@ mod activity;
 mod backend;
 pub mod doctor;
 mod error;
+pub mod fuzzing;
 mod heap;
 mod inspect;
 mod output;

@@ -114,9 +114,9 @@ impl Program {
         program
     }
 
-    pub fn forked(&self, child: Process) -> Self {
+    pub fn forked(&self, memory: Rc<dyn Memory>) -> Self {
         Self {
-            code: self.code.forked(Rc::new(child.memory())),
+            code: self.code.forked(memory),
             runtime: self.runtime.as_ref().map(|runtime| runtime.forked()),
             is_settled: self.is_settled,
             refusal: self.refusal.clone(),

@@ -257,7 +257,7 @@ impl<S: Sink> Recorder<S> {
             let (process, parent) = (Process(pid), self.targets.get(&parent));
             let program = parent.map_or_else(
                 || Program::listed(process, &mut shared.loader),
-                |parent| parent.program.forked(process),
+                |parent| parent.program.forked(std::rc::Rc::new(process.memory())),
             );
             let title = parent.map(|parent| parent.description.title.clone()).unwrap_or_default();
             let mut child = Target::new(process, program, title, true, shared, out);

@@ -188,7 +188,9 @@ impl Target {
         if let Err(reason) = self.program.settle()
             && now_ns() > self.born_ns + PATIENCE_NS
         {
-            shared.loader.warn(format!("{reason}. Only native frames are recorded"));
+            shared
+                .loader
+                .warn(format!("{reason}. Until it passes, only native frames are recorded"));
         }
         let plan = self.program.plan();
         if self.plan.as_ref().unwrap_or(&CapturePlan::default()) != &plan {

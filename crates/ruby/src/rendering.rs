@@ -39,7 +39,12 @@ pub fn render(
                 stack.push(machine_frame(frames, frame, is_plumbing));
                 was_plumbing = is_plumbing;
             }
-            Strand::Ruby { index, compiled } => stack.push(ruby_frame(frames, index, compiled)),
+            Strand::Ruby { index, compiled } => {
+                if let Named::Ruby { tail_callers, .. } = &frames.named[index] {
+                    stack.extend_from_slice(tail_callers);
+                }
+                stack.push(ruby_frame(frames, index, compiled));
+            }
             Strand::C { index, .. } => {
                 stack.push(
                     frames.named[index]
@@ -112,7 +117,7 @@ fn machine_frame(frames: &Frames<'_>, frame: &MachineFrame, is_plumbing: bool) -
 }
 
 fn ruby_frame(frames: &Frames<'_>, index: usize, compiled: bool) -> Rc<Frame> {
-    let Named::Ruby { iseq, prefix } = &frames.named[index] else { return lost_name() };
+    let Named::Ruby { iseq, prefix, .. } = &frames.named[index] else { return lost_name() };
     let pc = frames.controls[index].pc;
     // JIT code saves its pc only before a call that could ask for it.
     let is_top = index + 1 == frames.controls.len();

@@ -17,11 +17,20 @@ impl Inspector {
     /// Reads a core file.
     pub fn core(&mut self, path: &Path) -> Result<Inspection, Error> {
         let (core, mut program) = open_core(path, &mut self.loader)?;
+        Ok(self.dumped(&core, &*core, &mut program))
+    }
+
+    pub(crate) fn dumped(
+        &mut self,
+        core: &CoreDump,
+        memory: &dyn Memory,
+        program: &mut Program,
+    ) -> Inspection {
         let plan = program.plan();
         let seen = core.threads.iter().map(|thread| {
             let (mut snapshot, mut stack) = (Snapshot::default(), Stack::new());
             let ends = StackEnds { thread_pointer: thread.thread_pointer, ..StackEnds::default() };
-            copy(&plan, &*core, thread.registers, ends, &mut snapshot);
+            copy(&plan, memory, thread.registers, ends, &mut snapshot);
             let reading = program.read(&snapshot, &mut stack);
             let activity = if thread.is_asleep {
                 activity::asleep(&reading)
@@ -31,7 +40,7 @@ impl Inspector {
             Seen { tid: Some(thread.tid), kernel_name: core.name.clone(), reading, activity, stack }
         });
         let seen = seen.collect();
-        Ok(self.complete(&mut program, core.pid, core.title.clone(), seen))
+        self.complete(program, core.pid, core.title.clone(), seen)
     }
 }
 

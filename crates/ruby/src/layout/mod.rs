@@ -21,6 +21,7 @@ pub mod cfp {
     pub const PC: u64 = 0;
     pub const SP: u64 = 8;
     pub const ISEQ: u64 = 16;
+    pub const SELF: u64 = 24;
     pub const EP: u64 = 32;
 }
 
@@ -31,14 +32,28 @@ pub mod iseq {
     pub const ENCODED: u64 = 8;
     pub const PATH: u64 = 64;
     pub const LABEL: u64 = 80;
+    /// Counted from `parent_iseq`.
+    pub const CALL_DATA: u64 = 24;
     /// Counted from `insns_info.body`.
     pub const INFO_COUNT: u64 = 16;
     pub const INFO_INDEX: u64 = 24;
     pub const INFO_ENTRY_SIZE: u64 = 12;
 }
 
+pub mod call {
+    pub const DATA_CACHE: u64 = 8;
+    pub const DATA_SIZE: u64 = 16;
+    pub const CACHE_METHOD: u64 = 16;
+    pub const INFO_NAME: u64 = 16;
+    pub const INFO_FLAGS: u64 = 24;
+    /// Bits in a word that stands for a call's information.
+    pub const PACKED_FLAGS: u64 = 17;
+    pub const PACKED_NAME: u64 = 33;
+}
+
 pub mod method {
     pub const DEFINITION: u64 = 16;
+    pub const CALLED_ID: u64 = 24;
     pub const OWNER: u64 = 32;
     /// In the definition: the iseq, or the C function.
     pub const BODY: u64 = 8;
@@ -131,6 +146,7 @@ pub struct Layout {
     pub promotion_age: u64,
     pub last_operator_id: u64,
     pub nil: u64,
+    pub tail_call_flag: u64,
     /// Its YJIT makes a frame current before it has filled it.
     pub jit_publishes_frames_early: bool,
     pub has_zjit: bool,
@@ -161,6 +177,7 @@ const RUBY_3_1: Layout = Layout {
     promotion_age: 1,
     last_operator_id: 0xa9,
     nil: 8,
+    tail_call_flag: 1 << 8,
     jit_publishes_frames_early: true,
     has_zjit: false,
 };
@@ -200,6 +217,7 @@ const RUBY_3_3: Layout = Layout {
     class_fields: ClassFields::Inline { path: 152, attached: 128 },
     promoted_flags: 0x20,
     promotion_age: 3,
+    tail_call_flag: 1 << 7,
     ..RUBY_3_2
 };
 

@@ -1,6 +1,6 @@
 //! A compiled piece of Ruby code, and the frames that run it.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
@@ -9,6 +9,7 @@ use stackbraid_profile::{Frame, Kind, Role};
 use stackbraid_snapshot::{Address, Fields, WORD};
 
 use super::lines::Lines;
+use super::tail_calls::CallSite;
 use crate::layout::iseq;
 use crate::objects::{Objects, Slot};
 
@@ -33,7 +34,9 @@ impl Body {
         let address = slot.pointer_at(iseq::BODY)?;
         Some(Self {
             address,
-            bytes: objects.memory.bytes(address, objects.layout.iseq_parent + WORD)?,
+            bytes: objects
+                .memory
+                .bytes(address, objects.layout.iseq_parent + iseq::CALL_DATA + WORD)?,
         })
     }
 
@@ -102,6 +105,10 @@ impl Identity {
         })
     }
 
+    pub fn is_method(&self) -> bool {
+        self.kind == kind::METHOD
+    }
+
     /// Whether a pc could be taken for one of the other's.
     pub fn overlaps(&self, other: &Self) -> bool {
         self.code.start() <= other.code.end() && other.code.start() <= self.code.end()
@@ -139,13 +146,24 @@ pub struct Iseq {
     /// The prefix that its frames last had.
     pub last_prefix: RefCell<Option<Rc<str>>>,
     frames: RefCell<FxHashMap<Running, PrefixedFrame>>,
+    pub(super) call_data: Address,
+    /// By the pc of a frame that is calling; `None` where no tail call can follow.
+    pub(super) call_sites: RefCell<FxHashMap<Address, Option<CallSite>>>,
+    pub(super) tail_calls: OnceCell<Vec<CallSite>>,
 }
 
 impl Iseq {
     pub fn read(objects: Objects<'_>, body: &Body, identity: Identity) -> Option<Self> {
         let info = body.bytes.get(objects.layout.iseq_info as usize..)?;
         let lines = Lines::read(objects.memory, info, body.bytes.u32_at(iseq::SIZE)?.into())?;
-        Some(Self { identity, lines, last_prefix: RefCell::default(), frames: RefCell::default() })
+        let call_data = body.bytes.pointer_at(objects.layout.iseq_parent + iseq::CALL_DATA)?;
+        let (last_prefix, frames, call_sites, tail_calls) = Default::default();
+        Some(Self { identity, lines, last_prefix, frames, call_data, call_sites, tail_calls })
+    }
+
+    /// The length of its bytecode.
+    pub fn words(&self) -> u64 {
+        self.identity.code.end().above(*self.identity.code.start()) / WORD
     }
 
     /// Roughly the memory that it takes, with the frames that it will have.

@@ -29,6 +29,9 @@ pub enum Owner {
     Ruby {
         prefix: Rc<str>,
         body: Address,
+        iseq: Address,
+        /// The id of its name, or of its alias.
+        called_as: u64,
     },
     C(CMethod),
     /// A method made by `define_method`.
@@ -54,9 +57,12 @@ impl Owner {
         let class = slot.pointer_at(method::OWNER)?;
         let (prefix, body) = (heap.method_prefix(class)?, definition.pointer_at(method::BODY)?);
         Some(match definition[0] & 0xf {
-            RUBY_DEFINITION => {
-                Self::Ruby { prefix: prefix.into(), body: memory.pointer(body + iseq::BODY)? }
-            }
+            RUBY_DEFINITION => Self::Ruby {
+                prefix: prefix.into(),
+                body: memory.pointer(body + iseq::BODY)?,
+                iseq: body,
+                called_as: slot.word_at(method::CALLED_ID)?,
+            },
             C_DEFINITION => {
                 let name =
                     heap.symbols.name(heap.objects, definition.word_at(method::ORIGINAL_ID)?)?;

@@ -7,10 +7,11 @@ mod iseq;
 mod lines;
 mod method;
 mod symbols;
+mod tail_calls;
 
 use std::rc::Rc;
 
-use stackbraid_profile::GcPhase;
+use stackbraid_profile::{GcPhase, Stack};
 use stackbraid_snapshot::plan::PARENT_TAG;
 use stackbraid_snapshot::{Address, Frozen, WORD};
 
@@ -43,6 +44,10 @@ pub enum Named {
     Ruby {
         iseq: Rc<Iseq>,
         prefix: Option<Rc<str>>,
+        /// The id by which it was called, if it is a method.
+        called_as: Option<u64>,
+        /// The methods that have left the stack on the way to it.
+        tail_callers: Stack,
     },
     /// Always an [`Owner::C`].
     C(Rc<Owner>),
@@ -120,6 +125,7 @@ impl Names {
                     .zip(1..)
                     .map(|(frame, depth)| lookup.frame(frame, depth == frames.len())),
             );
+            lookup.add_tail_callers(frames, named);
             let Lookup { now, read, met_new, .. } = lookup;
             // If a collection came while we read, what we read may be newer than we took it for.
             if read.is_empty() || live().is_none_or(|after| Some(Some(after)) == now) {
@@ -170,10 +176,19 @@ impl Lookup<'_> {
     fn ruby_frame(&mut self, frame: &ControlFrame, is_top: bool) -> Option<Named> {
         let iseq = self.iseq(frame.iseq, 0)?;
         let Some(body) = iseq.identity.method_body else {
-            return Some(Named::Ruby { iseq, prefix: None });
+            return Some(Named::Ruby {
+                iseq,
+                prefix: None,
+                called_as: None,
+                tail_callers: Stack::new(),
+            });
         };
+        let mut called_as = None;
         let prefix = match self.method_of(frame.ep, body).as_deref() {
-            Some(Owner::Ruby { prefix, body: found }) if *found == body => Rc::clone(prefix),
+            Some(Owner::Ruby { prefix, body: found, called_as: id, .. }) if *found == body => {
+                called_as = iseq.identity.is_method().then_some(*id);
+                Rc::clone(prefix)
+            }
             Some(Owner::Block { prefix }) => Rc::clone(prefix),
             Some(Owner::Ruby { .. } | Owner::C(_)) if is_top => {
                 return Some(Named::Torn);
@@ -182,7 +197,7 @@ impl Lookup<'_> {
             _ => iseq.last_prefix.borrow().clone()?,
         };
         iseq.last_prefix.replace(Some(Rc::clone(&prefix)));
-        Some(Named::Ruby { iseq, prefix: Some(prefix) })
+        Some(Named::Ruby { iseq, prefix: Some(prefix), called_as, tail_callers: Stack::new() })
     }
 
     /// The first method entry in a chain of environments, which should be that of the method with `body`.

@@ -4,18 +4,13 @@ use std::fs;
 
 use crate::support::*;
 
-fn gcore(workspace: &Workspace, target: &Running) -> String {
-    succeed(workspace.command("gcore").args(["-o", "core", &target.pid]));
-    workspace.path(&format!("core.{}", target.pid))
-}
-
 #[test]
 fn a_core_has_the_stacks_that_the_process_had() {
     for ruby in Ruby::all() {
         let workspace = Workspace::new();
         let target = Running::ready(&workspace, &ruby.fixture("locks.rb", &[])).asleep();
         let live = workspace.snapshot(&["--pid", &target.pid, "--frames", "all"]);
-        let core = gcore(&workspace, &target);
+        let core = target.dump(&workspace);
         drop(target);
         let dumped = workspace.snapshot(&["--core", &core, "--frames", "all"]);
         assert_eq!((dumped.pid, dumped.deadlocks.len()), (live.pid, 1));

@@ -4,6 +4,7 @@ mod attaching;
 mod bad_input;
 mod containers;
 mod cores;
+mod damage;
 mod doctor;
 mod dotnet;
 mod formats;

@@ -139,3 +139,30 @@ fn absurd_lengths_and_cyclic_links_end_the_walk() {
         workspace.record(&["--pid", &target.pid, "--duration", "100ms"], &[]);
     }
 }
+
+#[test]
+fn methods_that_rubys_own_tail_calls_removed_come_back() {
+    for ruby in Ruby::all() {
+        let workspace = Workspace::new();
+        let target = Running::ready(&workspace, &ruby.fixture("tail_calls.rb", &[])).asleep();
+        let snapshot = workspace.snapshot(&["--pid", &target.pid, "--frames", "ruby"]);
+        for (thread, expected) in [
+            ("top", &[("Chain#first", 3, "inferred"), ("Chain#second", 4, "inferred")][..]),
+            ("forked", &[("Chain#either", 7, "inferred")]),
+            ("handed", &[("Chain#hand_over", 12, "ambiguous")]),
+            ("sent", &[]),
+        ] {
+            let frames = &snapshot.thread(thread).frames;
+            let restored = frames
+                .0
+                .iter()
+                .filter_map(|frame| Some((&*frame.name, frame.line?, frame.certainty.as_deref()?)));
+            assert_eq!(restored.collect::<Vec<_>>(), expected, "{ruby:?}");
+            let (first, mut run) =
+                (format!("Chain#{thread}"), Vec::from_iter(expected.iter().map(|lost| lost.0)));
+            run.insert(0, &first);
+            run.push("Chain#last");
+            assert!(frames.has_run(&run), "{ruby:?}: {:?}", frames.names());
+        }
+    }
+}

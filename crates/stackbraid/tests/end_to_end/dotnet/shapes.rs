@@ -127,9 +127,9 @@ fn a_snapshot_and_a_core_show_sleeping_and_running_threads() {
         &dotnet.workspace,
         dotnet.start(&[OPTIMISED], &["Shapes.dll", "wait"]).when_ready().asleep(),
     );
-    succeed(workspace.command("gcore").args(["-o", "core", &target.pid]));
+    let core = target.dump(workspace);
     let version = dotnet.framework();
-    for source in [["--pid", &target.pid], ["--core", &format!("core.{}", target.pid)]] {
+    for source in [["--pid", &target.pid], ["--core", &core]] {
         let snapshot = workspace.snapshot(&source);
         let runtime = snapshot.runtime.as_ref().unwrap();
         assert!(runtime.name == "dotnet" && version.ends_with(&runtime.version), "{runtime:?}");
@@ -145,4 +145,5 @@ fn a_snapshot_and_a_core_show_sleeping_and_running_threads() {
         assert!(snapshot.threads.iter().all(|thread| thread.quality == "exact"), "{snapshot:#?}");
     }
     assert_refused(&workspace.run(&["gc", "--pid", &target.pid]), &[".NET", "is for Ruby"]);
+    crate::damage::assert_survives_damage(&core, 100);
 }

@@ -83,6 +83,12 @@ impl Running {
         send(self.id(), signal);
     }
 
+    /// Writes a core file, and returns its path.
+    pub fn dump(&self, workspace: &Workspace) -> String {
+        super::succeed(workspace.command("gcore").args(["-o", "core", &self.pid]));
+        workspace.path(&format!("core.{}", self.pid))
+    }
+
     /// The main thread's state, as `ps` shows it.
     pub fn state(&self) -> char {
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap();

@@ -1,0 +1,169 @@
+//! Putting back the methods that `tailcall_optimization` took off the stack.
+//!
+//! A call site names the method that it calls. If the next frame is another method's, the site's
+//! inline cache says which one it reached, and that one's tail calls lead on.
+
+use std::rc::Rc;
+
+use stackbraid_profile::{Certainty, Frame, Recovered, Stack};
+use stackbraid_snapshot::{Address, Fields, WORD};
+
+use super::{Iseq, Lookup, Named, Owner, Running};
+use crate::control::{ControlFrame, FrameKind};
+use crate::layout::{call, cfp};
+use crate::objects::Objects;
+
+const MAX_CHAIN: usize = 8;
+const MAX_VISITS: usize = 64;
+/// A method of more words is not searched.
+const LONGEST_CODE: u64 = 4096;
+const CALLS_SELF: u64 = 1 << 2;
+
+/// A call instruction's `rb_call_data`.
+#[derive(Debug, Clone, Copy)]
+pub struct CallSite {
+    data: Address,
+    /// The address after the operand that points at it.
+    pc: Address,
+    name: u64,
+    flags: u64,
+}
+
+impl CallSite {
+    /// The site that an operand of this iseq points at, if it does.
+    fn read(objects: Objects<'_>, iseq: &Iseq, data: Address, pc: Address) -> Option<Self> {
+        let index = data.above(iseq.call_data);
+        (index.is_multiple_of(call::DATA_SIZE) && index / call::DATA_SIZE < iseq.words())
+            .then_some(())?;
+        let (name, flags) = match objects.memory.word(data)? {
+            packed if packed & 1 == 1 => {
+                (packed >> call::PACKED_NAME, packed >> call::PACKED_FLAGS)
+            }
+            info => {
+                let info = objects.slot(Address(info))?;
+                (info.word_at(call::INFO_NAME)?, info.word_at(call::INFO_FLAGS)?)
+            }
+        };
+        Some(Self { data, pc, name, flags })
+    }
+
+    /// The call that a frame is making. Its operand is the last, or has a block after it.
+    fn before(objects: Objects<'_>, iseq: &Iseq, pc: Address) -> Option<Self> {
+        let operands = objects.memory.bytes(pc - 2 * WORD, 2 * WORD)?;
+        [WORD, 0].into_iter().find_map(|at| Self::read(objects, iseq, operands.pointer_at(at)?, pc))
+    }
+
+    fn tail_calls(objects: Objects<'_>, iseq: &Iseq) -> Vec<Self> {
+        let start = *iseq.identity.code.start();
+        let code =
+            objects.memory.bytes(start, iseq.words().min(LONGEST_CODE) * WORD).unwrap_or_default();
+        let site = |at| Self::read(objects, iseq, code.pointer_at(at)?, start + at + WORD);
+        let sites = (0..code.len() as u64).step_by(WORD as usize).filter_map(site);
+        sites.filter(|site| site.flags & objects.layout.tail_call_flag != 0).collect()
+    }
+}
+
+/// A method that has left by a tail call.
+#[derive(Clone)]
+struct Lost {
+    frame: Rc<Frame>,
+    /// The class for which the cache holds it.
+    class: Address,
+    calls_self: bool,
+}
+
+impl Lookup<'_> {
+    pub(super) fn add_tail_callers(&mut self, frames: &[ControlFrame], named: &mut [Named]) {
+        for index in 1..frames.len() {
+            if frames[index].kind == (FrameKind::Ruby { is_entry: false })
+                && let [
+                    Named::Ruby { iseq: caller, .. },
+                    Named::Ruby { called_as: Some(goal), tail_callers, .. },
+                ] = &mut named[index - 1..=index]
+            {
+                *tail_callers = self
+                    .between(caller, frames[index - 1].pc, *goal, &frames[index])
+                    .unwrap_or_default();
+            }
+        }
+    }
+
+    fn between(
+        &mut self,
+        caller: &Iseq,
+        pc: Address,
+        goal: u64,
+        callee: &ControlFrame,
+    ) -> Option<Stack> {
+        let objects = self.heap.objects;
+        caller.identity.code.contains(&pc).then_some(())?;
+        let known = *caller
+            .call_sites
+            .borrow_mut()
+            .entry(pc)
+            .or_insert_with(|| CallSite::before(objects, caller, pc));
+        let site = known.filter(|site| site.name != goal)?;
+        let (mut chains, mut visits) = (Vec::new(), 0);
+        self.search(site, goal, &mut Vec::new(), &mut chains, &mut visits);
+        if visits == 0 {
+            // The names differ for another reason, such as `send`, an alias or `super`.
+            caller.call_sites.borrow_mut().insert(pc, None);
+        }
+        let (first, others) = chains.split_first()?;
+        let is_shared = |&(depth, lost): &(usize, &Lost)| {
+            others.iter().all(|chain| {
+                chain.get(depth).is_some_and(|other| other.frame.name == lost.frame.name)
+            })
+        };
+        // A cache holds the last receiver's method. Calls on `self` hand the true receiver on.
+        let receiver =
+            self.frozen.pointer(callee.address + cfp::SELF).and_then(|object| objects.slot(object));
+        let class = receiver.and_then(|object| object.pointer_at(WORD));
+        let mark = |(depth, lost): (usize, &Lost)| {
+            let is_sure =
+                class == Some(lost.class) && first[depth..].iter().all(|lost| lost.calls_self);
+            let certainty = if is_sure { Certainty::Inferred } else { Certainty::Ambiguous };
+            Rc::new(Frame {
+                recovered: Some((Recovered::TailCall, certainty)),
+                ..(*lost.frame).clone()
+            })
+        };
+        Some(first.iter().enumerate().take_while(is_shared).map(mark).collect())
+    }
+
+    /// Adds each chain of tail calls that leads from the method in this site's cache to `goal`.
+    fn search(
+        &mut self,
+        site: CallSite,
+        goal: u64,
+        chain: &mut Vec<Lost>,
+        chains: &mut Vec<Vec<Lost>>,
+        visits: &mut usize,
+    ) -> Option<()> {
+        let objects = self.heap.objects;
+        let cache = objects.slot(objects.memory.pointer(site.data + call::DATA_CACHE)?)?;
+        let owner = self.owner(cache.pointer_at(call::CACHE_METHOD)?)?;
+        let Owner::Ruby { prefix, iseq, called_as, .. } = &*owner else { return None };
+        let iseq = self.current_iseq(*iseq, 0).filter(|_| *called_as == site.name)?;
+        for &exit in iseq.tail_calls.get_or_init(|| CallSite::tail_calls(objects, &iseq)) {
+            *visits += 1;
+            let frame = iseq.frame(
+                Some(prefix),
+                Running { pc: exit.pc, compiled: false, line_approximate: false },
+            );
+            let is_new = chain.iter().all(|lost| lost.frame.name != frame.name);
+            chain.push(Lost {
+                frame,
+                class: cache.pointer_at(WORD)?,
+                calls_self: exit.flags & CALLS_SELF != 0,
+            });
+            if is_new && exit.name == goal {
+                chains.push(chain.clone());
+            } else if is_new && chain.len() < MAX_CHAIN && *visits < MAX_VISITS {
+                self.search(exit, goal, chain, chains, visits);
+            }
+            chain.pop();
+        }
+        Some(())
+    }
+}
