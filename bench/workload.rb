@@ -1,9 +1,9 @@
 # frozen_string_literal: true
 
 # A target that does the same work for ever. On USR1 it prints the time and how many rounds it has
-# done; USR2 switches stackprof on or off.
+# done; USR2 switches stackprof on, with the microseconds in the file `interval`, or off.
 #
-#   workload.rb KIND
+#   workload.rb KIND [NUMBER]
 
 require 'stackprof'
 require_relative '../crates/stackbraid/tests/fixtures/support'
@@ -15,8 +15,8 @@ class Workload
     depth.zero? ? repeat { count_to(2000) } : [1].each { deep(depth - 1) }
   end
 
-  def crowded
-    200.times { Thread.new { sleep } }
+  def crowded(threads)
+    threads.times { Thread.new { sleep } }
     deep
   end
 
@@ -29,18 +29,28 @@ class Workload
 
   def allocating = repeat { 200.times { Object.new } }
 
-  def rails
+  def heavy
+    require 'fiddle'
+    function = Fiddle::Function.new(Fiddle.dlopen('./heavy.so')['heavy'], [Fiddle::TYPE_LONG], Fiddle::TYPE_LONG)
+    repeat { function.call(1) }
+  end
+
+  # Each fork serves a request now and then.
+  def rails(forks = 0)
     require_relative '../crates/stackbraid/tests/fixtures/rails/app'
     client = Rack::MockRequest.new(App)
+    forks.times { fork { loop { client.get('/posts') && sleep(0.2) } } }
     repeat { client.get('/posts') }
   end
 
   private
 
+  def start_stackprof = StackProf.start(mode: :wall, interval: Integer(File.read('interval')), raw: true)
+
   def repeat
     rounds = 0
     trap('USR1') { puts "#{now} #{rounds}" }
-    trap('USR2') { StackProf.stop ? StackProf.results : StackProf.start(mode: :wall, interval: 1000, raw: true) }
+    trap('USR2') { StackProf.stop ? StackProf.results : start_stackprof }
     puts 'ready'
     loop do
       yield
@@ -49,4 +59,4 @@ class Workload
   end
 end
 
-Workload.new.public_send(ARGV.fetch(0))
+Workload.new.public_send(ARGV.fetch(0), *ARGV.drop(1).map { Integer(_1) })

@@ -57,7 +57,11 @@ fn attach_with(backend: Backend, root: Process, options: &Options) -> Result<Att
         period_ns,
     };
     let sampler: Box<dyn Sampler> = match backend {
-        Backend::Ebpf => Box::new(Ebpf::attach(Loaded::new()?, settings)?),
+        // Allocations are sampled beside the clock, as often as they come.
+        Backend::Ebpf => Box::new(Ebpf::attach(
+            Loaded::new(if options.allocations { HIGHEST_EBPF_RATE } else { served_hz })?,
+            settings,
+        )?),
         Backend::Ptrace => Box::new(Ptrace::attach(settings)?),
     };
     Ok(Attached { sampler, backend, settings, rate_hz, fallback_reason: None })

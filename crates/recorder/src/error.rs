@@ -16,7 +16,7 @@ pub enum Error {
     Unsupported(u32, Unsupported),
     /// eBPF was asked for.
     #[error("{0}; `--backend ptrace` does without it")]
-    Ebpf(#[from] Unavailable),
+    Ebpf(Unavailable),
     /// ptrace was asked for, or was all that was left.
     #[error(transparent)]
     Ptrace(#[from] StopError),
@@ -29,4 +29,11 @@ pub enum Error {
     /// A core file is unusable.
     #[error("can't read {path}: {1}", path = .0.display())]
     Core(PathBuf, CoreError),
+}
+
+// `#[from]` would make it the source too, and the reason would be printed twice.
+impl From<Unavailable> for Error {
+    fn from(reason: Unavailable) -> Self {
+        Self::Ebpf(reason)
+    }
 }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use stackbraid_native::DebugInfo;
 use stackbraid_process::CoreDump;
 use stackbraid_profile::Inspection;
-use stackbraid_snapshot::{Address, Fields, Memory, WORD};
+use stackbraid_snapshot::{Address, Fields, Memory, PAGE_SIZE, WORD};
 
 use crate::inspect::open_core;
 use crate::program::{Loader, Program};
@@ -35,6 +35,7 @@ impl Dump {
             core: Rc::clone(&self.core),
             faults: RefCell::new(faults.as_chunks().0.iter().rev().copied().collect()),
             reads: Cell::new(0),
+            refuses_pages: self.program.collector().is_none(),
             words: RefCell::default(),
         });
         let mut program = self.program.forked(Rc::<Damaged>::clone(&memory));
@@ -56,6 +57,8 @@ struct Damaged {
     faults: RefCell<Vec<[u8; FAULT_SIZE]>>,
     /// How many there have been since the last fault.
     reads: Cell<u8>,
+    /// .NET is read by whole pages where it can be, in which a fault would seldom hit a field.
+    refuses_pages: bool,
     words: RefCell<Vec<(Address, u64)>>,
 }
 
@@ -81,6 +84,9 @@ impl Damaged {
 
 impl Memory for Damaged {
     fn read_some(&self, at: Address, into: &mut [u8]) -> usize {
+        if self.refuses_pages && into.len() as u64 == PAGE_SIZE {
+            return 0;
+        }
         let length = self.core.read_some(at, into);
         let new = self.damage(at, length);
         self.words.borrow_mut().extend(new);

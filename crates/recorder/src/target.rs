@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 
 use stackbraid_capture::{Sampler, Settings, Write};
-use stackbraid_process::{Mapping, Process, now_ns};
+use stackbraid_process::{AccessError, Mapping, Process, now_ns};
 use stackbraid_profile::{Clock, Event, Stack, State, Weights};
 use stackbraid_snapshot::{Address, CapturePlan, Snapshot, Tid};
 
@@ -188,9 +188,10 @@ impl Target {
         if let Err(reason) = self.program.settle()
             && now_ns() > self.born_ns + PATIENCE_NS
         {
-            shared
-                .loader
-                .warn(format!("{reason}. Until it passes, only native frames are recorded"));
+            shared.loader.warn(match Process::open(self.process.0) {
+                Err(closed @ AccessError::Denied(_)) => closed.to_string(),
+                _ => format!("{reason}. Until it passes, only native frames are recorded"),
+            });
         }
         let plan = self.program.plan();
         if self.plan.as_ref().unwrap_or(&CapturePlan::default()) != &plan {

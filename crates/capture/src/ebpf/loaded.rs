@@ -11,8 +11,10 @@ use super::program::{self, Maps};
 use crate::perf::online_cpus;
 use crate::ring::SampleRing;
 
-/// Room for 200 ms of a deep stack at 1 kHz.
-const RING_SIZE: usize = 16 << 20;
+/// The ring has room for a few hundred milliseconds of deep stacks from every CPU, within these sizes.
+const RING_BYTES_PER_HZ: usize = 16 << 10;
+const SMALLEST_RING: usize = 8 << 20;
+const LARGEST_RING: usize = 16 << 20;
 const MAX_PLANS: usize = 8192;
 const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 
@@ -59,8 +61,8 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    /// Loads the program.
-    pub fn new() -> Result<Self, Unavailable> {
+    /// Loads the program, for up to this many samples a second on each CPU.
+    pub fn new(rate_hz: u32) -> Result<Self, Unavailable> {
         let lost = Map::new(MapKind::Array, size_of::<u32>(), size_of::<u64>(), 1)?;
         let btf = fs::read(KERNEL_BTF).ok();
         let kernel = btf.and_then(|btf| KernelOffsets::from_btf(&btf)).ok_or(Unavailable::NoBtf)?;
@@ -69,7 +71,9 @@ impl Loaded {
         // The kernel's own per-CPU arrays can't hold values this large.
         let scratch = Map::new(MapKind::Array, size_of::<u32>(), size_of::<Scratch>(), cpu_count)?;
         let plans = Map::new(MapKind::LruHash, size_of::<PlanKey>(), size_of::<Plan>(), MAX_PLANS)?;
-        let ring = Map::new(MapKind::Ring, 0, 0, RING_SIZE)?;
+        let wanted = rate_hz as usize * cpus.len() * RING_BYTES_PER_HZ;
+        let ring_size = wanted.clamp(SMALLEST_RING, LARGEST_RING).next_power_of_two();
+        let ring = Map::new(MapKind::Ring, 0, 0, ring_size)?;
         let maps = Maps {
             scratch: scratch.as_fd(),
             plans: plans.as_fd(),
@@ -78,6 +82,6 @@ impl Loaded {
         };
         let pid_namespace = fs::metadata("/proc/self/ns/pid")?.ino();
         let program = bpf::load(&program::emit(maps, &kernel, pid_namespace))?;
-        Ok(Self { program, ring: SampleRing::new(ring.as_fd(), RING_SIZE)?, plans, lost, cpus })
+        Ok(Self { program, ring: SampleRing::new(ring.as_fd(), ring_size)?, plans, lost, cpus })
     }
 }

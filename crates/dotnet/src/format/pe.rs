@@ -3,7 +3,7 @@
 use super::Reader;
 
 /// The headers lie within this many bytes.
-pub const HEADERS: u64 = 4096;
+pub const HEADERS: u64 = 2048;
 
 const PE32_MAGIC: u32 = 0x10b;
 const DEBUG_DIRECTORY: usize = 6;

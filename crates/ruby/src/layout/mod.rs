@@ -47,8 +47,8 @@ pub mod call {
     pub const INFO_NAME: u64 = 16;
     pub const INFO_FLAGS: u64 = 24;
     /// Bits in a word that stands for a call's information.
-    pub const PACKED_FLAGS: u64 = 17;
-    pub const PACKED_NAME: u64 = 33;
+    pub const PACKED_FLAGS: u64 = 16;
+    pub const PACKED_NAME: u64 = 32;
 }
 
 pub mod method {

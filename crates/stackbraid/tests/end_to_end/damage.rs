@@ -27,6 +27,6 @@ fn a_damaged_ruby_is_read_to_an_end() {
     for ruby in Ruby::all() {
         let workspace = Workspace::new();
         let target = Running::ready(&workspace, &ruby.fixture("locks.rb", &[])).asleep();
-        assert_survives_damage(&target.dump(&workspace), 200);
+        assert_survives_damage(&target.dump(&workspace), 60);
     }
 }

@@ -26,7 +26,7 @@ fn every_figure_of_a_parked_process_and_of_its_core_is_rubys_own() {
             let mut ours =
                 vec![json(&workspace, &["gc", "--pid", &target.pid, "--format", "json"])];
             if case == "plain" {
-                succeed(workspace.command("gcore").args(["-o", "core", &target.pid]));
+                target.dump(&workspace);
                 ours.push(json(
                     &workspace,
                     &["gc", "--core", &format!("core.{}", target.pid), "--format", "json"],

@@ -10,7 +10,7 @@ fn example_built(symbol: &str) -> Option<Dotnet> {
     Some(dotnet)
 }
 
-/// Before the JIT gets to it, `Hoge` has a frame of its own.
+/// While the tiers change, `Hoge` has a frame of its own at first, and may then leave by a jump.
 #[track_caller]
 fn assert_whole(report: &Report, mark: &str) {
     let count = |hoge: &str| {
@@ -18,7 +18,12 @@ fn assert_whole(report: &Report, mark: &str) {
         report.count(|row| chain(&row.frames, "Program.Main") == expected)
     };
     let (all, marked) = (report.count(|row| ends_in(row, FUGA)), count(mark));
-    let whole = marked + if mark.is_empty() { 0 } else { count("") };
+    let whole = marked
+        + ["", "[tail_call]"]
+            .into_iter()
+            .filter(|&other| !mark.is_empty() && other != mark)
+            .map(count)
+            .sum::<u64>();
     assert!(
         all > 20 && whole * 100 >= all * 99 && marked * 2 > all,
         "{marked} and {whole} of {all}"
@@ -40,16 +45,7 @@ fn hidden_caller_comes_back(symbol: &str, mark: &str) {
             let target = dotnet.start(&[tiering], &["Chain.dll", "60"]);
             pause(700);
             dotnet.workspace.record(
-                &[
-                    "--pid",
-                    &target.pid,
-                    "--backend",
-                    backend,
-                    "--rate",
-                    "1000",
-                    "--duration",
-                    "0.5s",
-                ],
+                &["--pid", &target.pid, "--backend", backend, "--rate", "1000", "--duration", "1s"],
                 &[],
             );
             assert_whole(&dotnet.workspace.report(&["--frames", "ruby"]), mark);
@@ -86,7 +82,8 @@ fn the_example_prints_both_answers() {
     compare
         .env("PATH", path)
         .env("DOTNET_CLI_HOME", dotnet.workspace.path(""))
-        .env("DOTNET_CLI_TELEMETRY_OPTOUT", "1");
+        .env("DOTNET_CLI_TELEMETRY_OPTOUT", "1")
+        .env("DOTNET_GENERATE_ASPNET_CERTIFICATE", "false");
     assert_eq!(
         stdout(&succeed(&mut compare)),
         "the runtime: Main > Fuga\nstackbraid:  Main > Hoge [inlined] > Fuga\n"

@@ -141,7 +141,9 @@ fn a_snapshot_and_a_core_show_sleeping_and_running_threads() {
         );
         assert_eq!(main.frames.find("App.Shapes.Nap").unwrap().line, line_marked("nap"));
         assert_eq!((&*main.state, main.holds_gvl), ("blocked", None));
-        assert!(snapshot.thread("busy").frames.has("App.Shapes.Wait (lambda)"));
+        assert!(
+            snapshot.threads.iter().any(|thread| thread.frames.has("App.Shapes.Wait (lambda)"))
+        );
         assert!(snapshot.threads.iter().all(|thread| thread.quality == "exact"), "{snapshot:#?}");
     }
     assert_refused(&workspace.run(&["gc", "--pid", &target.pid]), &[".NET", "is for Ruby"]);

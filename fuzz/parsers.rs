@@ -1,0 +1,57 @@
+//! Feeds the fuzzer's bytes to the parser that `FUZZ` names. See `run`.
+
+#![no_main]
+
+use std::io::{self, Cursor};
+use std::sync::LazyLock;
+
+use stackbraid_machine::Interpreter;
+use stackbraid_profile::recording::fuzzing as recording;
+use stackbraid_recorder::fuzzing::Dump;
+use stackbraid_report::{Format, Loader, Selection};
+use stackbraid_snapshot::{Address, Memory};
+
+static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ").expect("FUZZ is set"));
+
+thread_local! {
+    static DUMP: Dump = Dump::open(PARSER.as_ref()).expect("FUZZ is a parser or a core file");
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match PARSER.as_str() {
+    "recording" => {
+        let file = recording::file_of(bytes);
+        _ = (recording::read(bytes), recording::read(&file));
+        report(&file);
+    }
+    "collapsed" => report(bytes),
+    "core" => core(bytes),
+    "interpreter" => _ = Interpreter::new(&Repeated(bytes), Address(64)).call(Address(0), &[1, 4096]),
+    "dotnet" => stackbraid_dotnet::fuzzing::parse(bytes),
+    _ => _ = DUMP.with(|dump| dump.read_with_faults(bytes)),
+});
+
+fn report(file: &[u8]) {
+    for format in [Format::Summary, Format::Json, Format::Html, Format::Firefox, Format::Pprof] {
+        let mut loader = Loader::new(format.detailing(Selection::default()));
+        if loader.add(Cursor::new(file), &mut |_| None).is_err() {
+            return;
+        }
+        let Ok(profile) = loader.finish() else { return };
+        _ = format.write(&profile, profile.default_weight(), &mut io::sink());
+    }
+}
+
+fn core(bytes: &[u8]) {
+    let file = tempfile::NamedTempFile::new().expect("a temporary file can be made");
+    std::fs::write(&file, bytes).expect("it can be written");
+    _ = Dump::open(file.path()).map(|dump| dump.read_with_faults(&[]));
+}
+
+/// An address space that is filled with the same bytes over and over.
+struct Repeated<'a>(&'a [u8]);
+
+impl Memory for Repeated<'_> {
+    fn read_some(&self, _: Address, into: &mut [u8]) -> usize {
+        into.iter_mut().zip(self.0.iter().cycle()).map(|(to, from)| *to = *from).count()
+    }
+}
