@@ -11,6 +11,8 @@ use crate::Weight;
 
 /// The threads that are not running are looked at about this often.
 const LOOK_NS: f64 = 10e6;
+/// One wait is one observation, however often it was looked at, unless it is longer than this.
+const LONG_WAIT_NS: f64 = 100e6;
 
 pub struct Function {
     pub name: String,
@@ -40,16 +42,18 @@ pub struct Stacks {
 }
 
 /// What one observation of a row stands for.
-fn unit_of(Input { profile, weight, .. }: Input<'_>) -> impl Fn(&Weights) -> f64 {
+fn unit_of(Input { profile, weight, .. }: Input<'_>) -> impl Fn(usize, &Weights) -> f64 {
+    let mut moments = vec![0.0; profile.rows.len()];
+    profile.timeline.moments.iter().for_each(|moment| moments[moment.row as usize] += 1.0);
     let draws =
         profile.timeline.moments.iter().filter(|moment| moment.weights.allocations > 0).count();
     let draw = profile.total(Weight::Allocations) as f64 / draws.max(1) as f64;
     let period_ns = 1e9 / f64::from(profile.start.rate_hz.max(1));
-    move |weights| match weight {
+    move |row, weights| match weight {
         Weight::Samples => 1.0,
         Weight::Allocations => draw,
         _ if weights.samples > 0 => weight.of(weights) as f64 / weights.samples as f64,
-        _ => period_ns.max(LOOK_NS),
+        _ => (weights.wall_ns as f64 / moments[row]).min(LONG_WAIT_NS).max(period_ns.max(LOOK_NS)),
     }
 }
 
@@ -111,10 +115,10 @@ impl Stacks {
         leaves: &[Option<usize>],
     ) {
         let unit = unit_of(input);
-        for (row, &leaf) in profile.rows.iter().zip(leaves) {
+        for (id, (row, &leaf)) in profile.rows.iter().zip(leaves).enumerate() {
             let Some(leaf) = leaf else { continue };
             self.nodes[leaf].own[side] +=
-                Amount::new(weight.of(&row.weights) as f64, unit(&row.weights));
+                Amount::new(weight.of(&row.weights) as f64, unit(id, &row.weights));
         }
         let first_ns = profile.timeline.moments.first().map_or(0, |moment| moment.start_ns);
         let slice_ns = profile.duration_ns.max(1) as f64 / SLICES as f64;
