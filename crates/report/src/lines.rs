@@ -20,6 +20,8 @@ struct Line<'a> {
     frame: &'a Frame,
     own: u64,
     total: u64,
+    /// For a native line whose source we have, the weight of the stacks that end in it.
+    at_leaf: u64,
     /// The last row that counted for it, since a line may be on a stack many times.
     last_row: usize,
 }
@@ -29,9 +31,13 @@ impl Line<'_> {
         Origin::package(self.frame).is_some_and(|origin| !origin.is_framework())
     }
 
+    fn heat(&self) -> u64 {
+        self.own.max(self.at_leaf)
+    }
+
     /// Most of a framework's lines only pass their time on.
     fn is_hot(&self, whole: u64) -> bool {
-        (if self.is_own() { self.total } else { self.own }) >= (whole / HOT).max(1)
+        (if self.is_own() { self.total } else { self.heat() }) >= (whole / HOT).max(1)
     }
 }
 
@@ -40,7 +46,13 @@ fn sum(profile: &Profile, weight: Weight) -> BTreeMap<&str, BTreeMap<u32, Line<'
     let (mut places, mut lines) = (Table::default(), Vec::new());
     let of_frame = profile.frames.iter().map(|frame| {
         let id = number(&mut places, frame.file.as_deref().zip(frame.line)?) as usize;
-        lines.extend((id == lines.len()).then_some(Line { frame, own: 0, total: 0, last_row: 0 }));
+        lines.extend((id == lines.len()).then_some(Line {
+            frame,
+            own: 0,
+            total: 0,
+            at_leaf: 0,
+            last_row: 0,
+        }));
         Some(id)
     });
     let of_frame: Vec<Option<usize>> = of_frame.collect();
@@ -51,6 +63,14 @@ fn sum(profile: &Profile, weight: Weight) -> BTreeMap<&str, BTreeMap<u32, Line<'
             if std::mem::replace(&mut lines[id].last_row, number) != number {
                 add(&mut lines[id].total);
             }
+        }
+        let has_text = |&id: &usize| {
+            let (file, _) = places[id];
+            profile.sources.get(file).is_some_and(|source| !source.lines.is_empty())
+        };
+        let mut native = stack().take_while(|&id| lines[id].frame.kind == Kind::Native);
+        if let Some(id) = native.find(has_text) {
+            add(&mut lines[id].at_leaf);
         }
         let managed = stack().find(|&id| lines[id].frame.kind != Kind::Native);
         if let Some(id) = managed.or_else(|| stack().next()) {
@@ -127,8 +147,11 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
     let own = |lines: &BTreeMap<u32, Line<'_>>| {
         lines.values().map(|line| line.own).fold(0, u64::saturating_add)
     };
+    let heat = |lines: &BTreeMap<u32, Line<'_>>| {
+        lines.values().map(Line::heat).fold(0, u64::saturating_add)
+    };
     let mut files: Vec<_> = sum(profile, weight).into_iter().collect();
-    files.sort_by_cached_key(|(_, lines)| std::cmp::Reverse(own(lines)));
+    files.sort_by_cached_key(|(_, lines)| std::cmp::Reverse(heat(lines)));
     let mut listing = Listing { profile, weight, whole, out };
     let (mut cooler, mut lineless) = (0u64, whole);
     let mut others = 0..OTHER_FILES;

@@ -72,6 +72,7 @@ const CHECKS = {
     assert.deepEqual(await page.locator('.flame .found').allTextContents(), [
       'Zlib.deflate',
       'deflate',
+      'longest_match', // By its file.
     ]);
     assert.match(await page.innerText('.found-share'), /15\.6% \(500 ms\)/);
     await choose(page, 'Inverted');

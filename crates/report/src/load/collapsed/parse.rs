@@ -70,22 +70,22 @@ pub fn parse(
     mut take: impl FnMut(&[&str], u64) -> Result<(), Fault>,
 ) -> Result<(), ParseError> {
     let mut input = BufReader::new(DecodeReaderBytesBuilder::new().build(input));
-    let (mut bytes, mut total, mut has_stacks) = (Vec::new(), 0u64, false);
-    for number in 1.. {
+    let (mut bytes, mut number, mut total, mut has_stacks) = (Vec::new(), 0, 0u64, false);
+    while (&mut input).take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes)? > 0 {
+        // A carriage return alone ends a line too.
+        for line in String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).split('\r') {
+            number += 1;
+            let failure = if has_stacks { ParseError::Line } else { ParseError::FirstLine };
+            let failure = |fault| failure(number, fault);
+            let Some((names, count)) = split(bytes.len(), line).map_err(failure)? else { continue };
+            total = total.saturating_add(count);
+            if total > MAX_TOTAL {
+                return Err(failure(Fault::TooMany(MAX_TOTAL as usize, "samples")));
+            }
+            take(&names, count).map_err(failure)?;
+            has_stacks = true;
+        }
         bytes.clear();
-        if (&mut input).take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
-            break;
-        }
-        let line = String::from_utf8_lossy(&bytes);
-        let failure = if has_stacks { ParseError::Line } else { ParseError::FirstLine };
-        let failure = |fault| failure(number, fault);
-        let Some((names, count)) = split(bytes.len(), &line).map_err(failure)? else { continue };
-        total = total.saturating_add(count);
-        if total > MAX_TOTAL {
-            return Err(failure(Fault::TooMany(MAX_TOTAL as usize, "samples")));
-        }
-        take(&names, count).map_err(failure)?;
-        has_stacks = true;
     }
     if has_stacks { Ok(()) } else { Err(ParseError::Empty) }
 }

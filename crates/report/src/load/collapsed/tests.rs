@@ -23,6 +23,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
     let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let texts = [
         clean.replace('\n', "\r\n"),
+        clean.replace('\n', "\r"),
         clean.replace('\n', " \n\n \t\n"),
         clean.replace(" 3", "\t3.0").replace(" 12", ";  12"),
         clean.replace("<main>", "\u{feff}<main>"),

@@ -51,6 +51,7 @@ fn callgrind_and_lines_put_the_time_beside_the_source() {
     for line in [
         "34.4% 1.10 s 34.4% 1.10 s 2 items.sum(&:price)",
         "9.4% 300 ms 9.4% 300 ms 7 def walk = walk",
+        "15.6% 500 ms 1 while (*scan++",
         "65.6% 2.10 s 9 run Shop",
         "6.2% 200 ms 53.1% 1.70 s 30 (Rack::Builder#call)",
         "32.8% 1.05 s in stacks with no line",

@@ -133,6 +133,7 @@ fn collect_garbage(script: &mut Script) {
 pub fn shop() -> Workspace {
     let workspace = Workspace::new();
     let file = workspace.write("shop.rb", SOURCE);
+    workspace.write("deflate.c", "while (*scan++ == *match++);");
     let mut script = Script::begin(&workspace);
     script.thread((100, "shop"), 100, "main");
     script.thread((100, "shop"), 101, HOSTILE);
@@ -146,8 +147,10 @@ pub fn shop() -> Workspace {
     let price = &Frame { compiled: true, ..ruby("Shop#price", &file, 2) };
     let (pack, walk) = (&ruby("Shop#pack", &file, 5), &ruby("Shop#walk", &file, 7));
     let rescue = &Frame { role: Role::Handler, ..ruby("rescue in Shop#walk", &file, 7) };
-    let zlib =
-        [native("deflate", "/lib/libz.so.1"), inlined(native("longest_match", "/lib/libz.so.1"))];
+    let c_file = Some(workspace.path("deflate.c").into());
+    let matching =
+        Frame { file: c_file, line: Some(1), ..native("longest_match", "/lib/libz.so.1") };
+    let zlib = [native("deflate", "/lib/libz.so.1"), inlined(matching)];
     let packing = [vm, main, rack, each, pack, &cfunc("Zlib.deflate"), &zlib[0], &zlib[1]];
     let marking = Activity { gc: Some(GcPhase::Marking), ..RUNNING };
     let off_cpu = |state, holds| Activity { state, holds_gvl: Some(holds), ..RUNNING };
