@@ -1,6 +1,5 @@
 //! When each sample was taken.
 
-use rustc_hash::FxHashMap;
 use stackbraid_profile::Weights;
 
 use crate::profile::RowId;
@@ -55,21 +54,24 @@ impl Timeline {
             0 => grain_ns / 2,
             wall_ns => wall_ns,
         };
-        let (mut unfilled, mut kept) = (FxHashMap::<_, (usize, u64)>::default(), 0);
+        let rows = self.moments.iter().map(|moment| moment.row as usize + 1).max().unwrap_or(0);
+        // For each row's times and for its allocations: a moment that has room, and how full it
+        // is, or 0 if there is none.
+        let (mut unfilled, mut kept) = (vec![[(0u32, 0u64); 2]; rows], 0);
         for index in 0..self.moments.len() {
             let moment @ Moment { row, weights, .. } = self.moments[index];
-            let key = (row, weights.wall_ns == 0);
-            let earlier = (length(&weights) < grain_ns).then(|| unfilled.remove(&key)).flatten();
-            let (place, filled_ns) = earlier.unwrap_or((kept, 0));
+            let slot = &mut unfilled[row as usize][usize::from(weights.wall_ns == 0)];
+            let earlier = (length(&weights) < grain_ns && slot.1 > 0).then(|| std::mem::take(slot));
+            let (place, filled_ns) = earlier.unwrap_or((kept as u32, 0));
             if earlier.is_some() {
-                self.moments[place].weights += weights;
+                self.moments[place as usize].weights += weights;
             } else {
                 self.moments[kept] = moment;
                 kept += 1;
             }
             let filled_ns = filled_ns.saturating_add(length(&weights));
             if filled_ns < grain_ns {
-                unfilled.insert(key, (place, filled_ns));
+                *slot = (place, filled_ns);
             }
         }
         self.moments.truncate(kept);
