@@ -10,6 +10,7 @@ pub mod fuzzing;
 mod heap;
 mod inspect;
 mod output;
+mod pace;
 mod program;
 mod recorder;
 mod sources;

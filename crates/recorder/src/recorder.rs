@@ -11,18 +11,11 @@ use stackbraid_snapshot::{Pid, Snapshot};
 use crate::Error;
 use crate::backend::{self, Backend};
 use crate::output::Output;
+use crate::pace::Pace;
 use crate::program::{Loader, Program};
 use crate::sources::Sources;
 use crate::switching::Switching;
 use crate::target::{Shared, Target, next_check};
-
-/// Names vanish when code is collected or the process exits, so while new code turns up, samples
-/// are read this promptly, for this long.
-const HURRIED_ROUND_NS: u64 = 1_000_000;
-const HURRY_NS: u64 = 30_000_000;
-/// The time between two looks at the threads that are not running. It varies, so as not to keep
-/// step with periodic work.
-const LOOK_EVERY_NS: std::ops::Range<u64> = 7_000_000..13_000_000;
 
 /// How often new code is handed to the thread that reads debug information, once a recording is old.
 const EXCHANGE_EVERY_NS: u64 = 200_000_000;
@@ -53,8 +46,7 @@ pub struct Recorder<S> {
     output: Output<S>,
     targets: BTreeMap<Pid, Target>,
     snapshot: Snapshot,
-    hurry_until_ns: u64,
-    next_look_ns: u64,
+    pace: Pace,
     switching: Switching,
     sources: Option<Sources>,
     /// Writes to collectors that have not been handled, the earliest first.
@@ -117,8 +109,7 @@ impl<S: Sink> Recorder<S> {
             output,
             targets,
             snapshot: Snapshot::default(),
-            hurry_until_ns: 0,
-            next_look_ns: 0,
+            pace: Pace::new(settings.period_ns, start_ns),
             switching: Switching::default(),
             sources: options.debug_directories.clone().map(Sources::start),
             writes: VecDeque::new(),
@@ -168,21 +159,19 @@ impl<S: Sink> Recorder<S> {
             self.resynchronise();
         }
         let now = now_ns();
-        // A look that is almost due is taken now, which saves waking for it.
-        let looks = now + LOOK_EVERY_NS.start / 2 >= self.next_look_ns && self.hurry_until_ns < now
-            || now >= self.next_look_ns;
+        let looks = self.pace.is_look_due(now);
         let mut due_ns = u64::MAX;
         for target in self.targets.values_mut() {
             due_ns = due_ns.min(target.upkeep(&mut self.shared, &mut self.output));
-            if looks {
-                target.look(&mut self.shared, &mut self.output);
+            if looks && target.look(&mut self.shared, &mut self.output) {
+                self.pace.note_change(now);
             }
             if target.is_young(now) && target.program.runtime().is_none() {
-                self.hurry_until_ns = self.hurry_until_ns.max(now + HURRY_NS);
+                self.pace.note_youth(now);
             }
         }
         if looks {
-            self.next_look_ns = now_ns() + fastrand::u64(LOOK_EVERY_NS);
+            self.pace.looked(now_ns());
             self.ease_off(now);
         }
         if let Some(sources) = self.sources.as_ref().filter(|_| now >= self.next_exchange_ns) {
@@ -192,8 +181,7 @@ impl<S: Sink> Recorder<S> {
         for warning in losses.warnings.into_iter().chain(self.shared.loader.warnings.drain(..)) {
             self.output.event(Event::Warning(warning));
         }
-        let hurried = if now < self.hurry_until_ns { now + HURRIED_ROUND_NS } else { u64::MAX };
-        self.shared.sampler.next_round_ns().min(self.next_look_ns).min(hurried).min(due_ns)
+        self.shared.sampler.next_round_ns().min(self.pace.next_round_ns(now)).min(due_ns)
     }
 
     /// Yields the waits that have been seen, which otherwise come up to a second late.
@@ -250,6 +238,9 @@ impl<S: Sink> Recorder<S> {
         if pid == std::process::id() {
             return;
         }
+        if !matches!(kind, EventKind::Sampled { .. }) {
+            self.pace.note_change(time_ns);
+        }
         if let EventKind::Started { parent } = kind
             && parent != pid
             && !self.targets.contains_key(&pid)
@@ -275,12 +266,12 @@ impl<S: Sink> Recorder<S> {
         match kind {
             EventKind::Sampled { cpu_ns } => {
                 if target.sampled(tid, time_ns, cpu_ns, &self.snapshot, shared, out) {
-                    self.hurry_until_ns = now_ns() + HURRY_NS;
+                    self.pace.note_new_code(now_ns());
                 }
             }
             EventKind::Triggered(at) => {
                 if target.triggered(tid, time_ns, at, &self.snapshot, shared, out) {
-                    self.hurry_until_ns = now_ns() + HURRY_NS;
+                    self.pace.note_new_code(now_ns());
                 }
             }
             EventKind::Started { .. } => target.thread_started(tid, time_ns, true, shared),

@@ -347,12 +347,12 @@ impl Target {
         self.cpu_clock_ns.end = self.cpu_clock_ns.end.max(self.process.cpu_ns().unwrap_or(0));
     }
 
-    /// Looks at what the threads that are not running do.
-    pub fn look(&mut self, shared: &mut Shared, out: &mut Out<'_>) {
+    /// Looks at what the threads that are not running do, and says whether that has changed.
+    pub fn look(&mut self, shared: &mut Shared, out: &mut Out<'_>) -> bool {
         self.read_cpu_clock();
         // A sleep is read only once, so its program must be known first.
         let is_unknown = self.program.is_starting() && self.is_young(now_ns());
-        if let Some(wall) = self.wall.as_mut().filter(|_| !is_unknown) {
+        self.wall.as_mut().filter(|_| !is_unknown).is_some_and(|wall| {
             wall.look(
                 &mut Context {
                     program: &mut self.program,
@@ -361,8 +361,8 @@ impl Target {
                     loader: &mut shared.loader,
                 },
                 out,
-            );
-        }
+            )
+        })
     }
 
     pub fn settle_waits(&mut self, out: &mut Out<'_>) {

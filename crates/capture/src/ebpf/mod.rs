@@ -27,8 +27,9 @@ use self::tracking::Tracking;
 use crate::perf::PerfEvent;
 use crate::{Event, EventKind, Losses, Sampler, Settings, Trigger};
 
-/// Names are read from the target after the sample, so a sample should not wait long.
-const ROUND_NS: u64 = 10_000_000;
+/// The ring is emptied after this many periods at the latest, or at a high rate after this long.
+const PERIODS_IN_ROUND: u64 = 40;
+const SHORTEST_ROUND_NS: u64 = 10_000_000;
 const URGENT_ROUND_NS: u64 = 1_000_000;
 /// Attaching lists the threads again until it finds no new one, but at most this often.
 const MAX_PASSES: u64 = 8;
@@ -159,8 +160,9 @@ impl Sampler for Ebpf {
         // In this order, every event that came before a sample of this round is known.
         let filling_up = self.loaded.ring.refill() > 0.1;
         let events = self.tracking.collect();
+        let round_ns = SHORTEST_ROUND_NS.max(PERIODS_IN_ROUND * self.settings.period_ns);
         self.next_round_ns =
-            self.round_start_ns + if filling_up { URGENT_ROUND_NS } else { ROUND_NS };
+            self.round_start_ns + if filling_up { URGENT_ROUND_NS } else { round_ns };
         let total = self.loaded.lost.get(0u32).unwrap_or(self.lost);
         Losses {
             samples: total - std::mem::replace(&mut self.lost, total),

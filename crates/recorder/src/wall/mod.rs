@@ -1,6 +1,6 @@
 //! Time off the CPU. It works the same beside both backends, and never stops or wakes a thread.
 //!
-//! Each thread's scheduler totals are looked at about a hundred times a second. A sleep's stack is
+//! Each thread's scheduler totals are looked at up to a hundred times a second. A sleep's stack is
 //! read once; while the totals stand still only the GVL is read again, since another thread can
 //! queue a sleeper for it.
 
@@ -128,9 +128,9 @@ impl WallClock {
         }
     }
 
-    /// Looks at every thread that is due.
-    pub fn look(&mut self, context: &mut Context<'_>, out: &mut Out<'_>) {
-        let (round_ns, mut has_run) = (now_ns(), false);
+    /// Looks at every thread that is due, and says whether one may be in a new sleep.
+    pub fn look(&mut self, context: &mut Context<'_>, out: &mut Out<'_>) -> bool {
+        let (round_ns, mut has_run, mut has_new_sleep) = (now_ns(), false, false);
         let mut threads = std::mem::take(&mut self.threads);
         let crowd = threads.len();
         for (&tid, thread) in &mut threads {
@@ -152,6 +152,7 @@ impl WallClock {
                 }
                 None => self.read_sleep(context, tid, &thread.watch, schedule, round_ns).map(
                     |reading| {
+                        has_new_sleep = true;
                         let sighting = context.sighting(Some(tid), &reading, out);
                         (schedule, reading, sighting)
                     },
@@ -174,6 +175,7 @@ impl WallClock {
         if !self.parked.is_empty() {
             self.parked.look(context, now_ns(), has_run, out);
         }
+        has_new_sleep || has_run && !self.parked.is_empty()
     }
 
     /// Reads the runtime's list of threads, once in a round at most.

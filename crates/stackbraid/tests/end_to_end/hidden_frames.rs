@@ -64,6 +64,10 @@ fn every_chain_with_one_path_comes_back_whole() {
     for (compiler, has_dwarf) in [("gcc", true), ("gcc", false), ("clang", true), ("clang", false)]
     {
         let workspace = build(compiler, if has_dwarf { &["-g"] } else { &[] });
+        if compiler == "gcc" {
+            let symbols = stdout(&succeed(workspace.command("nm").arg("hidden.so")));
+            assert!(symbols.contains("split.cold"), "the fixture has no cold part");
+        }
         let end = if has_dwarf { "holder outer+ inner+ leaf" } else { "holder leaf" };
         for (method, expected) in [
             ("chain", if has_dwarf { WITH_DWARF } else { WITHOUT_DWARF }.to_owned()),
