@@ -4,6 +4,10 @@
 //! JIT inlined or made tail calls of. `stack` puts it all in one order with the native frames.
 
 #![forbid(unsafe_code)]
+#![expect(
+    clippy::mutable_key_type,
+    reason = "a method is hashed by its address, not by its caches"
+)]
 
 mod format;
 pub mod fuzzing;
