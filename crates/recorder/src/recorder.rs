@@ -47,6 +47,7 @@ pub struct Recorder<S> {
     targets: BTreeMap<Pid, Target>,
     snapshot: Snapshot,
     pace: Pace,
+    own_pid: Pid,
     switching: Switching,
     sources: Option<Sources>,
     /// Writes to collectors that have not been handled, the earliest first.
@@ -109,6 +110,7 @@ impl<S: Sink> Recorder<S> {
             output,
             targets,
             snapshot: Snapshot::default(),
+            own_pid: std::process::id(),
             pace: Pace::new(settings.period_ns, start_ns),
             switching: Switching::default(),
             sources: options.debug_directories.clone().map(Sources::start),
@@ -235,7 +237,7 @@ impl<S: Sink> Recorder<S> {
 
     fn handle(&mut self, Happening { pid, tid, time_ns, kind }: Happening) {
         let (shared, out) = (&mut self.shared, &mut self.output);
-        if pid == std::process::id() {
+        if pid == self.own_pid {
             return;
         }
         if !matches!(kind, EventKind::Sampled { .. }) {

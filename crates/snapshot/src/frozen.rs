@@ -8,8 +8,9 @@ pub struct Frozen {
     bytes: Vec<u8>,
     /// Sorted by start. None lies inside another, so the ends are sorted too.
     regions: Vec<Region>,
-    /// A stack walk reads one region many times over.
+    /// A stack walk reads one region many times over, or two in turn: frames and their values.
     last_hit: Cell<Region>,
+    hit_before: Cell<Region>,
 }
 
 #[derive(Debug, Default, Clone, Copy)]
@@ -31,6 +32,7 @@ impl Frozen {
         self.bytes.clear();
         self.regions.clear();
         self.last_hit.take();
+        self.hit_before.take();
     }
 
     /// Adds a copy of the memory at `start`. It joins the copy before it, if it continues that.
@@ -65,9 +67,12 @@ impl Frozen {
     pub fn slice(&self, at: Address, length: u64) -> Option<&[u8]> {
         let mut region = self.last_hit.get();
         if !region.holds(at, length) {
+            region = self.hit_before.get();
+        }
+        if !region.holds(at, length) {
             let after = self.regions.partition_point(|region| region.start <= at);
             region = *self.regions[..after].last().filter(|region| region.holds(at, length))?;
-            self.last_hit.set(region);
+            self.hit_before.set(self.last_hit.replace(region));
         }
         let position = region.position + at.above(region.start) as usize;
         self.bytes.get(position..position + length as usize)
