@@ -19,6 +19,8 @@ use crate::target::{Shared, Target, next_check};
 
 /// How often new code is handed to the thread that reads debug information, once a recording is old.
 const EXCHANGE_EVERY_NS: u64 = 200_000_000;
+/// A launched command's first names must be read before it can end, so nothing competes for this long.
+const START_UP_NS: u64 = 500_000_000;
 
 /// How to record.
 #[derive(Debug, Clone)]
@@ -115,7 +117,7 @@ impl<S: Sink> Recorder<S> {
             switching: Switching::default(),
             sources: options.debug_directories.clone().map(Sources::start),
             writes: VecDeque::new(),
-            next_exchange_ns: 0,
+            next_exchange_ns: if options.launched { start_ns + START_UP_NS } else { 0 },
         })
     }
 

@@ -10,7 +10,7 @@ use stackbraid_profile::{CodeAddress, Event, Module, Source, Spot};
 
 use crate::output::Out;
 
-const NICENESS: i32 = 2;
+const NICENESS: i32 = 5;
 
 struct Request {
     module: Module,
