@@ -86,7 +86,7 @@ fn the_example_prints_both_answers() {
         .env("DOTNET_GENERATE_ASPNET_CERTIFICATE", "false");
     assert_eq!(
         stdout(&succeed(&mut compare)),
-        "the runtime: Main > Fuga\nstackbraid:  Main > Hoge [inlined] > Fuga\n"
+        "the runtime: Main > Fuga\nstackbraid:  Main > Hoge > Fuga\n"
     );
 }
 
