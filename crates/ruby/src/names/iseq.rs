@@ -57,7 +57,7 @@ pub struct Identity {
     /// The values that a frame's pc can have.
     pub code: RangeInclusive<Address>,
     kind: u32,
-    /// It is part of a file or of the main script, and not of an eval.
+    /// It is part of a file, of the main script or of Ruby itself, and not of an eval.
     pub is_loaded: bool,
     file: Rc<str>,
     /// The label of the method, class body or file that it lies in.
@@ -90,6 +90,7 @@ impl Identity {
             code: start..=start + u64::from(fields.u32_at(iseq::SIZE)?) * WORD,
             kind,
             is_loaded: kind == kind::MAIN
+                || kind != kind::EVAL && file.starts_with("<internal:")
                 || enclosing
                     .map_or(real_path.0 > 0xff, |outer| outer.is_loaded && kind != kind::EVAL),
             file: enclosing
