@@ -71,13 +71,13 @@ def recovery
   "#{hidden.sum { _1['samples'] }} of #{rows.sum { _1['samples'] }} samples of stackbraid itself"
 end
 
-# Builds heavy.so, of twenty copies of a unit that has many types.
+# Builds heavy.so, of 24 copies of a unit that has many types.
 def heavy_dwarf
   File.write('types.c', Array.new(50_000) { "struct s#{_1} { int a, b, c, d, e, f, g; };\n" }.join)
   system(*%w[cc -g -fno-eliminate-unused-debug-types -c types.c], exception: true)
   File.write('heavy.c', 'static long step(long a) { return a * 31 + 7; }
                          long heavy(long a) { for (int i = 0; i < 99999; i++) a = step(a); return a; }')
-  system(*%w[cc -g -O2 -shared -fPIC -o heavy.so heavy.c], *['types.o'] * 20, exception: true)
+  system(*%w[cc -g -O2 -shared -fPIC -o heavy.so heavy.c], *['types.o'] * 24, exception: true)
   "#{File.size('heavy.so') / 1_000_000} MB: #{ours('heavy', Profilers.ebpf(1000))}"
 end
 
@@ -93,7 +93,7 @@ CASES = {
   'duration-x10' => -> { ours('deep', Profilers.ebpf(1000), windows: 10 * WINDOWS) },
   '20-threads' => -> { ours(%w[crowded 20], Profilers.record) },
   '200-threads' => -> { ours(%w[crowded 200], Profilers.record) },
-  'snapshots' => -> { snapshots },
+  'snapshots' => -> { snapshots.join(', ') },
   'recovery' => -> { recovery },
   'heavy-dwarf' => -> { heavy_dwarf }
 }.freeze
