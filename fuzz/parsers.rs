@@ -25,7 +25,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match PARSER.as_str() {
     }
     "collapsed" => report(bytes),
     "core" => core(bytes),
-    "interpreter" => _ = Interpreter::new(&Repeated(bytes), Address(64)).call(Address(0), &[1, 4096]),
+    "interpreter" =>
+        _ = Interpreter::new(&Repeated(bytes), Address(64)).call(Address(0), &[1, 4096]),
     "dotnet" => stackbraid_dotnet::fuzzing::parse(bytes),
     _ => _ = DUMP.with(|dump| dump.read_with_faults(bytes)),
 });
