@@ -15,8 +15,6 @@ WARM_UP = 2
 
 def cpu_seconds(pid) = Dir["/proc/#{pid}/task/*/schedstat"].sum { |path| File.read(path).to_i } / 1e9
 
-def peak_megabytes(pid) = File.read("/proc/#{pid}/status")[/VmHWM:\s+(\d+)/, 1].to_i / 1024
-
 def stackbraid(*arguments) = IO.popen([Profilers::STACKBRAID, *arguments], err: 'log', &:read)
 
 def report(file) = JSON.parse(stackbraid('report', file, '--format', 'json'))
@@ -26,7 +24,7 @@ def usage(target, profiler, windows)
   profiler.call(target) do |pid|
     sleep WARM_UP
     clock = Array.new(windows) { sleep(WINDOW) && cpu_seconds(pid) }
-    [clock.each_cons(2).map { |before, after| (after - before) / WINDOW }, peak_megabytes(pid)]
+    [clock.each_cons(2).map { |before, after| (after - before) / WINDOW }, megabytes(pid, 'VmHWM').floor]
   end
 end
 

@@ -8,12 +8,11 @@
 
 require 'socket'
 require 'tmpdir'
+require_relative 'support/figures'
+require_relative 'support/profilers'
 
-STACKBRAID = ENV.fetch('STACKBRAID') { File.expand_path('../target/release/stackbraid', __dir__) }
-WORKLOAD = File.expand_path('workload.rb', __dir__)
+STACKBRAID = Profilers::STACKBRAID
 MINUTES = Integer(ARGV.fetch(0, 10))
-
-def megabytes(pid) = File.read("/proc/#{pid}/status")[/VmRSS:\s+(\d+)/, 1].to_f / 1024
 
 def bytes_and_samples(file)
   [File.size(file), Integer(IO.popen([STACKBRAID, 'report', file], err: File::NULL, &:read)[/^(\d+) samples/, 1])]
@@ -49,7 +48,7 @@ def watch(recorders)
 end
 
 def print_row(minute, recorders, size)
-  flight, push, plain = recorders.map { |pid| megabytes(pid) }
+  flight, push, plain = recorders.map { |pid| megabytes(pid, 'VmRSS') }
   puts format('%<minute>6d %<flight>16.1f %<push>12.1f %<plain>7.1f %<size>15.1f',
               minute:, flight:, push:, plain:, size:)
 end
@@ -57,11 +56,12 @@ end
 $stdout.sync = true
 Dir.mktmpdir do |directory|
   Dir.chdir(directory)
-  target = IO.popen([RbConfig.ruby, '-W0', WORKLOAD, 'rails']).tap(&:gets).pid
-  recorders = [record(target, 'flight', '--keep-last', '60s'),
-               record(target, 'push', '--keep-last', '60s', '--push', failing_receiver),
-               record(target, 'plain')]
-  watch(recorders)
-ensure
-  [*recorders, *target].each { |pid| Process.kill(:KILL, pid) }
+  Target.run('rails') do |target|
+    recorders = [record(target.pid, 'flight', '--keep-last', '60s'),
+                 record(target.pid, 'push', '--keep-last', '60s', '--push', failing_receiver),
+                 record(target.pid, 'plain')]
+    watch(recorders)
+  ensure
+    recorders&.each { |pid| Process.kill(:KILL, pid) }
+  end
 end

@@ -8,6 +8,7 @@
 
 require 'net/http'
 require 'tmpdir'
+require_relative 'support/figures'
 require_relative 'support/profilers'
 
 MINUTES = Float(ARGV.fetch(0, 30))
@@ -45,8 +46,7 @@ end
 def restart_worker(puma) = Process.kill(:TERM, Integer(File.read("/proc/#{puma}/task/#{puma}/children").split.sample))
 
 def footprint(pid)
-  megabytes = File.read("/proc/#{pid}/status")[/VmRSS:\s+(\d+)/, 1].to_i / 1024
-  [megabytes, Dir.children("/proc/#{pid}/fd").size].tap { puts "#{_1[0]} MB, #{_1[1]} descriptors" }
+  [megabytes(pid, 'VmRSS').floor, Dir.children("/proc/#{pid}/fd").size].tap { puts "#{_1[0]} MB, #{_1[1]} descriptors" }
 end
 
 def stale?(stack)

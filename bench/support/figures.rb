@@ -8,6 +8,9 @@ def spread(values, digits)
   "#{middle} (#{low}-#{high})"
 end
 
+# A size from a process's status: `VmRSS` now, or `VmHWM` at its peak.
+def megabytes(pid, field) = File.read("/proc/#{pid}/status")[/#{field}:\s+(\d+)/, 1].to_f / 1024
+
 # Runs the cases that the arguments name, or all, in a directory of their own.
 def each_case(cases, &block)
   $stdout.sync = true
