@@ -8,7 +8,7 @@ use stackbraid_process::Process;
 use stackbraid_snapshot::{Address, Fields, Pid, Registers};
 
 use crate::Settings;
-use crate::perf::{PerfEvent, Rings, online_cpus};
+use crate::perf::{PerfEvent, Rings, online_cpus, unless_ended};
 
 /// A write, reported once the instruction has run. Its value is not reported.
 #[derive(Debug, Clone, Copy)]
@@ -40,9 +40,9 @@ impl Watchpoints {
             for (&cpu, &place) in
                 cpus.iter().flat_map(|cpu| places.iter().map(move |place| (cpu, place)))
             {
-                match PerfEvent::watchpoint(settings, tid, cpu, place) {
-                    Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
-                    event => rings.add(cpu, event?)?,
+                if let Some(event) = unless_ended(PerfEvent::watchpoint(settings, tid, cpu, place))?
+                {
+                    rings.add(cpu, event)?;
                 }
             }
         }

@@ -7,6 +7,14 @@ use serde::{Deserialize, Serialize};
 /// Frames, root first.
 pub type Stack = Vec<Rc<Frame>>;
 
+/// Makes `stack` a copy of `other`, and leaves alone the root end that they share, which is mostly
+/// nearly all.
+pub fn copy_stack(other: &[Rc<Frame>], stack: &mut Stack) {
+    let shared = stack.iter().zip(other).take_while(|(old, new)| Rc::ptr_eq(old, new)).count();
+    stack.truncate(shared);
+    stack.extend_from_slice(&other[shared..]);
+}
+
 /// What runs in a frame.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

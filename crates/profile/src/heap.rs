@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::SourceFrame;
 
+/// Ruby's smallest slot, and the only size where a heap has no `slot_size`.
+pub const SMALLEST_SLOT: u64 = 40;
+
 /// A value in one of the collector's hashes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Figure {

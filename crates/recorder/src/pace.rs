@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-const MILLISECOND: u64 = 1_000_000;
+pub const MILLISECOND: u64 = 1_000_000;
 /// While new code turns up, samples are read as they come, for this long.
 const HURRY_NS: u64 = 30 * MILLISECOND;
 /// The time between two looks at the threads that are not running. It varies, so as not to keep
@@ -12,6 +12,11 @@ const LOOK_EVERY_NS: Range<u64> = 7 * MILLISECOND..13 * MILLISECOND;
 /// When nothing has changed for this long, the looks are this many times further apart.
 const CALM_AFTER_NS: u64 = 2000 * MILLISECOND;
 const CALM_STRETCH: u64 = 3;
+
+/// Checks that thin out with age: often while things change, and cheap for ever after.
+pub fn next_check(born_ns: u64, now_ns: u64, longest_ns: u64) -> u64 {
+    now_ns + (now_ns.saturating_sub(born_ns) / 8).min(longest_ns)
+}
 
 pub struct Pace {
     period_ns: u64,

@@ -11,11 +11,11 @@ use stackbraid_snapshot::{Pid, Snapshot};
 use crate::Error;
 use crate::backend::{self, Backend};
 use crate::output::Output;
-use crate::pace::Pace;
+use crate::pace::{Pace, next_check};
 use crate::program::{Loader, Program};
 use crate::sources::Sources;
 use crate::switching::Switching;
-use crate::target::{Shared, Target, next_check};
+use crate::target::{Shared, Target};
 
 /// How often new code is handed to the thread that reads debug information, once a recording is old.
 const EXCHANGE_EVERY_NS: u64 = 200_000_000;
@@ -323,7 +323,10 @@ impl<S: Sink> Recorder<S> {
         self.poll();
         let now = now_ns();
         for target in self.targets.into_values() {
-            target.finish(now, &self.shared, &mut self.output);
+            target.finish(now, &mut self.shared, &mut self.output);
+        }
+        for warning in self.shared.loader.warnings.drain(..) {
+            self.output.event(Event::Warning(warning));
         }
         drop(self.shared.sampler);
         if let Some(sources) = self.sources {

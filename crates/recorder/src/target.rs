@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 
 use stackbraid_capture::{Sampler, Settings, Write};
+use stackbraid_native::Reading;
 use stackbraid_process::{AccessError, Mapping, Process, now_ns};
 use stackbraid_profile::{Clock, Event, Stack, State, Weights};
 use stackbraid_snapshot::{Address, CapturePlan, Snapshot, Tid};
@@ -11,11 +12,11 @@ use stackbraid_snapshot::{Address, CapturePlan, Snapshot, Tid};
 use crate::activity;
 use crate::heap::HeapWatch;
 use crate::output::Out;
+use crate::pace::{MILLISECOND, next_check};
 use crate::program::{Loader, Program};
 use crate::thread_names::ThreadNames;
 use crate::wall::{Context, Sighting, WallClock};
 
-const MILLISECOND: u64 = 1_000_000;
 /// A new program is watched closely for this long, since it may be a short one.
 const YOUTH_NS: u64 = 300 * MILLISECOND;
 /// A runtime that has failed validation for this long is reported.
@@ -50,11 +51,6 @@ pub struct Target {
     /// The process's CPU clock when we began, and when we last read it.
     cpu_clock_ns: std::ops::Range<u64>,
     sampled_cpu_ns: u64,
-}
-
-/// Checks that thin out with age: often while things change, and cheap for ever after.
-pub fn next_check(born_ns: u64, now_ns: u64, longest_ns: u64) -> u64 {
-    now_ns + (now_ns.saturating_sub(born_ns) / 8).min(longest_ns)
 }
 
 impl Target {
@@ -175,9 +171,17 @@ impl Target {
         let was_starting = self.program.is_starting();
         change(&mut self.program, self.process, &mut shared.loader);
         if self.program.is_starting() && !was_starting {
-            (self.born_ns, self.next_settling_ns) = (now_ns(), 0);
-            self.settle(shared);
+            self.runtime_loaded(shared);
         }
+    }
+
+    fn runtime_loaded(&mut self, shared: &mut Shared) {
+        (self.born_ns, self.next_settling_ns) = (now_ns(), 0);
+        self.settle(shared);
+    }
+
+    fn read(&mut self, snapshot: &Snapshot, shared: &mut Shared) -> Reading {
+        self.program.read_live(self.process, &mut shared.loader, snapshot, &mut shared.stack)
     }
 
     /// Gives the sampler the best plan that there is by now.
@@ -226,8 +230,12 @@ impl Target {
             self.next_settling_ns = self.next_settling_ns.min(time_ns);
             self.settle(shared);
         }
-        let reading =
-            self.program.read_live(self.process, &mut shared.loader, snapshot, &mut shared.stack);
+        let (was_starting, mut reading) = (self.program.is_starting(), self.read(snapshot, shared));
+        if self.program.is_starting() && !was_starting {
+            // The sample is the first sign of a runtime, which may be running already.
+            self.runtime_loaded(shared);
+            reading = self.read(snapshot, shared);
+        }
         if !shared.sampler.reports_mappings() && self.program.has_stale_mapping(&shared.stack) {
             // Whether the sample is of the old library or of the new one is not known.
             self.list_mappings(shared);
@@ -244,12 +252,11 @@ impl Target {
             &shared.stack,
         );
         self.sampled_cpu_ns += cpu_ns;
-        let sighting = || Sighting { thread, activity, stack: shared.stack[..].into() };
         if let Some(heap) = self.heap() {
-            heap.seen(None, time_ns, &reading, &shared.stack, sighting);
+            heap.sampled(&reading, &shared.stack);
         }
-        if let Some(wall) = &mut self.wall {
-            wall.sampled(tid, sighting, cpu_ns);
+        if let Some(ledger) = self.wall.as_mut().and_then(|wall| wall.running(tid)) {
+            ledger.sampled(thread, activity, &shared.stack, cpu_ns);
         }
         reading.met_new_code
     }
@@ -264,16 +271,11 @@ impl Target {
         shared: &mut Shared,
         out: &mut Out<'_>,
     ) -> bool {
-        let reading =
-            self.program.read_live(self.process, &mut shared.loader, snapshot, &mut shared.stack);
+        let reading = self.read(snapshot, shared);
         let (thread, activity) =
             (self.names.key(Some(tid), reading.thread.as_ref(), out), activity::running(&reading));
         if let Some(heap) = self.heap() {
-            heap.seen(Some(at), time_ns, &reading, &shared.stack, || Sighting {
-                thread,
-                activity,
-                stack: shared.stack[..].into(),
-            });
+            heap.triggered(at, time_ns, &reading, Sighting::new(thread, activity, &shared.stack));
         }
         reading.met_new_code
     }
@@ -372,7 +374,8 @@ impl Target {
     }
 
     /// Writes all that is left.
-    pub fn finish(mut self, time_ns: u64, shared: &Shared, out: &mut Out<'_>) {
+    pub fn finish(mut self, time_ns: u64, shared: &mut Shared, out: &mut Out<'_>) {
+        self.program.pass_warnings(&mut shared.loader);
         self.describe(out);
         self.read_cpu_clock();
         self.finish_heap(time_ns, out);

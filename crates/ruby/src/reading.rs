@@ -91,8 +91,12 @@ impl StackReader {
             return None;
         }
         let anchors: Vec<_> = tags.iter().map(|tag| tag.anchor).collect();
-        let execs = tags.iter().rev().filter(|tag| self.engine.is_exec_tag(code, tag.anchor.pc));
-        let execs: Vec<_> = execs.map(|tag| tag.address).collect();
+        let mut execs = Vec::with_capacity(tags.len());
+        for alike in tags.chunk_by(|a, b| a.anchor.pc == b.anchor.pc).rev() {
+            if self.engine.is_exec_tag(code, alike[0].anchor.pc) {
+                execs.extend(alike.iter().rev().map(|tag| tag.address));
+            }
+        }
 
         if self.memos.len() > MAX_MEMOS {
             self.memos.clear();
@@ -210,8 +214,10 @@ impl StackReader {
         let mut places = Vec::with_capacity(execs.len());
         let is_tagged = |index: usize| parts[index] == Part::Exec { is_tagged: true };
         let note = |index, depth| places.extend(is_tagged(index).then_some((index, depth)));
-        quality = quality.max(rendering::render(&frames, &strands, stack, note));
-        memo.complete(&frames.machine, &frames.controls, execs.iter().copied().zip(places), stack);
+        let mut rendered = Stack::with_capacity(2 * strands.len());
+        quality = quality.max(rendering::render(&frames, &strands, &mut rendered, note));
+        let execs = execs.iter().copied().zip(places);
+        memo.complete(&frames.machine, &frames.controls, execs, rendered, stack);
         (quality, met_new_code)
     }
 }

@@ -14,7 +14,7 @@ thread_local! {
         ["[yjit]", "[zjit]"].map(|name| Rc::new(Frame { role: Role::Plumbing, ..Frame::new(Kind::Jit, name) }));
 }
 
-/// Puts the frames in `stack`, and returns [`Quality::Partial`] if there is a gap among them.
+/// Puts the frames in an empty `stack`, and returns [`Quality::Partial`] if there is a gap among them.
 /// `note` is told each machine frame's index and its place in the stack.
 pub fn render(
     frames: &Frames<'_>,
@@ -22,7 +22,6 @@ pub fn render(
     stack: &mut Stack,
     mut note: impl FnMut(usize, usize),
 ) -> Quality {
-    stack.clear();
     let is_ruby = |strand: &Strand| matches!(strand, Strand::Ruby { .. } | Strand::C { .. });
     let start_up = strands.iter().position(is_ruby).unwrap_or(0);
     let mut was_plumbing = false;

@@ -7,7 +7,7 @@
 use std::rc::Rc;
 
 use stackbraid_native::MachineFrame;
-use stackbraid_profile::{Frame, Stack};
+use stackbraid_profile::{Frame, Stack, copy_stack};
 use stackbraid_snapshot::{Address, Frozen, WORD};
 
 use crate::collector::Epoch;
@@ -74,13 +74,14 @@ impl Memo {
         cut
     }
 
-    /// Adds the rest of a sample, and puts the kept frames before those of `stack`. Each of `execs`
-    /// is a `vm_exec`'s tag, with its place among `machine` and in `stack`.
+    /// Adds the rest of a sample, and puts all its frames in `stack`. Each of `execs` is a
+    /// `vm_exec`'s tag, with its place among `machine` and among `frames`.
     pub fn complete(
         &mut self,
         machine: &[MachineFrame],
         controls: &[ControlFrame],
         execs: impl Iterator<Item = (Address, (usize, usize))>,
+        frames: Stack,
         stack: &mut Stack,
     ) {
         let entries = (0..controls.len())
@@ -96,7 +97,7 @@ impl Memo {
             frame.returns_to.map_or_else(Default::default, |to| (frame.span.start, to))
         }));
         self.controls.extend_from_slice(controls);
-        self.frames.append(stack);
-        stack.clone_from(&self.frames);
+        self.frames.extend(frames);
+        copy_stack(&self.frames, stack);
     }
 }

@@ -1,6 +1,6 @@
 //! One Ruby process, from the moment that its library is mapped.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
 use stackbraid_native::*;
 use stackbraid_profile::{Frame, HeapFigures, Quality, Role, RuntimeVersion, Stack};
@@ -37,11 +37,26 @@ pub struct Ruby {
 /// What can be found only once the VM has started.
 #[derive(Clone)]
 struct RunningVm {
-    address: Address,
-    symbols: Symbols,
+    roots: Roots,
     stacks: StackReader,
     /// The function behind `GC.stat_heap`, once it has been looked for.
     stat_heap: OnceCell<Option<Address>>,
+}
+
+/// Where the reading of objects starts from.
+#[derive(Clone)]
+struct Roots {
+    vm: Address,
+    symbols: Symbols,
+    /// It spares reading names again, and is found with the collector's other fields.
+    major_count: Cell<Option<Address>>,
+}
+
+impl Roots {
+    fn heap<'a>(&'a self, objects: Objects<'a>, collector: Option<Collector>) -> Heap<'a> {
+        let major_count = self.major_count.get();
+        Heap { objects, symbols: &self.symbols, vm: self.vm, collector, major_count }
+    }
 }
 
 impl Ruby {
@@ -77,7 +92,7 @@ impl Ruby {
     }
 
     fn thread_reader<'a>(&self, code: &'a Code) -> Option<Threads<'a>> {
-        Some(Threads { objects: self.objects(code), vm: self.running.as_ref()?.address })
+        Some(Threads { objects: self.objects(code), vm: self.running.as_ref()?.roots.vm })
     }
 
     /// Fails with the name of what is not there, or not yet.
@@ -98,8 +113,7 @@ impl Ruby {
         };
         tags.pointer_guard = threads.iter().find_map(guard).unwrap_or(0);
         Ok(RunningVm {
-            address,
-            symbols,
+            roots: Roots { vm: address, symbols, major_count: Cell::new(None) },
             stacks: StackReader::new(engine, tags),
             stat_heap: OnceCell::new(),
         })
@@ -114,12 +128,7 @@ impl Ruby {
         let context = snapshot.context?;
         let thread = self.thread_reader(code)?.frozen(&snapshot.memory, context)?;
         let (objects, running) = (self.objects(code), self.running.as_mut()?);
-        let heap = Heap {
-            objects,
-            symbols: running.symbols,
-            vm: running.address,
-            collector: self.collector,
-        };
+        let heap = running.roots.heap(objects, self.collector);
         let braided = running.stacks.read(heap, code, snapshot, context, stack);
         let (quality, met_new_code) =
             braided.unwrap_or_else(|| (native_stack(code, snapshot, stack), false));
@@ -153,12 +162,7 @@ impl Ruby {
             .running
             .as_ref()
             .ok_or_else(|| Unsupported("its Ruby has not started yet; try again later".into()))?;
-        let heap = Heap {
-            objects: self.objects(code),
-            symbols: running.symbols,
-            vm: running.address,
-            collector: self.collector,
-        };
+        let heap = running.roots.heap(self.objects(code), self.collector);
         let main = Threads { objects: heap.objects, vm: heap.vm }.main();
         let stat_heap =
             running.stat_heap.get_or_init(|| figures::find_stat_heap(heap, &self.library));
@@ -272,6 +276,9 @@ impl GarbageCollector for Ruby {
     fn collector_places(&self, code: &Code) -> Result<CollectorPlaces, Unsupported> {
         let (mut inquiry, stat_heap) = self.inquiry(code)?;
         inquiry.latest_gc_info()?;
+        if let Some((running, collector)) = self.running.as_ref().zip(self.collector) {
+            running.roots.major_count.set(places::find_major_count(&mut inquiry, collector));
+        }
         let places =
             self.collector.and_then(|collector| places::find(&mut inquiry, collector, stat_heap));
         places.ok_or_else(|| {

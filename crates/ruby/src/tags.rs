@@ -1,5 +1,7 @@
 //! The chain of tags. Each is a `setjmp` buffer on the native stack, in the frame that pushed it.
 
+use std::cell::Cell;
+
 use stackbraid_native::{Anchor, Code, Object};
 use stackbraid_snapshot::{Address, Frozen};
 
@@ -34,10 +36,17 @@ impl Tags {
         tags: &mut Vec<VmTag>,
     ) -> bool {
         tags.clear();
+        // Most tags are `vm_exec`'s, and resume at one address.
+        let checked = Cell::new(None);
+        let is_own = |pc| {
+            let is_own =
+                checked.get() == Some(pc) || code.object_at(pc).is_some_and(|at| at.is(library));
+            checked.set(is_own.then_some(pc));
+            is_own
+        };
         let read = |layout: &TagLayout, address: Address| {
             let anchor = layout.anchor(memory, address, self.pointer_guard)?;
-            let is_sound =
-                address.above(anchor.sp) < LARGEST_FRAME && code.object_at(anchor.pc)?.is(library);
+            let is_sound = address.above(anchor.sp) < LARGEST_FRAME && is_own(anchor.pc);
             is_sound
                 .then_some((VmTag { address, anchor }, memory.pointer(address + layout.previous)?))
         };

@@ -9,7 +9,7 @@ use stackbraid_recorder::DebugInfo;
 use stackbraid_report::diff::{self, Input};
 use stackbraid_report::{Profile, Selection, Weight};
 
-use crate::arguments::{self, Diff, DiffFormat, nanoseconds};
+use crate::arguments::{self, Diff, DiffFormat};
 use crate::{files, report, warn};
 
 /// What both have, unless the user has chosen.
@@ -43,16 +43,7 @@ pub fn run(arguments: &Diff) -> Result<ExitCode> {
         let is_input = output.is_some_and(|output| files::is_same_file(output, input));
         ensure!(!is_input, "{} is one of the profiles; choose another --output", input.display());
     }
-    let span = arguments.from.map_or(0, nanoseconds)..arguments.to.map_or(u64::MAX, nanoseconds);
-    ensure!(!span.is_empty(), "--to must be later than --from");
-    let selection = Selection {
-        lens: arguments.frames.lens(),
-        fold: arguments.fold.clone(),
-        thread: arguments.thread.clone(),
-        timeline: true,
-        span,
-        ..Selection::default()
-    };
+    let selection = Selection { timeline: true, ..arguments.part.selection()? };
     let mut debug = DebugInfo::new(arguments.debug.directories.clone());
     let mut load = |path: &PathBuf| {
         let mut source = |at: &stackbraid_profile::CodeAddress| {

@@ -24,7 +24,7 @@ use self::duty::Duty;
 use self::layout::{Plan, PlanKey};
 pub use self::loaded::{Loaded, Unavailable};
 use self::tracking::Tracking;
-use crate::perf::PerfEvent;
+use crate::perf::{PerfEvent, unless_ended};
 use crate::{Event, EventKind, Losses, Sampler, Settings, Trigger};
 
 /// The ring is emptied after this many periods at the latest, or at a high rate after this long.
@@ -78,12 +78,7 @@ impl Ebpf {
                 break;
             }
             for tid in new {
-                match ebpf.follow(tid, settings.period_ns + pass) {
-                    Err(error) if error.raw_os_error() != Some(libc::ESRCH) => {
-                        return Err(error.into());
-                    }
-                    _ => {}
-                }
+                unless_ended(ebpf.follow(tid, settings.period_ns + pass))?;
             }
         }
         Ok(ebpf)
@@ -142,9 +137,7 @@ impl Sampler for Ebpf {
             .threads()
             .into_iter()
             .map(|tid| PerfEvent::trigger(&settings, tid, at, self.loaded.program.as_fd()));
-        let living = events.filter(|event| {
-            !event.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))
-        });
+        let living = events.filter_map(|event| unless_ended(event).transpose());
         Ok(Trigger { _events: living.collect::<io::Result<_>>()? })
     }
 

@@ -54,6 +54,14 @@ impl Rings {
     }
 }
 
+/// `None` if the thread that an event was opened on has ended, which is no failure.
+pub fn unless_ended<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
+    match opened {
+        Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
+        opened => opened.map(Some),
+    }
+}
+
 /// Reads a list such as `0-3,8`.
 pub fn online_cpus() -> io::Result<Vec<usize>> {
     let list = fs::read_to_string("/sys/devices/system/cpu/online")?;

@@ -1,6 +1,6 @@
 //! Holding one thread for a moment: seize, interrupt, look, detach.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal};
@@ -11,6 +11,8 @@ use super::sys::{self, Status};
 
 /// A thread that is throttled or in an uninterruptible call is not waited for longer than this.
 const PATIENCE: Duration = Duration::from_millis(40);
+/// A running thread stops within this long. If we slept, it would stand still while we wake.
+const USUAL_DELAY: Duration = Duration::from_micros(100);
 
 /// Why a thread could not be held.
 #[derive(Debug, thiserror::Error)]
@@ -95,10 +97,13 @@ impl Tracer {
     ) -> Result<T, StopError> {
         seize(pid, tid)?;
         sys::interrupt(tid);
-        let deadline = now_ns() + PATIENCE.as_nanos() as u64;
-        let mut status = sys::status(tid);
-        while status == Status::Running && now_ns() < deadline {
-            sys::await_child_signal(Duration::from_millis(1));
+        let (interrupted, mut status) = (Instant::now(), sys::status(tid));
+        while status == Status::Running {
+            match interrupted.elapsed() {
+                waited if waited < USUAL_DELAY => std::thread::yield_now(),
+                waited if waited < PATIENCE => sys::await_child_signal(Duration::from_millis(1)),
+                _ => break,
+            }
             status = sys::status(tid);
         }
         let stopped_ns = now_ns();

@@ -1,7 +1,10 @@
 //! `top`: the last few seconds of a recorder, on a screen or as plain text.
 
 mod controls;
+mod header;
 mod page;
+mod panes;
+mod states;
 mod table;
 mod tally;
 mod terminal;

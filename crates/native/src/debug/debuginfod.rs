@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fs, io};
 
-use super::dwarf::LARGEST_SECTION;
-
 const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
 const TIME_TO_SEND: Duration = Duration::from_secs(300);
+const LARGEST_FILE: u64 = 4 << 30;
 
 pub struct Debuginfod {
     /// Those that have not failed.
@@ -72,10 +71,7 @@ fn download(url: &str, path: &std::path::Path) -> io::Result<bool> {
     let directory = path.parent().unwrap_or(path);
     fs::create_dir_all(directory)?;
     let mut file = tempfile::NamedTempFile::new_in(directory)?;
-    io::copy(
-        &mut response.into_body().into_with_config().limit(LARGEST_SECTION).reader(),
-        &mut file,
-    )?;
+    io::copy(&mut response.into_body().into_with_config().limit(LARGEST_FILE).reader(), &mut file)?;
     file.persist(path)?;
     Ok(true)
 }

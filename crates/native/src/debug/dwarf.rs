@@ -1,24 +1,26 @@
 //! Reading DWARF.
 
-use std::rc::Rc;
-
-use gimli::{AttributeValue, EndianRcSlice, LittleEndian, SectionId, UnitRef, UnitSectionOffset};
+use gimli::{AttributeValue, EndianSlice, LittleEndian, SectionId, UnitRef, UnitSectionOffset};
 use rustc_hash::FxHashMap;
 use stackbraid_profile::{Source, SourceFrame, Spot};
 
 use super::search::DebugFile;
 use crate::elf::symbols::source_name;
 
-pub const LARGEST_SECTION: u64 = 4 << 30;
+/// The most bytes that are loaded, of all modules together.
+pub const BUDGET: u64 = 1 << 30;
 const LONGEST_JUMP: u64 = 7;
 
-type Reader = EndianRcSlice<LittleEndian>;
+/// Sections are needed until we exit, and sharing their ownership would take a second copy.
+type Reader = EndianSlice<'static, LittleEndian>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DwarfError {
     #[error("{0}")]
     Section(#[from] object::Error),
-    #[error("a section is too large")]
+    #[error("{0}")]
+    File(#[from] std::io::Error),
+    #[error("no more than {} GiB of it is loaded", BUDGET >> 30)]
     TooLarge,
     #[error("{0}")]
     Contents(#[from] gimli::Error),
@@ -39,15 +41,21 @@ pub struct Dwarf {
 
 impl Dwarf {
     /// `shared` is the file into which `dwz` has moved what several files have in common.
-    pub fn load(file: &DebugFile, shared: Option<&DebugFile>) -> Result<Self, DwarfError> {
-        let section = |file: &DebugFile, id: SectionId| -> Result<Reader, DwarfError> {
+    /// What is loaded is taken off `budget`.
+    pub fn load(
+        file: &DebugFile,
+        shared: Option<&DebugFile>,
+        budget: &mut u64,
+    ) -> Result<Self, DwarfError> {
+        let mut section = |file: &DebugFile, id: SectionId| -> Result<Reader, DwarfError> {
             use SectionId::*;
             let is_needed = !matches!(
                 id,
                 DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes | DebugNames
             );
-            let bytes = if is_needed { file.section(id.name())? } else { Rc::default() };
-            Ok(Reader::new(bytes, LittleEndian))
+            let bytes = if is_needed { file.section(id.name(), *budget)? } else { Vec::new() };
+            *budget -= bytes.len() as u64;
+            Ok(Reader::new(bytes.leak(), LittleEndian))
         };
         let mut dwarf = gimli::Dwarf::load(|id| section(file, id))?;
         if let Some(shared) = shared {

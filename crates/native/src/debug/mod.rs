@@ -15,8 +15,8 @@ use stackbraid_profile::{Module, Source, SourceFrame, Spot};
 
 use self::dwarf::Dwarf;
 use self::search::{DebugFile, Place, Search};
-use crate::elf::Elf;
 use crate::elf::symbols::{Functions, Table, source_name};
+use crate::elf::{Elf, LARGEST_READ};
 
 /// A module's own file, where we have it.
 #[derive(Debug)]
@@ -37,12 +37,18 @@ struct Loaded {
 pub struct DebugInfo {
     search: Search,
     modules: FxHashMap<Module, Loaded>,
+    /// How many more bytes of DWARF may be loaded.
+    budget: u64,
 }
 
 impl DebugInfo {
     /// Looks in these directories first, then in the usual places, then asks `DEBUGINFOD_URLS`.
     pub fn new(directories: Vec<PathBuf>) -> Self {
-        Self { search: Search::new(directories), modules: FxHashMap::default() }
+        Self {
+            search: Search::new(directories),
+            modules: FxHashMap::default(),
+            budget: dwarf::BUDGET,
+        }
     }
 
     /// What the user has not yet been told.
@@ -73,7 +79,7 @@ impl DebugInfo {
             match loaded.dwarf.as_mut().map(|(dwarf, path)| (dwarf.source(offset, spot), path)) {
                 Some((Ok(source), _)) => source,
                 Some((Err(error), path)) => {
-                    self.search.warn_damaged(path, error);
+                    self.search.warn_unreadable(path, &error.into());
                     Source::default()
                 }
                 None => Source::default(),
@@ -103,8 +109,8 @@ impl DebugInfo {
         let dwarf = separate.or(own).filter(|file| file.has_dwarf).and_then(|file| {
             let (shared, path) =
                 (self.search.shared_file(&file, &root), file.place.path().display().to_string());
-            let loaded = Dwarf::load(&file, shared.as_ref())
-                .inspect_err(|error| self.search.warn_damaged(&path, error));
+            let loaded = Dwarf::load(&file, shared.as_ref(), &mut self.budget)
+                .inspect_err(|error| self.search.warn_unreadable(&path, error));
             Some((loaded.ok()?, path))
         });
         Loaded { dwarf, functions }
@@ -117,9 +123,10 @@ fn functions(file: File) -> Option<Functions> {
 
 /// Fedora and others keep a compressed file of symbols inside a stripped one.
 fn mini_debug_info(own: &DebugFile) -> Option<File> {
-    let packed = own.section(".gnu_debugdata").ok().filter(|packed| !packed.is_empty())?;
+    let packed =
+        own.section(".gnu_debugdata", LARGEST_READ).ok().filter(|packed| !packed.is_empty())?;
     let mut file = tempfile::tempfile().ok()?;
-    let mut unpacked = Bounded(&mut file, dwarf::LARGEST_SECTION);
+    let mut unpacked = Bounded(&mut file, LARGEST_READ);
     lzma_rs::xz_decompress(&mut BufReader::new(&packed[..]), &mut unpacked).ok()?;
     Some(file)
 }

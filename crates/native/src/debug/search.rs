@@ -6,16 +6,18 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
-use object::{Object, ObjectSection, ReadCache};
+use object::{
+    CompressedData, CompressedFileRange, CompressionFormat, Object, ObjectSection, ReadCache,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use stackbraid_process::{Root, open_regular};
 use stackbraid_profile::Module;
 
 use super::debuginfod::Debuginfod;
-use super::dwarf::{DwarfError, LARGEST_SECTION};
+use super::dwarf::DwarfError;
 
 const SYSTEM_DIRECTORY: &str = "/usr/lib/debug";
 /// A directory that the user names is searched for files of any name, up to this many.
@@ -71,15 +73,22 @@ impl DebugFile {
         })
     }
 
-    /// A section's bytes, unpacked; empty if there is none.
-    pub fn section(&self, name: &str) -> Result<Rc<[u8]>, DwarfError> {
-        let data = ReadCache::new(&self.file);
-        let elf = object::File::parse(&data)?;
-        let Some(section) = elf.section_by_name(name) else { return Ok(Rc::default()) };
-        if section.compressed_file_range()?.uncompressed_size > LARGEST_SECTION {
+    /// A section's bytes, unpacked, if they are at most `limit`; empty if there is none.
+    pub fn section(&self, name: &str, limit: u64) -> Result<Vec<u8>, DwarfError> {
+        let headers = ReadCache::new(&self.file);
+        let elf = object::File::parse(&headers)?;
+        let Some(section) = elf.section_by_name(name) else { return Ok(Vec::new()) };
+        let CompressedFileRange { format, offset, compressed_size, uncompressed_size } =
+            section.compressed_file_range()?;
+        if compressed_size.max(uncompressed_size) > limit {
             return Err(DwarfError::TooLarge);
         }
-        Ok(section.uncompressed_data()?.into())
+        let mut data = vec![0; compressed_size as usize];
+        self.file.read_exact_at(&mut data, offset)?;
+        Ok(match format {
+            CompressionFormat::None => data,
+            _ => CompressedData { format, data: &data, uncompressed_size }.decompress()?.into(),
+        })
     }
 
     fn checksum(&self) -> io::Result<u32> {
@@ -124,8 +133,9 @@ impl Search {
         }
     }
 
-    pub fn warn_damaged(&mut self, path: &str, error: impl Display) {
-        self.warn(path, format_args!("has damaged debug information ({error}), so some lines and inlined frames are missing"));
+    pub fn warn_unreadable(&mut self, path: &str, error: &DwarfError) {
+        let fault = if matches!(error, DwarfError::TooLarge) { "too much" } else { "damaged" };
+        self.warn(path, format_args!("has {fault} debug information ({error}), so some lines and inlined frames are missing"));
     }
 
     /// The file at a path where one is expected, if it is the right one.

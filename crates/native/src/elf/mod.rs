@@ -13,7 +13,7 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, ReadCache, elf};
 
 /// No table that we read whole is larger than this.
-const LARGEST_READ: u64 = 256 << 20;
+pub const LARGEST_READ: u64 = 256 << 20;
 const PLT_SECTIONS: [&str; 3] = [".plt", ".plt.sec", ".plt.got"];
 
 /// Why a file can't be used.

@@ -35,9 +35,12 @@ impl Table {
     pub fn address_of(&self, name: &str) -> Option<u64> {
         let mut defined =
             self.entries().iter().filter(|symbol| symbol.st_shndx.get(LE) != elf::SHN_UNDEF);
-        defined
-            .find(|symbol| self.name(symbol) == name.as_bytes())
-            .map(|symbol| symbol.st_value.get(LE))
+        // A new process waits for dozens of these, so no name's length is measured.
+        let is_it = |symbol: &&Sym64<LE>| {
+            let rest = self.strings.get(symbol.st_name.get(LE) as usize..).unwrap_or_default();
+            rest.get(name.len()) == Some(&0) && rest.starts_with(name.as_bytes())
+        };
+        defined.find(is_it).map(|symbol| symbol.st_value.get(LE))
     }
 
     /// For each slot that the loader fills with a symbol's address, that symbol's name. The name

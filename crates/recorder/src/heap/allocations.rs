@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use stackbraid_capture::Trigger;
 use stackbraid_native::AllocationSite;
-use stackbraid_profile::{HeapFigures, Weights};
+use stackbraid_profile::{HeapFigures, SMALLEST_SLOT, Weights};
 
 use crate::output::Out;
 use crate::target::Shared;
@@ -18,8 +18,6 @@ const VISIT_NS: u64 = 2_000_000;
 /// A draw costs the target up to 30 µs, so the next visit waits this long for each.
 const REST_FOR_A_DRAW_NS: u64 = 1_200_000;
 const REST_FOR_OPENING: u64 = 20;
-/// Ruby's smallest slot. Where a heap has no count of its own, a page is taken to be full of objects.
-const SMALLEST_SLOT: u64 = 40;
 
 pub struct Allocations {
     sites: Vec<AllocationSite>,

@@ -23,8 +23,10 @@ pub struct Collections {
     since_ns: u64,
     /// The watched state and reason, as the last write left them.
     values: [u64; 2],
-    /// The last collection that has been written; the largest number once no more can come.
+    /// The last collection that has been written.
     count: u64,
+    /// The runtime has shut down and freed its collector.
+    is_gone: bool,
     causes: BTreeMap<u64, SourceFrame>,
 }
 
@@ -48,6 +50,7 @@ impl Collections {
             since_ns,
             values,
             count,
+            is_gone: false,
             causes: BTreeMap::new(),
         })
     }
@@ -81,9 +84,9 @@ impl Collections {
             .object_at(write.registers.pc())
             .is_some_and(|writer| writer.is(&self.places.library))
         {
-            // The runtime has shut down and freed its collector, and this is the allocator at work.
+            // This is the allocator at work, on memory that was the collector's.
             self.stop_watching(write.time_ns, out);
-            self.count = u64::MAX;
+            self.is_gone = true;
             return true;
         }
         let index = usize::from(write.at == self.places.reason.0);
@@ -140,6 +143,7 @@ impl Collections {
     pub fn poll(&mut self, program: &Program, now_ns: u64, out: &mut Out<'_>) {
         let word = |at| program.code.memory().word(at);
         if self.log.is_none()
+            && !self.is_gone
             && let Some((count, reason)) = word(self.places.count).zip(word(self.places.reason.0))
         {
             self.write_merged(program, self.count..count, reason, now_ns, out);

@@ -141,23 +141,22 @@ impl HeapWatch {
         }
     }
 
-    /// Takes a stack, from the timer or from a write to `trigger`.
-    pub fn seen(
-        &mut self,
-        trigger: Option<Address>,
-        time_ns: u64,
-        reading: &Reading,
-        stack: &[Rc<Frame>],
-        sighting: impl FnOnce() -> Sighting,
-    ) {
+    /// Takes the stack of a timer sample.
+    pub fn sampled(&mut self, reading: &Reading, stack: &[Rc<Frame>]) {
         // Later steps of a collection run wherever the program next allocates.
-        let is_start =
-            trigger == Some(self.collections.places.count) || reading.gc == Some(GcPhase::Marking);
-        if let Some(count) = reading.collections.filter(|_| is_start) {
+        if let Some(count) = reading.collections.filter(|_| reading.gc == Some(GcPhase::Marking)) {
             self.collections.seen_in(count, stack);
         }
-        if let Some((allocations, at)) = self.allocations.as_mut().zip(trigger) {
-            allocations.drawn(at, time_ns, || reading.gc.is_none().then(sighting));
+    }
+
+    /// Takes the stack that wrote to a watched word.
+    pub fn triggered(&mut self, at: Address, time_ns: u64, reading: &Reading, sighting: Sighting) {
+        match reading.collections.filter(|_| at == self.collections.places.count) {
+            Some(count) => self.collections.seen_in(count, &sighting.stack),
+            None => self.sampled(reading, &sighting.stack),
+        }
+        if let Some(allocations) = &mut self.allocations {
+            allocations.drawn(at, time_ns, || reading.gc.is_none().then_some(sighting));
         }
     }
 

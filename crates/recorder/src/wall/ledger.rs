@@ -6,7 +6,7 @@
 use std::rc::Rc;
 
 use stackbraid_process::Schedule;
-use stackbraid_profile::{Activity, Frame, State, ThreadKey, Weights};
+use stackbraid_profile::{Activity, Frame, Stack, State, ThreadKey, Weights, copy_stack};
 
 use crate::output::Out;
 
@@ -21,10 +21,14 @@ const SHORTEST_QUEUEING_NS: u64 = 1_000_000;
 pub struct Sighting {
     pub thread: ThreadKey,
     pub activity: Activity,
-    pub stack: Rc<[Rc<Frame>]>,
+    pub stack: Rc<Stack>,
 }
 
 impl Sighting {
+    pub fn new(thread: ThreadKey, activity: Activity, stack: &[Rc<Frame>]) -> Self {
+        Self { thread, activity, stack: Rc::new(stack.to_vec()) }
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         (self.thread, self.activity) == (other.thread, other.activity)
             && self.stack.iter().map(Rc::as_ptr).eq(other.stack.iter().map(Rc::as_ptr))
@@ -109,9 +113,17 @@ impl Ledger {
     }
 
     /// Notes a timer sample, which its taker has written.
-    pub fn sampled(&mut self, sighting: Sighting, cpu_ns: u64) {
+    pub fn sampled(
+        &mut self,
+        thread: ThreadKey,
+        activity: Activity,
+        frames: &[Rc<Frame>],
+        cpu_ns: u64,
+    ) {
         self.cpu_ns += cpu_ns;
-        self.latest = Some(sighting);
+        let mut stack = self.latest.take().map(|latest| latest.stack).unwrap_or_default();
+        copy_stack(frames, Rc::make_mut(&mut stack));
+        self.latest = Some(Sighting { thread, activity, stack });
     }
 
     /// How often the thread has been given a CPU since the last look.

@@ -21,6 +21,7 @@ use self::parked::ParkedThreads;
 use self::sleepers::Sleepers;
 use crate::activity;
 use crate::output::Out;
+use crate::pace::next_check;
 use crate::program::{Loader, Program};
 use crate::thread_names::ThreadNames;
 
@@ -28,6 +29,9 @@ use crate::thread_names::ThreadNames;
 /// `LISTING_REST` times as long as it took.
 const LIST_EVERY_NS: u64 = 20_000_000;
 const LISTING_REST: u64 = 200;
+/// A process that has none gets a kernel thread for the first. The longer that is ago, the less
+/// often the list is read, down to this.
+const LIST_AT_LEAST_EVERY_NS: u64 = 1_000_000_000;
 
 /// What a look needs of the process.
 pub struct Context<'a> {
@@ -41,7 +45,7 @@ impl Context<'_> {
     /// Of a sleeper whose stack has just been read.
     fn sighting(&mut self, tid: Option<Tid>, reading: &Reading, out: &mut Out<'_>) -> Sighting {
         let thread = self.names.key(tid, reading.thread.as_ref(), out);
-        Sighting { thread, activity: activity::asleep(reading), stack: self.stack[..].into() }
+        Sighting::new(thread, activity::asleep(reading), self.stack)
     }
 }
 
@@ -62,6 +66,8 @@ pub struct WallClock {
     listed: Vec<ListedThread>,
     listed_ns: u64,
     next_listing_ns: u64,
+    /// When a kernel thread last began, or an M:N thread was last listed.
+    stirred_ns: u64,
     /// CPU time that the ledgers have found beyond the samples.
     pub unsampled_cpu_ns: u64,
     /// How often its threads have been given a CPU, since this was last cleared.
@@ -78,6 +84,7 @@ impl WallClock {
             listed: Vec::new(),
             listed_ns: 0,
             next_listing_ns: 0,
+            stirred_ns: 0,
             unsampled_cpu_ns: 0,
             switches: 0,
         }
@@ -90,7 +97,7 @@ impl WallClock {
         let ledger = Ledger::new(began_ns, first);
         self.threads
             .insert(tid, Watched { watch, backoff: Backoff::default(), ledger, sleep: None });
-        self.next_listing_ns = 0;
+        (self.next_listing_ns, self.stirred_ns) = (0, now_ns());
         Ok(())
     }
 
@@ -121,11 +128,11 @@ impl WallClock {
         (self.sleepers, self.listed) = (Sleepers::new(self.process), Vec::new());
     }
 
-    pub fn sampled(&mut self, tid: Tid, sighting: impl FnOnce() -> Sighting, cpu_ns: u64) {
-        if let Some(thread) = self.threads.get_mut(&tid) {
-            thread.ledger.sampled(sighting(), cpu_ns);
-            thread.backoff = Backoff::default();
-        }
+    /// The ledger of a thread that has just been sampled.
+    pub fn running(&mut self, tid: Tid) -> Option<&mut Ledger> {
+        let thread = self.threads.get_mut(&tid)?;
+        thread.backoff = Backoff::default();
+        Some(&mut thread.ledger)
     }
 
     /// Looks at every thread that is due, and says whether one may be in a new sleep.
@@ -185,8 +192,12 @@ impl WallClock {
             self.listed = runtime.threads(&program.code);
             self.listed_ns = now_ns();
             self.parked.adopt(&self.listed, began_ns);
-            self.next_listing_ns =
-                self.listed_ns + LIST_EVERY_NS.max((self.listed_ns - began_ns) * LISTING_REST);
+            if !self.parked.is_empty() {
+                self.stirred_ns = began_ns;
+            }
+            let rest_ns = LIST_EVERY_NS.max((self.listed_ns - began_ns) * LISTING_REST);
+            self.next_listing_ns = next_check(self.stirred_ns, began_ns, LIST_AT_LEAST_EVERY_NS)
+                .max(self.listed_ns + rest_ns);
         }
     }
 

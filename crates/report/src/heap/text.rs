@@ -2,13 +2,10 @@
 
 use std::io::{self, Write};
 
-use stackbraid_profile::{Collection, Figure, Figures, HeapFigures};
+use stackbraid_profile::{Collection, Figure, Figures, HeapFigures, SMALLEST_SLOT};
 
 use super::{bytes, page_bytes};
 use crate::text::{duration, percent, printable};
-
-/// The one slot size of Ruby 3.1.
-const SMALLEST_SLOT: u64 = 40;
 
 /// The heading above [`event_line`]s.
 pub const EVENTS_HEADING: &str =

@@ -14,6 +14,8 @@ const NEARBY: u64 = 16 << 10;
 /// A heap's list of pages with free slots lies this far before its count of pages. It is written
 /// whenever the allocator takes the next page.
 const FREE_PAGES_BEFORE_COUNT: u64 = 56;
+/// A number that no counter has by chance.
+const MARKER: u64 = 0x5eed_5eed;
 
 /// The field of this size whose change to `value` makes `ask` give `expected` under `key`.
 fn field_behind(
@@ -23,8 +25,10 @@ fn field_behind(
     ask: impl Fn(&mut Inquiry<'_>) -> Option<Figures>,
     (key, expected): (&str, Figure),
 ) -> Option<Address> {
-    ask(inquiry)?;
-    let loads = inquiry.accessors.interpreter.loads().to_vec();
+    let present = ask(inquiry)?.get(key).cloned();
+    let mut loads = inquiry.accessors.interpreter.loads().to_vec();
+    // Each try runs the accessor again, so the likeliest go first.
+    loads.sort_by_key(|load| present != Some(Figure::Number(load.value)));
     let is_candidate =
         |at: &Address| at.above(near) < NEARBY && at.0.is_multiple_of(value.len() as u64);
     loads.into_iter().map(|load| load.at).filter(is_candidate).find(|&at| {
@@ -38,6 +42,11 @@ fn field_behind(
         let _ = inquiry.accessors.interpreter.poke(at, &original);
         follows
     })
+}
+
+pub fn find_major_count(inquiry: &mut Inquiry<'_>, collector: Collector) -> Option<Address> {
+    let (ask, expected) = (|inquiry: &mut Inquiry<'_>| inquiry.stat().ok(), Figure::Number(MARKER));
+    field_behind(inquiry, collector.flags, &MARKER.to_le_bytes(), ask, ("major_gc_count", expected))
 }
 
 pub fn find(
@@ -60,7 +69,6 @@ pub fn find(
     )?;
 
     let library = inquiry.library.clone();
-    const PAGES: u64 = 0x5eed_5eed;
     let site = |index| {
         let ask = |inquiry: &mut Inquiry<'_>| match stat_heap {
             Some(function) => inquiry.stat_heap(function, index).ok()?,
@@ -69,9 +77,9 @@ pub fn find(
         let count = field_behind(
             inquiry,
             collector.flags,
-            &PAGES.to_le_bytes(),
+            &MARKER.to_le_bytes(),
             ask,
-            ("heap_eden_pages", Figure::Number(PAGES)),
+            ("heap_eden_pages", Figure::Number(MARKER)),
         )?;
         Some(AllocationSite(count - FREE_PAGES_BEFORE_COUNT))
     };

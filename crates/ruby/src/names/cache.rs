@@ -1,7 +1,8 @@
 //! Remembering what was read at an address, for as long as the same object is there.
 //!
 //! Names are read after the sample was taken. An object that was in use then stays put until the
-//! next collection; after that its address may belong to another.
+//! next collection, or if it is old until the next major one; after that its address may belong to
+//! another.
 
 use std::rc::Rc;
 
@@ -46,6 +47,27 @@ pub fn predates(layout: &Layout, slot: &Slot, then: Epoch, now: Epoch) -> bool {
     then == now || now.collections.saturating_sub(then.collections).max(1) <= age
 }
 
+/// The time in which no old object has been freed or moved.
+#[derive(Default, Clone, Copy)]
+pub struct Tenure {
+    major_collections: u64,
+    since: Option<Epoch>,
+}
+
+impl Tenure {
+    /// When it began, given the present number of major collections. `count` gives that of all.
+    pub fn since(&mut self, majors: u64, count: impl FnOnce() -> Option<u64>) -> Option<Epoch> {
+        if std::mem::replace(&mut self.major_collections, majors) != majors || self.since.is_none()
+        {
+            // The last major collection may be sweeping until the next collection begins.
+            let next =
+                |count: u64| Epoch { collections: count.saturating_add(1), is_settled: false };
+            self.since = count().map(next);
+        }
+        self.since
+    }
+}
+
 impl<T> Cache<T> {
     pub fn len(&self) -> usize {
         self.0.len()
@@ -56,6 +78,22 @@ impl<T> Cache<T> {
         let entry =
             self.0.get(&address).filter(|entry| (entry.from..=entry.until).contains(&epoch))?;
         Some(Rc::clone(&entry.value))
+    }
+
+    /// The same for an object that was old when it was last seen, in a [`Tenure`] that still lasts.
+    pub fn get_old(
+        &mut self,
+        address: Address,
+        epoch: Epoch,
+        layout: &Layout,
+        tenure: impl FnOnce() -> Option<Epoch>,
+    ) -> Option<Rc<T>> {
+        let entry = self.0.get_mut(&address)?;
+        let is_old = entry.slot.flags() & layout.promoted_flags == layout.promoted_flags;
+        (is_old && entry.until < epoch && tenure()? <= entry.until).then(|| {
+            entry.until = epoch;
+            Rc::clone(&entry.value)
+        })
     }
 
     /// What was last read at this address, whenever that was.

@@ -15,7 +15,7 @@ use stackbraid_profile::{GcPhase, Stack};
 use stackbraid_snapshot::plan::PARENT_TAG;
 use stackbraid_snapshot::{Address, Frozen, WORD};
 
-use self::cache::{Cache, predates};
+use self::cache::{Cache, Tenure, predates};
 use self::iseq::{Body, Identity};
 pub use self::iseq::{Iseq, Running};
 pub use self::method::{CMethod, Owner};
@@ -34,9 +34,11 @@ const MAX_OWNERS: usize = 50_000;
 #[derive(Clone, Copy)]
 pub struct Heap<'a> {
     pub objects: Objects<'a>,
-    pub symbols: Symbols,
+    pub symbols: &'a Symbols,
     pub vm: Address,
     pub collector: Option<Collector>,
+    /// Where the collector counts its major collections.
+    pub major_count: Option<Address>,
 }
 
 /// What a control frame runs.
@@ -74,6 +76,7 @@ pub struct Names {
     /// An iseq of a file has had both the slot and the bytecode's place of an earlier one.
     has_seen_twins: bool,
     owners: Cache<Owner>,
+    tenure: Tenure,
     /// Stands in for the epoch where the collector can't be read: nothing is trusted twice.
     samples: u64,
 }
@@ -115,6 +118,7 @@ impl Names {
                 sampled,
                 live: &live,
                 now: None,
+                tenure: None,
                 read: Vec::new(),
                 met_new: false,
             };
@@ -152,6 +156,8 @@ struct Lookup<'a> {
     live: &'a dyn Fn() -> Option<Epoch>,
     /// The live epoch, once it has been needed.
     now: Option<Option<Epoch>>,
+    /// When the present tenure began, likewise.
+    tenure: Option<Option<Epoch>>,
     /// The objects that were read.
     read: Vec<Address>,
     met_new: bool,
@@ -160,6 +166,21 @@ struct Lookup<'a> {
 impl Lookup<'_> {
     fn now(&mut self) -> Option<Epoch> {
         *self.now.get_or_insert_with(self.live)
+    }
+
+    /// What a cache knows to have been at this address when the sample was taken.
+    fn known<T>(
+        &mut self,
+        address: Address,
+        parts: impl Fn(&mut Names) -> (&mut Cache<T>, &mut Tenure),
+    ) -> Option<Rc<T>> {
+        let ((cache, tenure), heap) = (parts(self.names), self.heap);
+        let word = |at| heap.objects.memory.word(at);
+        let since = || tenure.since(word(heap.major_count?)?, || word(heap.collector?.count));
+        cache.get(address, self.sampled).or_else(|| {
+            let since = || *self.tenure.get_or_insert_with(since);
+            cache.get_old(address, self.sampled, heap.objects.layout, since)
+        })
     }
 
     fn frame(&mut self, frame: &ControlFrame, is_top: bool) -> Named {
@@ -225,7 +246,7 @@ impl Lookup<'_> {
 
     /// An owner needs no proof of its age, since the iseq or the call that it names is checked.
     fn owner(&mut self, address: Address) -> Option<Rc<Owner>> {
-        if let Some(known) = self.names.owners.get(address, self.sampled) {
+        if let Some(known) = self.known(address, |names| (&mut names.owners, &mut names.tenure)) {
             return Some(known);
         }
         let (now, slot) = (self.now()?, self.heap.objects.slot(address)?);
@@ -247,7 +268,7 @@ impl Lookup<'_> {
     }
 
     fn iseq(&mut self, address: Address, depth: usize) -> Option<Rc<Iseq>> {
-        if let Some(known) = self.names.iseqs.get(address, self.sampled) {
+        if let Some(known) = self.known(address, |names| (&mut names.iseqs, &mut names.tenure)) {
             return Some(known);
         }
         let objects = self.heap.objects;
@@ -295,6 +316,8 @@ impl Lookup<'_> {
     /// The iseq that is at this address now, whatever was there when the sample was taken.
     fn current_iseq(&mut self, address: Address, depth: usize) -> Option<Rc<Iseq>> {
         let now = self.now()?;
+        // What was found out before now says nothing of now.
+        self.tenure = None;
         let sampled = std::mem::replace(&mut self.sampled, now);
         let iseq = self.iseq(address, depth);
         self.sampled = sampled;

@@ -1,5 +1,8 @@
 //! The names of IDs.
 
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
 use stackbraid_native::Object;
 use stackbraid_snapshot::{Address, Fields, WORD};
 
@@ -8,10 +11,15 @@ use crate::vm;
 
 const IDS_IN_A_CHUNK: u64 = 512;
 const SCOPE_BITS: u32 = 4;
+const MAX_KNOWN: usize = 5000;
 
-/// The variable that holds Ruby's table of IDs: an Array of Arrays of strings and symbols.
-#[derive(Debug, Clone, Copy)]
-pub struct Symbols(Address);
+#[derive(Debug, Clone)]
+pub struct Symbols {
+    /// The variable that holds Ruby's table of IDs: an Array of Arrays of strings and symbols.
+    table: Address,
+    /// An ID is never given to another name.
+    known: RefCell<FxHashMap<u64, String>>,
+}
 
 impl Symbols {
     /// Searches the library's variables for a table in which `+` and `-` have their own codes.
@@ -25,7 +33,8 @@ impl Symbols {
                         .is_some_and(|table| table > 0xffff && table % WORD == 0)
             };
             let candidates = (0..bytes.len() as u64).step_by(WORD as usize).filter(could_be);
-            candidates.map(|offset| Self(start + offset + 2 * WORD)).find(|symbols| {
+            let at = |offset| Self { table: start + offset + 2 * WORD, known: RefCell::default() };
+            candidates.map(at).find(|symbols| {
                 ["+", "-"].iter().all(|&name| {
                     symbols.name(objects, name.as_bytes()[0].into()).as_deref() == Some(name)
                 })
@@ -33,9 +42,19 @@ impl Symbols {
         })
     }
 
-    pub fn name(self, objects: Objects<'_>, id: u64) -> Option<String> {
+    pub fn name(&self, objects: Objects<'_>, id: u64) -> Option<String> {
+        let mut known = self.known.borrow_mut();
+        if let Some(name) = known.get(&id) {
+            return Some(name.clone());
+        }
         let serial = if id > objects.layout.last_operator_id { id >> SCOPE_BITS } else { id };
-        let chunk = objects.element(objects.memory.pointer(self.0)?, serial / IDS_IN_A_CHUNK)?;
-        objects.string(objects.element(chunk, serial % IDS_IN_A_CHUNK * 2)?)
+        let chunk =
+            objects.element(objects.memory.pointer(self.table)?, serial / IDS_IN_A_CHUNK)?;
+        let name = objects.string(objects.element(chunk, serial % IDS_IN_A_CHUNK * 2)?)?;
+        if known.len() >= MAX_KNOWN {
+            known.clear();
+        }
+        known.insert(id, name.clone());
+        Some(name)
     }
 }

@@ -1,11 +1,10 @@
 //! The flags of `diff`.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
-use super::{Debug, Frames, Weight, parse_duration};
+use super::{Debug, Part, Weight};
 
 #[derive(Args)]
 pub struct Diff {
@@ -20,24 +19,12 @@ pub struct Diff {
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
-    pub frames: Frames,
+    pub part: Part,
     #[command(flatten)]
     pub debug: Debug,
     /// What to compare [default: wall if both recordings have it, else cpu]
     #[arg(long)]
     pub weight: Option<Weight>,
-    /// Hide the frames of a gem, library or path, and give their time to the caller; may be given again
-    #[arg(long, value_name = "PATTERN", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    pub fold: Vec<String>,
-    /// Only the threads with this name
-    #[arg(long, value_name = "NAME")]
-    pub thread: Option<String>,
-    /// Only from this long after the start of each
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    pub from: Option<Duration>,
-    /// Only up to this long after the start of each
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    pub to: Option<Duration>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -5,9 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
+use stackbraid_report::Selection;
 
-use super::{Debug, Frames, parse_duration};
+use super::{Debug, Frames, nanoseconds, parse_duration};
 
 #[derive(Args)]
 pub struct Report {
@@ -21,27 +23,43 @@ pub struct Report {
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
-    pub frames: Frames,
+    pub part: Part,
+    /// Only this process
+    #[arg(long, value_name = "PID")]
+    pub process: Option<u32>,
     #[command(flatten)]
     pub debug: Debug,
     /// What sizes stand for [default: the recording's clock]
     #[arg(long)]
     pub weight: Option<Weight>,
+}
+
+// Which part of a recording is read. A doc comment would become the command's help.
+#[derive(Args)]
+pub struct Part {
+    #[command(flatten)]
+    frames: Frames,
     /// Hide the frames of a gem, library or path, and give their time to the caller; may be given again
     #[arg(long, value_name = "PATTERN", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    pub fold: Vec<String>,
-    /// Only this process
-    #[arg(long, value_name = "PID")]
-    pub process: Option<u32>,
+    fold: Vec<String>,
     /// Only the threads with this name or tid
     #[arg(long, value_name = "NAME")]
-    pub thread: Option<String>,
+    thread: Option<String>,
     /// Only from this long after the start
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    pub from: Option<Duration>,
+    from: Option<Duration>,
     /// Only up to this long after the start
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    pub to: Option<Duration>,
+    to: Option<Duration>,
+}
+
+impl Part {
+    pub fn selection(&self) -> Result<Selection> {
+        let span = self.from.map_or(0, nanoseconds)..self.to.map_or(u64::MAX, nanoseconds);
+        ensure!(!span.is_empty(), "--to must be later than --from");
+        let (lens, fold, thread) = (self.frames.lens(), self.fold.clone(), self.thread.clone());
+        Ok(Selection { lens, fold, thread, span, ..Selection::default() })
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]

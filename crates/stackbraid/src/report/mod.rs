@@ -14,7 +14,7 @@ use stackbraid_report::{DebugSource, Loader, Profile, Selection, Weight, printab
 
 use self::progress::Progress;
 pub use self::sources::Sources;
-use crate::arguments::{self, Format, Report, nanoseconds};
+use crate::arguments::{self, Format, Report};
 use crate::{files, warn};
 
 /// A recording is read twice, so one that comes through a pipe is put in a file first.
@@ -136,17 +136,9 @@ pub fn run(arguments: &Report) -> Result<ExitCode> {
         let is_input = output.is_some_and(|output| files::is_same_file(output, input));
         ensure!(!is_input, "{} is the recording itself; choose another --output", input.display());
     }
-    let span = arguments.from.map_or(0, nanoseconds)..arguments.to.map_or(u64::MAX, nanoseconds);
-    ensure!(!span.is_empty(), "--to must be later than --from");
     let format = arguments.format.or(output.and_then(Format::of)).unwrap_or(Format::Summary);
-    let selection = format.writer().detailing(Selection {
-        lens: arguments.frames.lens(),
-        fold: arguments.fold.clone(),
-        process: arguments.process,
-        thread: arguments.thread.clone(),
-        span,
-        ..Selection::default()
-    });
+    let selection = Selection { process: arguments.process, ..arguments.part.selection()? };
+    let selection = format.writer().detailing(selection);
     let mut debug = DebugInfo::new(arguments.debug.directories.clone());
     let (profile, sources) = load(&arguments.files, selection, &mut |at| {
         debug.source(&at.module, at.offset, at.spot, || None)

@@ -194,6 +194,8 @@ fn assembly_without_unwind_information_is_crossed() {
                 .module
                 .as_ref()
                 .is_some_and(|module| module.contains("libgmp"))
+                // The loader runs the library's constructors and destructors.
+                && !row.frames.names()[0].starts_with("ld-") && !row.frames.has("exit")
         };
         let (all, rooted) = (
             report.count(in_gmp),

@@ -1,0 +1,131 @@
+//! `top`'s three tables.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crossterm::style::{Color, Stylize};
+use stackbraid_profile::Kind;
+use stackbraid_report::text::percent;
+
+use super::states::{coloured, words};
+use super::table::{Column, Keep, Span, Table, span};
+use super::tally::{Doing, Function, Tally, ThreadTimes, Time, Times};
+
+/// A kind of wait is listed if this many threads are in it on average.
+const FEWEST_WAITING: f64 = 0.005;
+/// A thread has work if it runs for this share of the time.
+const LEAST_BUSY: f64 = 0.003;
+
+fn named(function: &Function) -> Span {
+    let colour = match function.kind {
+        Kind::Ruby => Color::DarkRed,
+        Kind::Cfunc => Color::DarkYellow,
+        Kind::Native => Color::DarkCyan,
+        Kind::Jit => Color::DarkGreen,
+        Kind::Dotnet => Color::DarkMagenta,
+        Kind::Gap => Color::DarkGrey,
+    };
+    span(&function.name).with(colour)
+}
+
+fn path(methods: &[Function]) -> Span {
+    span(methods.iter().map(|method| &*method.name).collect::<Vec<_>>().join(" ← "))
+}
+
+/// The method that most of a time came from.
+fn origin(time: &Time) -> String {
+    let heaviest = time.under.iter().max_by_key(|&(method, ns)| (ns, method));
+    heaviest.map_or(String::new(), |(method, &ns)| match 100 * ns / time.ns.max(1) {
+        90.. => method.name.to_string(),
+        share @ 30.. => format!("{} ({share}%)", method.name),
+        _ => "(many)".to_owned(),
+    })
+}
+
+pub fn functions(tally: &Tally, by_total: bool) -> Table {
+    let mut functions: Vec<_> = tally.functions.iter().collect();
+    let rank = |Times { own, total }: &Times| {
+        if by_total { (total.ns, own.ns) } else { (own.ns, total.ns) }
+    };
+    functions.sort_by_key(|&(function, times)| (Reverse(rank(times)), function));
+    let row = |(function, Times { own, total }): (&Function, &Times)| {
+        vec![
+            span(percent(own.ns, tally.cpu_ns)),
+            span(percent(total.ns, tally.cpu_ns)),
+            named(function),
+            span(origin(if by_total || own.ns == 0 { total } else { own })),
+            span(
+                function.place.as_deref().and_then(|place| place.rsplit('/').next()).unwrap_or(""),
+            )
+            .dim(),
+        ]
+    };
+    let columns = vec![
+        (if by_total { "  SELF" } else { " SELF▼" }, Column::Number),
+        (if by_total { "TOTAL▼" } else { " TOTAL" }, Column::Number),
+        ("FUNCTION", Column::Text(Keep::End)),
+        ("UNDER", Column::Text(Keep::End)),
+        ("IN", Column::Extra(Keep::Start)),
+    ];
+    Table { columns, rows: functions.into_iter().map(row).collect() }
+}
+
+/// Idle threads wait the longest. So the waits that stop other threads come first, and then those
+/// of threads that have work.
+pub fn waits(tally: &Tally) -> Table {
+    let threads = |ns: u64| ns as f64 / tally.length_ns.max(1) as f64;
+    let mut sums = BTreeMap::<_, (u64, u64)>::new();
+    for ((thread, wait), &ns) in &tally.waits {
+        let running_ns = tally.times[thread].by_state.get(&Doing::Running).copied().unwrap_or(0);
+        let (of_busy, of_all) = sums.entry(wait).or_default();
+        *of_busy += if threads(running_ns) >= LEAST_BUSY { ns } else { 0 };
+        *of_all += ns;
+    }
+    let mut waits: Vec<_> =
+        sums.into_iter().filter(|&(_, (_, ns))| threads(ns) >= FEWEST_WAITING).collect();
+    waits.sort_by_key(|&(wait, sums)| (wait.0 != Doing::BlockedWithGvl, Reverse(sums)));
+    let rows = waits.into_iter().map(|((doing, methods), (_, ns))| {
+        vec![span(format!("{:.2}", threads(ns))), coloured(*doing, words(*doing)), path(methods)]
+    });
+    let columns = vec![
+        ("THREADS", Column::Number),
+        ("WAIT", Column::Number),
+        ("IN", Column::Text(Keep::Start)),
+    ];
+    Table { columns, rows: rows.collect() }
+}
+
+pub fn threads(tally: &Tally) -> Table {
+    let ns = |times: &ThreadTimes, doing| times.by_state.get(&doing).copied().unwrap_or(0);
+    let has_gvl = tally.threads.values().any(|thread| thread.ractor.is_some());
+    let mut threads: Vec<_> = tally
+        .times
+        .iter()
+        .filter_map(|(key, times)| Some((tally.threads.get(key)?, times)))
+        .collect();
+    threads.sort_by_key(|(_, times)| {
+        Reverse(ns(times, Doing::Running) + ns(times, Doing::BlockedWithGvl))
+    });
+    let rows = threads.into_iter().filter_map(|(thread, times)| {
+        let (_, (doing, methods)) = times.latest.as_ref()?;
+        let share = |doing| {
+            span(format!("{:.0}%", 100.0 * ns(times, doing) as f64 / tally.length_ns.max(1) as f64))
+        };
+        let mut row = vec![
+            span(tally.processes.get(&thread.process)?.pid.to_string()),
+            span(&thread.name),
+            share(Doing::Running),
+        ];
+        row.extend(has_gvl.then(|| share(Doing::WaitingForGvl)));
+        row.extend([coloured(*doing, words(*doing)), path(methods)]);
+        Some(row)
+    });
+    let mut columns = vec![
+        ("    PID", Column::Number),
+        ("THREAD", Column::Text(Keep::Start)),
+        (" CPU", Column::Number),
+    ];
+    columns.extend(has_gvl.then_some(("GVL WAIT", Column::Number)));
+    columns.extend([("LAST SEEN", Column::Number), ("IN", Column::Text(Keep::Start))]);
+    Table { columns, rows: rows.collect() }
+}
