@@ -23,7 +23,7 @@ def report(file) = JSON.parse(stackbraid('report', file, '--format', 'json'))
 def usage(target, profiler, windows)
   profiler.call(target) do |pid|
     sleep WARM_UP
-    clock = Array.new(windows) { sleep(WINDOW) && cpu_seconds(pid) }
+    clock = [cpu_seconds(pid)] + Array.new(windows) { sleep(WINDOW) && cpu_seconds(pid) }
     [clock.each_cons(2).map { |before, after| (after - before) / WINDOW }, megabytes(pid, 'VmHWM').floor]
   end
 end
@@ -80,6 +80,8 @@ def heavy_dwarf
 end
 
 CASES = {
+  'plain-1k' => -> { ours('plain_clock', Profilers.ebpf(1000)) },
+  'plain-x10' => -> { ours(%w[plain_clock 1000], Profilers.ebpf(1000)) },
   'ebpf-1k' => -> { ours('deep', Profilers.ebpf(1000)) },
   'ebpf-10k' => -> { ours('deep', Profilers.ebpf(10_000)) },
   'ptrace-100' => -> { ours('deep', Profilers.ptrace(100)) },

@@ -9,10 +9,13 @@ require_relative 'support/profilers'
 
 ROUNDS = Integer(ENV.fetch('ROUNDS', 15))
 
-# For each workload: a profiler of `Profilers`, and its arguments.
+# Each is a profiler of `Profilers`, and its arguments.
+PEERS = [[:floor, 1000], [:stackprof, 1000], [:ebpf, 1000], [:floor, 10_000], [:stackprof, 10_000], [:ebpf, 10_000],
+         [:ptrace, 100], [:rbspy, 100]].freeze
 CASES = {
-  'deep' => [[:floor, 1000], [:stackprof, 1000], [:ebpf, 1000], [:floor, 10_000], [:stackprof, 10_000],
-             [:ebpf, 10_000], [:ptrace, 100], [:rbspy, 100]],
+  'plain_clock' => PEERS,
+  'deep_clock' => PEERS,
+  'deep' => PEERS,
   'rails' => [[:record], [:gc_events], [:rbspy, 100]],
   'dotnet' => [[:floor, 1000], [:ebpf, 1000]],
   'switching' => [[:record]],

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-# A target that does the same work for ever. On USR1 it prints the time and how many rounds it has
-# done; USR2 switches stackprof on, with the microseconds in the file `interval`, or off.
+# A target that does the same work for ever. On USR1 it prints the time and how far it has
+# got; USR2 switches stackprof on, with the microseconds in the file `interval`, or off.
 #
 #   workload.rb KIND [NUMBER]
 
@@ -10,10 +10,22 @@ require_relative '../crates/stackbraid/tests/fixtures/support'
 
 # Counts rounds of one kind of work.
 class Workload
+  # Two readings of the clock that are further apart than this have had an interruption between them.
+  INTERRUPTION = 3e-6
+
   # About 100 control frames, with a C frame and a `vm_exec` for every third.
   def deep(depth = 32)
     depth.zero? ? repeat { count_to(2000) } : [1].each { deep(depth - 1) }
   end
+
+  # The same stack, but what it counts is the time in which nothing interrupted it. Unlike work
+  # done, that does not drift with the machine's speed.
+  def deep_clock(depth = 32)
+    depth.zero? ? watch_clock : [1].each { deep_clock(depth - 1) }
+  end
+
+  # 100 Ruby frames in one `vm_exec`, and so a short native stack.
+  def plain_clock(depth = 100) = depth.zero? ? watch_clock : plain_clock(depth - 1)
 
   def crowded(threads)
     threads.times { Thread.new { sleep } }
@@ -47,14 +59,27 @@ class Workload
 
   def start_stackprof = StackProf.start(mode: :wall, interval: Integer(File.read('interval')), raw: true)
 
-  def repeat
-    rounds = 0
-    trap('USR1') { puts "#{now} #{rounds}" }
+  def announce
+    @progress = 0
+    trap('USR1') { puts "#{now} #{@progress}" }
     trap('USR2') { StackProf.stop ? StackProf.results : start_stackprof }
     puts 'ready'
+  end
+
+  def repeat
+    announce
     loop do
       yield
-      rounds += 1
+      @progress += 1
+    end
+  end
+
+  def watch_clock
+    announce
+    last = now
+    loop do
+      step = -last + (last = now)
+      @progress += step if step < INTERRUPTION
     end
   end
 end

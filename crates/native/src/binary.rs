@@ -206,9 +206,11 @@ impl Binary {
 
     pub(crate) fn rule_at(&self, address: u64) -> Option<Rule> {
         // Some linkers describe no stubs. A stub has only jumped, unless it is binding lazily.
-        self.cfi()
-            .rule_at(address)
-            .or_else(|| (self.elf.plt_entry(address)? == address).then(Rule::at_entry))
+        let is_stub = || self.elf.plt_entry(address) == Some(address);
+        // Nothing describes `_init`, where a new library takes its first page fault.
+        let is_init =
+            || self.elf.section(".init").is_some_and(|init| init.addresses.start == address);
+        self.cfi().rule_at(address).or_else(|| (is_stub() || is_init()).then(Rule::at_entry))
     }
 
     /// The name of the code at this address.

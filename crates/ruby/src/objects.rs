@@ -80,7 +80,7 @@ impl Objects<'_> {
         self.slot(value).filter(|slot| slot.ruby_type() == ruby_type)
     }
 
-    /// A String's text, cut if it is absurdly long.
+    /// A String's text, cut with a mark if it is absurdly long.
     pub fn string(self, value: Address) -> Option<String> {
         let slot = self.slot_of_type(value, types::STRING)?;
         let (at, length) = if slot.flags() & EMBEDDING_FLAG != 0 {
@@ -90,10 +90,11 @@ impl Objects<'_> {
         } else {
             (value + 16, slot.flags() >> 14 & 0x1f)
         };
+        let mark = if length > LONGEST_STRING { "…" } else { "" };
         let (start, length) = (at.above(value) as usize, length.min(LONGEST_STRING));
         let in_slot = slot.get(start..).and_then(|rest| rest.get(..length as usize));
         let bytes = in_slot.map(<[u8]>::to_vec).or_else(|| self.memory.bytes(at, length))?;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
+        Some(String::from_utf8_lossy(&bytes).into_owned() + mark)
     }
 
     /// An Array's element.

@@ -1,6 +1,6 @@
 //! Holding one thread for a moment: seize, interrupt, look, detach.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal};
@@ -11,8 +11,6 @@ use super::sys::{self, Status};
 
 /// A thread that is throttled or in an uninterruptible call is not waited for longer than this.
 const PATIENCE: Duration = Duration::from_millis(40);
-/// A running thread stops within this long. If we slept, it would stand still while we wake.
-const USUAL_DELAY: Duration = Duration::from_micros(100);
 
 /// Why a thread could not be held.
 #[derive(Debug, thiserror::Error)]
@@ -97,13 +95,10 @@ impl Tracer {
     ) -> Result<T, StopError> {
         seize(pid, tid)?;
         sys::interrupt(tid);
-        let (interrupted, mut status) = (Instant::now(), sys::status(tid));
-        while status == Status::Running {
-            match interrupted.elapsed() {
-                waited if waited < USUAL_DELAY => std::thread::yield_now(),
-                waited if waited < PATIENCE => sys::await_child_signal(Duration::from_millis(1)),
-                _ => break,
-            }
+        let deadline = now_ns() + PATIENCE.as_nanos() as u64;
+        let mut status = sys::status(tid);
+        while status == Status::Running && now_ns() < deadline {
+            sys::await_child_signal(Duration::from_millis(1));
             status = sys::status(tid);
         }
         let stopped_ns = now_ns();
@@ -114,8 +109,9 @@ impl Tracer {
             Status::Running => Err(StopError::Slow),
             Status::Exited | Status::Unknown => Err(StopError::Gone),
         };
-        self.release(pid, tid, status);
+        // Once it is let go, the thread may take our CPU for a while.
         self.rested_ns = now_ns() + 3 * (now_ns() - stopped_ns);
+        self.release(pid, tid, status);
         result
     }
 
@@ -165,6 +161,7 @@ fn job_control() -> SigSet {
 pub fn on_tracing_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     let _ = (job_control() | Signal::SIGCHLD).thread_block();
     let unblocked = || {
+        sys::ask_for_short_turns();
         let _ = job_control().thread_unblock();
         work()
     };

@@ -79,3 +79,19 @@ pub fn await_child_signal(timeout: Duration) {
     // SAFETY: both pointers are to live values, and the information may be null.
     unsafe { libc::sigtimedwait(signals.as_ref(), ptr::null_mut(), timeout.as_ref()) };
 }
+
+/// Since Linux 6.12, a thread that asks for short turns gets a busy CPU as soon as it wakes, and
+/// no larger share of it. Otherwise we would be milliseconds late for each sample.
+pub fn ask_for_short_turns() {
+    const SIZE: u32 = size_of::<libc::sched_attr>() as u32;
+    // SAFETY: all zeros is a valid `sched_attr`, and both calls are given its true size.
+    unsafe {
+        let mut attributes: libc::sched_attr = mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, SIZE, 0) == 0
+            && attributes.sched_policy == libc::SCHED_OTHER as u32
+        {
+            attributes.sched_runtime = 100_000;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}

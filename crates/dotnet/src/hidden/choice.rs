@@ -12,7 +12,7 @@ use super::paths::{Goal, Path, Search, Step, inlined_calls};
 use super::position::Position;
 use crate::format::native_map::Origin;
 use crate::vm::{Body, Method, SourceMap, Vm};
-use crate::x86_64::Transfer;
+use crate::x86_64::{MAX_FOLLOWED, Transfer};
 
 const WHOLE_METHOD: Range<u32> = 0..u32::MAX;
 
@@ -185,7 +185,7 @@ impl<'a> Caller<'a> {
 
     /// The machine calls from these statements, or from no known one, with their callees.
     fn callees(&self, stretch: Range<u32>) -> impl Iterator<Item = (usize, &'a Method)> {
-        (0..self.transfers().len())
+        (0..self.transfers().len().min(MAX_FOLLOWED))
             .filter(move |&call| {
                 self.position(call).statement.is_none_or(|statement| stretch.contains(&statement))
             })

@@ -8,6 +8,8 @@ use stackbraid_snapshot::Address;
 use super::unwind::is_tail_jump;
 
 pub const LONGEST_STUB: usize = 64;
+/// Following a call takes dozens of reads, so a function's further calls count as computed.
+pub const MAX_FOLLOWED: usize = 4000;
 
 /// Where a call or jump leads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -107,6 +109,8 @@ impl Listing {
             {
                 let is_through_register = instruction.op0_kind() == OpKind::Register;
                 let end = Address(instruction.next_ip());
+                let is_followed = listing.transfers.len() < MAX_FOLLOWED;
+                let target = if is_followed { target } else { Operand::Computed };
                 listing.transfers.push(Transfer { end, is_jump, target, is_through_register });
             } else if let Operand::Direct(to) = target {
                 listing.branches.push((at, to));
@@ -152,4 +156,17 @@ pub fn leave_stub(code: &[u8], start: Address) -> Option<StubExit> {
         return Some(StubExit { target, argument: constants.of(Register::R10) });
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_a_function_with_endless_calls_only_the_first_are_followed() {
+        let code = [0xe8, 0, 0, 0, 0].repeat(100_000); // call $+5
+        let calls = Listing::of(&code, &(Address(0x1000)..Address(0x1000 + 500_000))).transfers;
+        let followed = calls.iter().filter(|call| call.target == Operand::Direct(call.end));
+        assert_eq!((calls.len(), followed.count()), (100_000, 4000));
+    }
 }

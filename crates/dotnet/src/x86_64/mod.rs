@@ -3,5 +3,5 @@
 mod listing;
 mod unwind;
 
-pub use listing::{LONGEST_STUB, Listing, Operand, Transfer, leave_stub};
+pub use listing::{LONGEST_STUB, Listing, MAX_FOLLOWED, Operand, Transfer, leave_stub};
 pub use unwind::{LONGEST_EPILOGUE, LONGEST_UNWIND_INFO, Rule, STUB_PUSHES};

@@ -5,6 +5,7 @@ use std::ops::Range;
 use gimli::{
     BaseAddresses, CieOrFde, EhFrame, EhFrameOffset, EndianSlice, LittleEndian, UnwindSection,
 };
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use stackbraid_snapshot::x86_64::Register;
 
@@ -90,9 +91,17 @@ impl Cfi {
         let mut pieces: Vec<Piece> = Vec::new();
         let section = EhFrame::new(&bytes, LittleEndian);
         let mut entries = section.entries(&bases);
+        // Nearly all descriptions share a few common entries.
+        let mut common = FxHashMap::default();
+        let mut cie_at = |section: &_, bases: &_, at: EhFrameOffset| {
+            common
+                .entry(at.0)
+                .or_insert_with(|| Section::cie_from_offset(section, bases, at))
+                .clone()
+        };
         while let Ok(Some(entry)) = entries.next() {
             if let CieOrFde::Fde(partial) = entry
-                && let Ok(fde) = partial.parse(Section::cie_from_offset)
+                && let Ok(fde) = partial.parse(&mut cie_at)
                 && fde.len() > 0
             {
                 let range = fde.initial_address()..fde.end_address();

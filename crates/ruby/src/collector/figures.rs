@@ -60,6 +60,8 @@ pub struct Inquiry<'a> {
     thread_pointer: Address,
     pub accessors: Accessors<'a>,
     own_names: Vec<String>,
+    /// For each pair of the last answer, how many loads came before it.
+    pub loads_before: Vec<usize>,
 }
 
 impl<'a> Inquiry<'a> {
@@ -67,7 +69,14 @@ impl<'a> Inquiry<'a> {
         let mut accessors = Accessors::new(heap.objects.memory, library, thread_pointer, &PLAYED);
         accessors.interpreter.add_page(HASH);
         let _ = accessors.interpreter.poke(HASH, &HASH_TYPE.to_le_bytes());
-        Self { heap, library, thread_pointer, accessors, own_names: Vec::new() }
+        Self {
+            heap,
+            library,
+            thread_pointer,
+            accessors,
+            own_names: Vec::new(),
+            loads_before: Vec::new(),
+        }
     }
 
     fn text(&mut self, at: Address, length: Option<u64>) -> Result<String, Fault> {
@@ -104,6 +113,7 @@ impl<'a> Inquiry<'a> {
     /// The pairs that a function puts in its Hash; `None` if it raises.
     fn fill(&mut self, function: Address, arguments: &[u64]) -> Result<Option<Figures>, String> {
         let mut pairs = Vec::new();
+        self.loads_before.clear();
         let mut stop = self.accessors.interpreter.call(function, arguments);
         while let Stop::Trapped(at) = stop.map_err(|fault| fault.to_string())? {
             let [first, second, third] =
@@ -133,6 +143,7 @@ impl<'a> Inquiry<'a> {
                 "rb_hash_aset" => match (self.figure(second), self.figure(third)) {
                     (Some(Figure::Symbol(key)), Some(value)) => {
                         pairs.push((key, value));
+                        self.loads_before.push(self.accessors.interpreter.loads().len());
                         Ok(third)
                     }
                     _ => return Err("it gives a key or a value of an unknown kind".into()),

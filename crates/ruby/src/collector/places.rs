@@ -25,13 +25,12 @@ fn field_behind(
     ask: impl Fn(&mut Inquiry<'_>) -> Option<Figures>,
     (key, expected): (&str, Figure),
 ) -> Option<Address> {
-    let present = ask(inquiry)?.get(key).cloned();
-    let mut loads = inquiry.accessors.interpreter.loads().to_vec();
-    // Each try runs the accessor again, so the likeliest go first.
-    loads.sort_by_key(|load| present != Some(Figure::Number(load.value)));
+    let pair = ask(inquiry)?.0.iter().position(|(known, _)| known == key)?;
+    let loads = inquiry.accessors.interpreter.loads()[..inquiry.loads_before[pair]].to_vec();
     let is_candidate =
         |at: &Address| at.above(near) < NEARBY && at.0.is_multiple_of(value.len() as u64);
-    loads.into_iter().map(|load| load.at).filter(is_candidate).find(|&at| {
+    // Each try runs the accessor again, so the last load before the figure was given goes first.
+    loads.into_iter().rev().map(|load| load.at).filter(is_candidate).find(|&at| {
         let mut original = vec![0; value.len()];
         let _ = inquiry
             .accessors

@@ -24,13 +24,16 @@ pub struct Symbols {
 impl Symbols {
     /// Searches the library's variables for a table in which `+` and `-` have their own codes.
     pub fn find(objects: Objects<'_>, library: &Object) -> Option<Self> {
+        let size = library.binary.data_ranges().map(|range| range.end).max()?;
         vm::variables(objects, library).into_iter().find_map(|(start, bytes)| {
-            // The table is the third word of a struct that begins with the number of IDs.
+            // The table is the third word of a struct that begins with the number of IDs. Each
+            // candidate costs system calls, and most lookalikes point into the library.
+            let is_object = |at: Address| {
+                at.0 > 0xffff && at.0.is_multiple_of(WORD) && at.above(library.base) >= size
+            };
             let could_be = |&offset: &u64| {
                 bytes.u32_at(offset).is_some_and(|count| (0x100..1 << 28).contains(&count))
-                    && bytes
-                        .word_at(offset + 2 * WORD)
-                        .is_some_and(|table| table > 0xffff && table % WORD == 0)
+                    && bytes.pointer_at(offset + 2 * WORD).is_some_and(is_object)
             };
             let candidates = (0..bytes.len() as u64).step_by(WORD as usize).filter(could_be);
             let at = |offset| Self { table: start + offset + 2 * WORD, known: RefCell::default() };

@@ -11,6 +11,7 @@ mod formats;
 mod gc;
 mod harm;
 mod hidden_frames;
+mod limits;
 mod live;
 mod names;
 mod order;

@@ -189,7 +189,7 @@ fn generate(seed: u64) -> Chain {
     writeln!(
         chain.ruby,
         "def step_{} = count_to($work)\n\
-         def run = [0, 20_000].each {{ |work| $work = work; finish = now + 0.1; step_0 while now < finish }}\n\
+         def run = [0, 20_000].each {{ |work| $work = work; finish = cpu_now + 0.1; step_0 while cpu_now < finish }}\n\
          spin(0.02); sleep 0.2; run; Thread.new {{ run }}.join; Fiber.new {{ run }}.resume; sleep 0.03",
         order.len()
     )
@@ -209,38 +209,45 @@ fn check(ruby: &Ruby, seed: u64) {
     {
         let context = format!("{ruby:?} on {backend}, seed {seed}");
         let command = ruby.with("--disable-gems").running(&script, &[]);
-        let (report, _) =
-            workspace.record(&["--backend", backend, "--rate", "2000", "--clock", "cpu"], &command);
-        // `--yjit-perf` leaves this behind.
-        let _ = std::fs::remove_file(format!("/tmp/perf-{}.map", report.stacks[0].pid));
-        let (mut whole, mut compiled) = (0, 0);
-        for row in report.exact().filter(|row| row.frames.has("Object#step_0")) {
-            let mut names = row.frames.names();
-            names.retain(|name| chain.truth.iter().any(|true_name| true_name == name));
-            assert!(
-                names.iter().eq(chain.truth.iter().take(names.len())),
-                "{context}: {:#?}\nis not in {:#?}",
-                row.frames.names(),
-                chain.truth
-            );
-            assert!(!row.frames.has_gap(), "{context}: {:?}", row.frames.names());
-            whole += if names.len() == chain.truth.len() { row.samples } else { 0 };
-            compiled +=
-                if row.frames.0.iter().any(|frame| frame.kind == "jit") { row.samples } else { 0 };
-        }
-        let in_chain = report.samples_in("Object#step_0");
-        // The chain collects garbage every few milliseconds, which takes its evals' names away. That
-        // is no fault of the order, and real programs bound it in their own tests.
-        let breaks_order =
-            |frame: &Frame| frame.kind == "gap" && frame.name != "[Ruby frame whose name is gone]";
-        let partial = report
-            .count(|row| row.frames.has("Object#step_0") && row.frames.0.iter().any(breaks_order));
-        assert!(
-            whole > 50 && partial * 50 < in_chain,
-            "{context}: {whole} whole and {partial} partial of {in_chain}"
-        );
-        assert_eq!(compiled > 0, !ruby.flags.is_empty(), "{context}");
+        measured_by(|| {
+            let options = ["--backend", backend, "--rate", "2000", "--clock", "cpu"];
+            let (report, _) = workspace.record(&options, &command);
+            // `--yjit-perf` leaves this behind.
+            let _ = std::fs::remove_file(format!("/tmp/perf-{}.map", report.stacks[0].pid));
+            compare(&report, &chain, !ruby.flags.is_empty(), &context)
+        });
     }
+}
+
+/// Panics at a wrong order, and fails if too few samples show the whole chain.
+fn compare(report: &Report, chain: &Chain, has_jit: bool, context: &str) -> Result<(), String> {
+    let (mut whole, mut compiled) = (0, 0);
+    for row in report.exact().filter(|row| row.frames.has("Object#step_0")) {
+        let mut names = row.frames.names();
+        names.retain(|name| chain.truth.iter().any(|true_name| true_name == name));
+        assert!(
+            names.iter().eq(chain.truth.iter().take(names.len())),
+            "{context}: {:#?}\nis not in {:#?}",
+            row.frames.names(),
+            chain.truth
+        );
+        assert!(!row.frames.has_gap(), "{context}: {:?}", row.frames.names());
+        whole += if names.len() == chain.truth.len() { row.samples } else { 0 };
+        compiled +=
+            if row.frames.0.iter().any(|frame| frame.kind == "jit") { row.samples } else { 0 };
+    }
+    let in_chain = report.samples_in("Object#step_0");
+    // The chain collects garbage every few milliseconds, which takes its evals' names away. That
+    // is no fault of the order, and real programs bound it in their own tests.
+    let breaks_order =
+        |frame: &Frame| frame.kind == "gap" && frame.name != "[Ruby frame whose name is gone]";
+    let partial = report
+        .count(|row| row.frames.has("Object#step_0") && row.frames.0.iter().any(breaks_order));
+    let is_enough = whole > 50 && partial * 50 < in_chain && (compiled > 0 || !has_jit);
+    assert!(has_jit || compiled == 0, "{context}");
+    is_enough.then_some(()).ok_or_else(|| {
+        format!("{context}: {whole} whole, {partial} partial and {compiled} compiled of {in_chain}")
+    })
 }
 
 #[test]

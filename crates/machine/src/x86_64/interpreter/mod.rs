@@ -135,8 +135,12 @@ impl<'a> Interpreter<'a> {
 
     /// Reads memory as the interpreted code sees it.
     pub fn peek(&mut self, at: Address, into: &mut [u8]) -> Result<(), Fault> {
-        for (byte, distance) in into.iter_mut().zip(0..) {
-            *byte = *self.byte(at + distance)?;
+        let mut done = 0;
+        while done < into.len() {
+            let page = self.rest_of_page(at + done as u64)?;
+            let length = page.len().min(into.len() - done);
+            into[done..][..length].copy_from_slice(&page[..length]);
+            done += length;
         }
         Ok(())
     }
@@ -144,7 +148,7 @@ impl<'a> Interpreter<'a> {
     /// Changes memory for the interpreted code alone.
     pub fn poke(&mut self, at: Address, bytes: &[u8]) -> Result<(), Fault> {
         for (&byte, distance) in bytes.iter().zip(0..) {
-            *self.byte(at + distance)? = byte;
+            self.rest_of_page(at + distance)?[0] = byte;
         }
         Ok(())
     }
@@ -154,7 +158,7 @@ impl<'a> Interpreter<'a> {
         self.pages.insert(at.page(), Box::new([0; _]));
     }
 
-    fn byte(&mut self, at: Address) -> Result<&mut u8, Fault> {
+    fn rest_of_page(&mut self, at: Address) -> Result<&mut [u8], Fault> {
         use std::collections::hash_map::Entry;
         let page = match self.pages.entry(at.page()) {
             Entry::Occupied(page) => page.into_mut(),
@@ -166,7 +170,7 @@ impl<'a> Interpreter<'a> {
                 vacant.insert(page)
             }
         };
-        Ok(&mut page[at.above(at.page()) as usize])
+        Ok(&mut page[at.above(at.page()) as usize..])
     }
 
     fn run(&mut self) -> Result<Stop, Fault> {

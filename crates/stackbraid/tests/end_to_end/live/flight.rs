@@ -5,22 +5,13 @@ use std::path::Path;
 
 use nix::sys::signal::Signal;
 
+use super::readiness::announcing;
 use crate::support::*;
 
 /// Returns once it samples.
 fn start(workspace: &Workspace, options: &[&str]) -> Running {
-    let mut command = workspace.command("sh");
-    command.args([
-        "-c",
-        r#"exec "$@" 3>&1 >log 2>&1"#,
-        "sh",
-        STACKBRAID,
-        "record",
-        "--ready-fd",
-        "3",
-    ]);
     let mut recorder =
-        Running::spawn(command.args(["-o", "out.braid", "-f", "collapsed"]).args(options));
+        Running::spawn(announcing(workspace).args(["-f", "collapsed"]).args(options));
     assert_eq!(recorder.line(), "");
     recorder
 }

@@ -5,18 +5,16 @@ use nix::sys::signal::Signal;
 use crate::support::*;
 
 /// Descriptor 3 is what the test reads.
-fn record(workspace: &Workspace, options: &[&str]) -> std::process::Command {
+pub fn announcing(workspace: &Workspace) -> std::process::Command {
     let mut command = workspace.command("sh");
-    command.args([
-        "-c",
-        r#"exec "$@" 3>&1 >log 2>&1"#,
-        "sh",
-        STACKBRAID,
-        "record",
-        "--ready-fd",
-        "3",
-    ]);
-    command.args(["--format", "none", "--output", "out.braid"]).args(options);
+    command.args(["-c", r#"exec "$@" 3>&1 >log 2>&1"#, "sh", STACKBRAID]);
+    command.args(["record", "--ready-fd", "3", "--output", "out.braid"]);
+    command
+}
+
+fn record(workspace: &Workspace, options: &[&str]) -> std::process::Command {
+    let mut command = announcing(workspace);
+    command.args(["--format", "none"]).args(options);
     command
 }
 

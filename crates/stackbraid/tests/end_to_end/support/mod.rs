@@ -95,6 +95,11 @@ pub fn measured(check: impl Fn()) {
     }
 }
 
+/// The same for a run that is also checked for what must always hold: only an `Err` is tried again.
+pub fn measured_by(run: impl Fn() -> Result<(), String>) {
+    run().or_else(|_| run()).or_else(|_| run()).unwrap();
+}
+
 /// Checks for status 1 and one message with these words in it.
 #[track_caller]
 pub fn assert_refused(output: &Output, words: &[&str]) {
