@@ -1,10 +1,13 @@
 //! Reading DWARF.
 
-use gimli::{AttributeValue, EndianSlice, LittleEndian, SectionId, UnitRef, UnitSectionOffset};
+use gimli::{
+    AttributeValue, DwarfSections, EndianSlice, LittleEndian, SectionId, UnitRef, UnitSectionOffset,
+};
 use rustc_hash::FxHashMap;
 use stackbraid_profile::{Source, SourceFrame, Spot};
 
 use super::search::DebugFile;
+use super::units::{self, Scope, UnitIndex};
 use crate::elf::symbols::source_name;
 
 /// The most bytes that are loaded, of all modules together.
@@ -12,7 +15,7 @@ pub const BUDGET: u64 = 1 << 30;
 const LONGEST_JUMP: u64 = 7;
 
 /// Sections are needed until we exit, and sharing their ownership would take a second copy.
-type Reader = EndianSlice<'static, LittleEndian>;
+pub type Reader = EndianSlice<'static, LittleEndian>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DwarfError {
@@ -35,6 +38,14 @@ enum TailCall {
 }
 
 pub struct Dwarf {
+    sections: DwarfSections<Reader>,
+    shared: Option<DwarfSections<Reader>>,
+    index: UnitIndex,
+    /// `None` for a unit that can't be read alone.
+    opened: FxHashMap<Scope, Option<Opened>>,
+}
+
+struct Opened {
     context: addr2line::Context<Reader>,
     tail_calls: FxHashMap<UnitSectionOffset, Vec<TailCall>>,
 }
@@ -57,17 +68,39 @@ impl Dwarf {
             *budget -= bytes.len() as u64;
             Ok(Reader::new(bytes.leak(), LittleEndian))
         };
-        let mut dwarf = gimli::Dwarf::load(|id| section(file, id))?;
-        if let Some(shared) = shared {
-            dwarf.load_sup(|id| section(shared, id))?;
-        }
-        Ok(Self {
-            context: addr2line::Context::from_dwarf(dwarf)?,
-            tail_calls: FxHashMap::default(),
-        })
+        let sections = DwarfSections::load(|id| section(file, id))?;
+        let shared = shared.map(|file| DwarfSections::load(|id| section(file, id))).transpose()?;
+        let index = UnitIndex::read(&sections.borrow_with_sup(shared.as_ref(), |&bytes| bytes))?;
+        Ok(Self { sections, shared, index, opened: FxHashMap::default() })
     }
 
     pub fn source(&mut self, offset: u64, spot: Spot) -> gimli::Result<Source> {
+        for scope in self.index.scope(offset).into_iter().flat_map(|scope| [scope, Scope::All]) {
+            if !self.opened.contains_key(&scope) {
+                // What fails is not tried again.
+                self.opened.insert(scope, None);
+                self.opened.insert(scope, self.open(scope)?);
+            }
+            if let Some(Some(opened)) = self.opened.get_mut(&scope) {
+                return opened.source(offset, spot);
+            }
+        }
+        Ok(Source::default())
+    }
+
+    fn open(&self, scope: Scope) -> gimli::Result<Option<Opened>> {
+        let mut dwarf = self.sections.borrow_with_sup(self.shared.as_ref(), |&bytes| bytes);
+        if let Scope::Unit(at) = scope {
+            let Some(unit) = units::alone(&dwarf, at)? else { return Ok(None) };
+            (dwarf.debug_info, dwarf.debug_aranges) = (unit.into(), Default::default());
+        }
+        let context = addr2line::Context::from_dwarf(dwarf)?;
+        Ok(Some(Opened { context, tail_calls: FxHashMap::default() }))
+    }
+}
+
+impl Opened {
+    fn source(&mut self, offset: u64, spot: Spot) -> gimli::Result<Source> {
         let mut source = Source::default();
         let mut frames = self.context.find_frames(offset).skip_all_loads()?;
         while let Some(frame) = frames.next()? {

@@ -4,6 +4,7 @@
 mod debuginfod;
 mod dwarf;
 mod search;
+mod units;
 
 use std::fs::File;
 use std::io::{BufReader, Write};

@@ -145,6 +145,13 @@ fn inlined_frames_have_their_own_lines_and_gdb_knows_no_frame_that_we_lack() {
 }
 
 #[test]
+fn inlined_frames_have_names_where_lto_has_put_those_in_another_unit() {
+    let workspace = build("gcc", &["-g", "-flto"]);
+    let frames = frames_of(&workspace, &waiting_in(&workspace, "chain"), &[]);
+    assert!(frames.has_run(&["holder", "outer", "inner"]), "{:?}", frames.names());
+}
+
+#[test]
 fn cpp_and_rust_names_are_demangled() {
     let cpp = "#include <unistd.h>\nnamespace shop { struct Cart { static inline __attribute__((always_inline)) long total(int x) { char c; write(1, \"ready\\n\", 6); return read(0, &c, 1) + x; } }; }\n\
         extern \"C\" long Init_hidden() { return shop::Cart::total(1) * 2; }";
