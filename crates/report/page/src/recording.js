@@ -35,43 +35,41 @@ class Columns {
   }
 
   /**
-   * @template {Int32Array | Float64Array} T
-   * @param {T} column
+   * It fills one kind of array only, which the engine compiles far better than two.
+   * @param {number} length
    */
-  #fill(column) {
-    const bytes = this.#bytes;
+  #numbers(length) {
+    const [bytes, column] = [this.#bytes, new Float64Array(length)];
     let position = this.#position;
-    for (let i = 0; i < column.length; i++) {
-      if (bytes[position] < 128) {
-        column[i] = bytes[position++];
-        continue;
+    for (let i = 0; i < length; i++) {
+      let byte = bytes[position++];
+      // A column of zeros is never written, and so takes no memory.
+      if (byte === 0) continue;
+      let value = byte & 127;
+      for (let scale = 128; byte >= 128; scale *= 128) {
+        byte = bytes[position++];
+        value += (byte & 127) * scale;
       }
-      let value = 0;
-      let scale = 1;
-      for (; bytes[position] >= 128; scale *= 128) value += (bytes[position++] - 128) * scale;
-      column[i] = value + bytes[position++] * scale;
+      column[i] = value;
     }
     this.#position = position;
     return column;
   }
 
-  #length() {
-    return this.#fill(new Int32Array(1))[0];
-  }
-
   indices() {
-    return this.#fill(new Int32Array(this.#length()));
+    return new Int32Array(this.amounts());
   }
 
   amounts() {
-    return this.#fill(new Float64Array(this.#length()));
+    return this.#numbers(this.#numbers(1)[0]);
   }
 }
 
 /** @returns {Promise<Recording>} */
 export async function readRecording() {
   const columns = new Columns(await unpack(embedded('columns')));
-  const parent = columns.indices().map((distance, node) => node - distance);
+  const parent = columns.indices();
+  for (let node = 0; node < parent.length; node++) parent[node] = node - parent[node];
   const nodes = { parent, frame: columns.indices() };
   const groups = {
     node: columns.indices(),
