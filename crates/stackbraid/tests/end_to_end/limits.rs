@@ -75,5 +75,8 @@ fn a_recording_that_would_unpack_to_gigabytes_is_refused() {
 fn collapsed_stacks_with_an_endless_line_are_refused() {
     let workspace = Workspace::new();
     workspace.write("endless.txt", "main;a 1\n".repeat(1000) + &"a".repeat(250_000_000));
-    assert_refused(&capped(&workspace, &["report", "endless.txt"]), &["line 1001", "16777216 bytes"]);
+    assert_refused(
+        &capped(&workspace, &["report", "endless.txt"]),
+        &["line 1001", "16777216 bytes"],
+    );
 }

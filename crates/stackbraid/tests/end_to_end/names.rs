@@ -54,11 +54,20 @@ fn labels_are_those_of_ruby_3_4_and_lines_are_rubys_own() {
 
 #[test]
 fn addresses_that_are_used_again_never_get_an_old_name() {
+    churn("young");
+}
+
+#[test]
+fn nor_do_those_of_code_that_had_grown_old() {
+    churn("old");
+}
+
+fn churn(age: &str) {
     for (ruby, backend) in
         Ruby::all().iter().flat_map(|ruby| backends().iter().map(move |backend| (ruby, backend)))
     {
         let options = ["--backend", backend, "--rate", "2000", "--clock", "cpu"];
-        let (report, _) = Workspace::new().record(&options, &ruby.fixture("churn.rb", &[]));
+        let (report, _) = Workspace::new().record(&options, &ruby.fixture("churn.rb", &[age]));
         let mut checked = 0;
         for row in &report.stacks {
             // Each generated method is called by a lasting one with the same last digit.
