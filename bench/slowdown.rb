@@ -8,6 +8,8 @@ require_relative 'support/figures'
 require_relative 'support/profilers'
 
 ROUNDS = Integer(ENV.fetch('ROUNDS', 15))
+# What a profiler does once, such as reading symbols, is left out.
+START_UP = 0.5
 
 # Each is a profiler of `Profilers`, and its arguments.
 PEERS = [[:floor, 1000], [:stackprof, 1000], [:ebpf, 1000], [:floor, 10_000], [:stackprof, 10_000], [:ebpf, 10_000],
@@ -15,7 +17,6 @@ PEERS = [[:floor, 1000], [:stackprof, 1000], [:ebpf, 1000], [:floor, 10_000], [:
 CASES = {
   'plain_clock' => PEERS,
   'deep_clock' => PEERS,
-  'deep' => PEERS,
   'rails' => [[:record], [:gc_events], [:rbspy, 100]],
   'dotnet' => [[:floor, 1000], [:ebpf, 1000]],
   'switching' => [[:record]],
@@ -25,7 +26,7 @@ CASES = {
 def ratios(target, profilers)
   before = target.speed
   profilers.map do |profiler|
-    profiled = profiler.call(target) { target.speed }
+    profiled = profiler.call(target) { sleep(START_UP) && target.speed }
     after = target.speed
     ((before + after) / 2 / profiled).tap { before = after }
   end

@@ -2,6 +2,9 @@
 
 require_relative 'target'
 
+# A job in the background inherits INT as ignored, and so would the profilers, which it must end.
+trap('INT', 'DEFAULT')
+
 # Each profiler is a lambda that runs a block while it watches a target, and gives the block its pid.
 module Profilers
   STACKBRAID = ENV.fetch('STACKBRAID', "#{ROOT}/target/release/stackbraid")

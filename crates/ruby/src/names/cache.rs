@@ -126,3 +126,41 @@ impl<T> Cache<T> {
         self.0.remove(&address);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use stackbraid_snapshot::Memory;
+
+    use super::*;
+    use crate::layout::Version;
+    use crate::objects::Objects;
+
+    /// Memory in which every object has these flags.
+    struct Flagged(u8);
+
+    impl Memory for Flagged {
+        fn read_some(&self, _: Address, into: &mut [u8]) -> usize {
+            into[0] = self.0;
+            into.len()
+        }
+    }
+
+    #[test]
+    fn only_an_old_object_is_trusted_and_only_until_a_major_collection() {
+        let (layout, at) = (Layout::of(Version::OLDEST).unwrap(), Address(0x1000));
+        let epoch = |collections| Epoch { collections, is_settled: true };
+        // The tenure is first seen after 10 collections, of which 2 were major.
+        let is_trusted = |flags, seen, majors| {
+            let (mut cache, mut tenure) = (Cache::default(), Tenure::default());
+            tenure.since(2, || Some(10));
+            let slot = Objects { memory: &Flagged(flags), layout }.slot(at).unwrap();
+            cache.put(at, slot, &Rc::new(()), epoch(seen), epoch(seen));
+            cache.get_old(at, epoch(20), layout, || tenure.since(majors, || Some(20))).is_some()
+        };
+        // In Ruby 3.1 these two bits hold an object's age, and 3 is old.
+        assert!(is_trusted(0x60, 11, 2));
+        assert!(!is_trusted(0x40, 11, 2), "a minor collection may have freed it");
+        assert!(!is_trusted(0x60, 11, 3), "a major one may have");
+        assert!(!is_trusted(0x60, 10, 2), "it may have been garbage that was not yet swept");
+    }
+}

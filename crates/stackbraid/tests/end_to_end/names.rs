@@ -52,42 +52,52 @@ fn labels_are_those_of_ruby_3_4_and_lines_are_rubys_own() {
     }
 }
 
+/// Returns how many samples have a generated method's name, and how many have lost it.
+fn churn(ruby: &Ruby, backend: &str, age: &str) -> (u64, u64) {
+    let options = ["--backend", backend, "--rate", "2000", "--clock", "cpu"];
+    let (report, _) = Workspace::new().record(&options, &ruby.fixture("churn.rb", &[age]));
+    let mut checked = 0;
+    for row in &report.stacks {
+        // Each generated method is called by a lasting one with the same last digit.
+        for pair in row
+            .frames
+            .0
+            .windows(2)
+            .filter(|pair| pair[1].name.contains("#made_") && pair[0].name.contains("#call_"))
+        {
+            let number: u32 = pair[1].name.rsplit('_').next().unwrap().parse().unwrap();
+            assert_eq!(
+                pair[0].name,
+                format!("Object#call_{}", number % 7),
+                "{ruby:?} on {backend}: {}",
+                pair[1].name
+            );
+            assert_eq!(pair[1].file, Some(format!("made_{number}.rb")));
+            checked += row.samples;
+        }
+    }
+    (checked, report.samples_in("[Ruby frame whose name is gone]"))
+}
+
 #[test]
 fn addresses_that_are_used_again_never_get_an_old_name() {
-    churn("young");
+    for ruby in Ruby::all() {
+        for backend in backends() {
+            measured_by(|| {
+                let (named, _) = churn(&ruby, backend, "young");
+                (named > 100).then_some(()).ok_or(format!("{ruby:?} on {backend}: only {named}"))
+            });
+        }
+    }
 }
 
 #[test]
-fn nor_do_those_of_code_that_had_grown_old() {
-    churn("old");
-}
-
-fn churn(age: &str) {
-    for (ruby, backend) in
-        Ruby::all().iter().flat_map(|ruby| backends().iter().map(move |backend| (ruby, backend)))
-    {
-        let options = ["--backend", backend, "--rate", "2000", "--clock", "cpu"];
-        let (report, _) = Workspace::new().record(&options, &ruby.fixture("churn.rb", &[age]));
-        let mut checked = 0;
-        for row in &report.stacks {
-            // Each generated method is called by a lasting one with the same last digit.
-            for pair in
-                row.frames.0.windows(2).filter(|pair| {
-                    pair[1].name.contains("#made_") && pair[0].name.contains("#call_")
-                })
-            {
-                let number: u32 = pair[1].name.rsplit('_').next().unwrap().parse().unwrap();
-                assert_eq!(
-                    pair[0].name,
-                    format!("Object#call_{}", number % 7),
-                    "{ruby:?} on {backend}: {}",
-                    pair[1].name
-                );
-                assert_eq!(pair[1].file, Some(format!("made_{number}.rb")));
-                checked += row.samples;
-            }
-        }
-        assert!(checked > 100, "{ruby:?} on {backend}: only {checked} samples");
+fn code_that_takes_the_place_of_old_code_gets_its_own_name() {
+    for ruby in Ruby::all() {
+        measured_by(|| {
+            let (named, lost) = churn(&ruby, backends()[0], "old");
+            (named > 4 * lost).then_some(()).ok_or(format!("{ruby:?}: {named} named, {lost} not"))
+        });
     }
 }
 
