@@ -3,6 +3,7 @@
 
 mod stop;
 mod sys;
+mod x86_64;
 
 use std::collections::{BTreeMap, VecDeque};
 

@@ -8,6 +8,7 @@ use stackbraid_process::{Process, ThreadWatch, now_ns};
 use stackbraid_snapshot::{Address, Pid, Registers, Tid};
 
 use super::sys::{self, Status};
+use super::x86_64::restart_interrupted_call;
 
 /// A thread that is throttled or in an uninterruptible call is not waited for longer than this.
 const PATIENCE: Duration = Duration::from_millis(40);
@@ -116,6 +117,9 @@ impl Tracer {
     }
 
     fn release(&mut self, pid: Pid, tid: Tid, status: Status) {
+        if matches!(status, Status::Stopped { .. }) {
+            restart_interrupted_call(tid);
+        }
         match status {
             Status::Stopped { signal } if sys::detach(tid, signal) => {}
             // A thread that is killed while stopped can't be detached, and must be reaped.

@@ -119,6 +119,8 @@ fn calls_that_do_not_retry_see_no_interruption() {
         let _recorder = recorder(&workspace, backend, &target);
         workspace.snapshot(&["--pid", &target.pid]);
         assert_eq!(target.line(), "0", "{backend}");
+        // Some of these begin between our look at a running thread and its stop.
+        assert_eq!(target.ask("wait often"), "0", "{backend}");
     }
 }
 
