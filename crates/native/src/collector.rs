@@ -1,6 +1,6 @@
 //! What a runtime tells of its garbage collector.
 
-use stackbraid_profile::{Collection, HeapFigures};
+use stackbraid_profile::{Collection, GcPhase, HeapFigures};
 use stackbraid_snapshot::Address;
 
 use crate::{Code, Object, Unsupported};
@@ -26,8 +26,9 @@ pub struct CollectorPlaces {
 
 /// Turns the writes to a collector's fields into collections. Times are on the monotonic clock.
 pub trait CollectorLog {
-    /// Takes the new value of [`CollectorPlaces::state`].
-    fn state_written(&mut self, value: u64, time_ns: u64);
+    /// Takes the new value of [`CollectorPlaces::state`]. Returns the phase that the runtime's own
+    /// clock gives the time of that write.
+    fn state_written(&mut self, value: u64, time_ns: u64) -> Option<GcPhase>;
 
     /// Takes the new value of [`CollectorPlaces::reason`].
     fn reason_written(&mut self, value: u64);

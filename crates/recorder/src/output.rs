@@ -34,6 +34,10 @@ impl<S: Sink + ?Sized> Output<S> {
         self.sink.event(event);
     }
 
+    pub fn warn(&mut self, warnings: impl IntoIterator<Item = String>) {
+        warnings.into_iter().for_each(|warning| self.event(Event::Warning(warning)));
+    }
+
     pub fn sample(
         &mut self,
         thread: ThreadKey,

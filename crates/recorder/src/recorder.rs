@@ -182,9 +182,7 @@ impl<S: Sink> Recorder<S> {
             sources.exchange(&self.shared.loader.binaries, &mut self.output);
             self.next_exchange_ns = next_check(self.output.start_ns, now, EXCHANGE_EVERY_NS);
         }
-        for warning in losses.warnings.into_iter().chain(self.shared.loader.warnings.drain(..)) {
-            self.output.event(Event::Warning(warning));
-        }
+        self.output.warn(losses.warnings.into_iter().chain(self.shared.loader.warnings.drain(..)));
         self.shared.sampler.next_round_ns().min(self.pace.next_round_ns(now)).min(due_ns)
     }
 
@@ -325,9 +323,7 @@ impl<S: Sink> Recorder<S> {
         for target in self.targets.into_values() {
             target.finish(now, &mut self.shared, &mut self.output);
         }
-        for warning in self.shared.loader.warnings.drain(..) {
-            self.output.event(Event::Warning(warning));
-        }
+        self.output.warn(self.shared.loader.warnings.drain(..));
         drop(self.shared.sampler);
         if let Some(sources) = self.sources {
             sources.finish(&self.shared.loader.binaries, &mut self.output);

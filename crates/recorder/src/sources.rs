@@ -80,6 +80,6 @@ impl Answer {
                 source,
             ));
         }
-        self.warnings.into_iter().for_each(|warning| out.event(Event::Warning(warning)));
+        out.warn(self.warnings);
     }
 }

@@ -45,6 +45,7 @@ pub struct Target {
     /// When its program began, or its runtime was loaded.
     born_ns: u64,
     has_seen_exec: bool,
+    has_seen_runtime: bool,
     next_settling_ns: u64,
     next_title_ns: u64,
     next_listing_ns: u64,
@@ -82,6 +83,7 @@ impl Target {
             plan: None,
             born_ns: now_ns(),
             has_seen_exec: false,
+            has_seen_runtime: false,
             next_settling_ns: 0,
             next_title_ns: 0,
             next_listing_ns: 0,
@@ -148,40 +150,38 @@ impl Target {
         if let Some(wall) = &mut self.wall {
             wall.forget_program(out);
         }
-        (self.plan, self.born_ns, self.has_seen_exec) = (None, now_ns(), true);
+        (self.plan, self.born_ns) = (None, now_ns());
+        (self.has_seen_exec, self.has_seen_runtime) = (true, false);
         (self.next_settling_ns, self.next_title_ns, self.next_listing_ns) = (0, 0, 0);
     }
 
     pub fn mapped(&mut self, mapping: &Mapping, shared: &mut Shared) {
-        self.changing_mappings(shared, |program, process, loader| {
-            program.map_live(process, mapping, loader)
-        });
+        self.program.map_live(self.process, mapping, &mut shared.loader);
+        self.notice_runtime(shared);
     }
 
     fn list_mappings(&mut self, shared: &mut Shared) {
-        self.changing_mappings(shared, Program::list_mappings);
+        self.program.list_mappings(self.process, &mut shared.loader);
+        self.notice_runtime(shared);
         self.next_listing_ns = next_check(self.born_ns, now_ns(), 200 * MILLISECOND);
     }
 
-    fn changing_mappings(
-        &mut self,
-        shared: &mut Shared,
-        change: impl FnOnce(&mut Program, Process, &mut Loader),
-    ) {
-        let was_starting = self.program.is_starting();
-        change(&mut self.program, self.process, &mut shared.loader);
-        if self.program.is_starting() && !was_starting {
-            self.runtime_loaded(shared);
+    /// Says whether a runtime has just been loaded, which makes the process young again.
+    fn notice_runtime(&mut self, shared: &mut Shared) -> bool {
+        let is_new =
+            self.program.is_starting() && !std::mem::replace(&mut self.has_seen_runtime, true);
+        if is_new {
+            (self.born_ns, self.next_settling_ns) = (now_ns(), 0);
+            self.settle(shared);
         }
-    }
-
-    fn runtime_loaded(&mut self, shared: &mut Shared) {
-        (self.born_ns, self.next_settling_ns) = (now_ns(), 0);
-        self.settle(shared);
+        is_new
     }
 
     fn read(&mut self, snapshot: &Snapshot, shared: &mut Shared) -> Reading {
-        self.program.read_live(self.process, &mut shared.loader, snapshot, &mut shared.stack)
+        let reading =
+            self.program.read_live(self.process, &mut shared.loader, snapshot, &mut shared.stack);
+        // The sample may be the first sign of a runtime that is running already.
+        if self.notice_runtime(shared) { self.read(snapshot, shared) } else { reading }
     }
 
     /// Gives the sampler the best plan that there is by now.
@@ -230,11 +230,9 @@ impl Target {
             self.next_settling_ns = self.next_settling_ns.min(time_ns);
             self.settle(shared);
         }
-        let (was_starting, mut reading) = (self.program.is_starting(), self.read(snapshot, shared));
-        if self.program.is_starting() && !was_starting {
-            // The sample is the first sign of a runtime, which may be running already.
-            self.runtime_loaded(shared);
-            reading = self.read(snapshot, shared);
+        let mut reading = self.read(snapshot, shared);
+        if let Some(heap) = self.heap() {
+            heap.correct(&mut reading, snapshot.registers.pc());
         }
         if !shared.sampler.reports_mappings() && self.program.has_stale_mapping(&shared.stack) {
             // Whether the sample is of the old library or of the new one is not known.
@@ -319,6 +317,7 @@ impl Target {
         {
             self.list_mappings(shared);
         }
+        self.notice_runtime(shared);
         self.settle(shared);
         self.program.pass_warnings(&mut shared.loader);
         if let Some(reason) = self.program.refusal.take() {

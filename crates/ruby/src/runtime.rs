@@ -289,7 +289,7 @@ impl GarbageCollector for Ruby {
     }
 
     fn collector_log(&self, count: u64, state: u64) -> Box<dyn CollectorLog> {
-        Box::new(Pauses::new(count, Flags(state as u8)))
+        Box::new(Pauses::new(self.layout, count, Flags(state as u8)))
     }
 
     fn describe_collection(&self, reason: u64) -> (bool, Option<String>) {

@@ -8,7 +8,9 @@ use std::collections::BTreeMap;
 
 use stackbraid_capture::Trigger;
 use stackbraid_native::AllocationSite;
+use stackbraid_process::Process;
 use stackbraid_profile::{HeapFigures, SMALLEST_SLOT, Weights};
+use stackbraid_snapshot::Address;
 
 use crate::output::Out;
 use crate::target::Shared;
@@ -53,12 +55,7 @@ impl Allocations {
     }
 
     /// Begins or ends a visit if that is due. Returns when to call again.
-    pub fn rotate(
-        &mut self,
-        process: stackbraid_process::Process,
-        now_ns: u64,
-        shared: &mut Shared,
-    ) -> u64 {
+    pub fn rotate(&mut self, process: Process, now_ns: u64, shared: &mut Shared) -> u64 {
         if now_ns < self.next_ns {
             return self.next_ns;
         }
@@ -82,18 +79,13 @@ impl Allocations {
     }
 
     /// Takes a sample that a watchpoint set off, if it is one of ours. The collector writes there too.
-    pub fn drawn(
-        &mut self,
-        at: stackbraid_snapshot::Address,
-        time_ns: u64,
-        sighting: impl FnOnce() -> Option<Sighting>,
-    ) {
+    pub fn drawn(&mut self, at: Address, time_ns: u64, sighting: Option<Sighting>) {
         if let Some(heap) = self.sites.iter().position(|site| site.0 == at) {
             self.draws_in_visit += 1;
             self.draws
                 .entry(heap)
                 .or_default()
-                .extend(sighting().map(|sighting| (time_ns, sighting)));
+                .extend(sighting.map(|sighting| (time_ns, sighting)));
         }
     }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use stackbraid_capture::Write;
 use stackbraid_native::{CollectorLog, CollectorPlaces};
-use stackbraid_profile::{Collection, Event, Frame, Kind, SourceFrame};
+use stackbraid_profile::{Collection, Event, Frame, GcPhase, Kind, SourceFrame};
+use stackbraid_snapshot::Address;
 
 use crate::output::Out;
 use crate::program::Program;
@@ -28,6 +29,8 @@ pub struct Collections {
     /// The runtime has shut down and freed its collector.
     is_gone: bool,
     causes: BTreeMap<u64, SourceFrame>,
+    /// Behind each instruction that writes the state, the phase that the runtime counts it to.
+    trap_phases: BTreeMap<Address, Option<GcPhase>>,
 }
 
 impl Collections {
@@ -52,6 +55,7 @@ impl Collections {
             count,
             is_gone: false,
             causes: BTreeMap::new(),
+            trap_phases: BTreeMap::new(),
         })
     }
 
@@ -66,6 +70,7 @@ impl Collections {
             log,
             count,
             causes: BTreeMap::new(),
+            trap_phases: BTreeMap::new(),
             ..*self
         })
     }
@@ -96,14 +101,20 @@ impl Collections {
         };
         self.values[index] = value;
         if index == 0 {
-            log.state_written(value, write.time_ns)
+            self.trap_phases.insert(write.registers.pc(), log.state_written(value, write.time_ns));
         } else {
-            log.reason_written(value)
+            log.reason_written(value);
         }
         for collection in log.take_finished() {
             self.write(collection, out);
         }
         true
+    }
+
+    /// The phase of a sample whose own state says `seen`. A watchpoint's trap takes some 15 µs,
+    /// and a sample that falls in it sees the state as it is afterwards.
+    pub fn phase_at(&self, pc: Address, seen: Option<GcPhase>) -> Option<GcPhase> {
+        self.trap_phases.get(&pc).map_or(seen, |&counted| counted.map(|at| seen.unwrap_or(at)))
     }
 
     /// Notes a stack that was seen while this collection was being started.

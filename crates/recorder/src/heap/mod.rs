@@ -21,6 +21,8 @@ use crate::wall::Sighting;
 
 /// The figures are read often at first, for the sake of short programs, and then once a second.
 const READ_EVERY_NS: std::ops::Range<u64> = 20_000_000..1_000_000_000;
+/// A fork is found within this time. Later, its id may be a new one's.
+const FORKS_FOUND_NS: u64 = 5_000_000_000;
 const POLLING: &str =
     "collections are found by polling, so they have no pauses and single ones may merge";
 
@@ -37,6 +39,8 @@ pub struct HeapWatch {
     watches: Option<Rc<std::cell::RefCell<Watches>>>,
     allocations: Option<Allocations>,
     began_ns: u64,
+    /// The processes that were there by then. ptrace may find one of them only later.
+    earlier_family: Vec<Process>,
     /// The runtime started within the recording, so its earlier collections belong there too.
     owes_earlier: bool,
     next_reading_ns: u64,
@@ -70,6 +74,7 @@ impl HeapWatch {
         let collections = Collections::start(program, places, key, watches.is_some())?;
         Some(Self {
             owes_earlier: is_new,
+            earlier_family: process.family(),
             ..Self::new(process, key, collections, watches.map(|watches| Rc::new(watches.into())))
         })
     }
@@ -87,12 +92,13 @@ impl HeapWatch {
             watches,
             allocations: None,
             began_ns: now_ns(),
+            earlier_family: Vec::new(),
             owes_earlier: false,
             next_reading_ns: 0,
         }
     }
 
-    /// That of a fork which was made at this time; `None` if it came too early to inherit anything.
+    /// That of a fork which was found at this time; `None` if it came too early to inherit anything.
     pub fn forked(
         &self,
         child: Process,
@@ -100,8 +106,9 @@ impl HeapWatch {
         program: &Program,
         time_ns: u64,
     ) -> Option<Self> {
-        let collections =
-            self.collections.forked(program, key).filter(|_| time_ns > self.began_ns)?;
+        let is_early = time_ns <= self.began_ns
+            || time_ns < self.began_ns + FORKS_FOUND_NS && self.earlier_family.contains(&child);
+        let collections = self.collections.forked(program, key).filter(|_| !is_early)?;
         Some(Self::new(child, key, collections, self.watches.clone()))
     }
 
@@ -141,6 +148,11 @@ impl HeapWatch {
         }
     }
 
+    /// Makes a timer sample's phase the one that the runtime's own clock gives that moment.
+    pub fn correct(&self, reading: &mut Reading, pc: Address) {
+        reading.gc = self.collections.phase_at(pc, reading.gc);
+    }
+
     /// Takes the stack of a timer sample.
     pub fn sampled(&mut self, reading: &Reading, stack: &[Rc<Frame>]) {
         // Later steps of a collection run wherever the program next allocates.
@@ -156,7 +168,7 @@ impl HeapWatch {
             None => self.sampled(reading, &sighting.stack),
         }
         if let Some(allocations) = &mut self.allocations {
-            allocations.drawn(at, time_ns, || reading.gc.is_none().then_some(sighting));
+            allocations.drawn(at, time_ns, reading.gc.is_none().then_some(sighting));
         }
     }
 

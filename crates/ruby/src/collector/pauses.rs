@@ -1,9 +1,10 @@
 //! From the writes to the collector's flags and reason, to collections and their pauses.
 
 use stackbraid_native::CollectorLog;
-use stackbraid_profile::Collection;
+use stackbraid_profile::{Collection, GcPhase};
 
 use super::state::Flags;
+use crate::layout::Layout;
 
 /// The bits of a collection's reason, in the order in which Ruby tests them.
 pub const REASONS: [(u32, &str); 5] =
@@ -17,13 +18,14 @@ pub struct Pauses {
     reason: u32,
     pause_began_ns: Option<u64>,
     current: Option<Collection>,
-
     finished: Vec<Collection>,
+    layout: &'static Layout,
 }
 
 impl Pauses {
-    pub fn new(count: u64, flags: Flags) -> Self {
-        Self { count, flags, reason: 0, pause_began_ns: None, current: None, finished: Vec::new() }
+    pub fn new(layout: &'static Layout, count: u64, flags: Flags) -> Self {
+        let (pause_began_ns, current, finished) = Default::default();
+        Self { count, flags, reason: 0, pause_began_ns, current, finished, layout }
     }
 
     fn end_pause(&mut self, time_ns: u64) {
@@ -50,7 +52,7 @@ impl CollectorLog for Pauses {
         self.reason = value as u32;
     }
 
-    fn state_written(&mut self, value: u64, time_ns: u64) {
+    fn state_written(&mut self, value: u64, time_ns: u64) -> Option<GcPhase> {
         let (before, now) =
             (std::mem::replace(&mut self.flags, Flags(value as u8)), Flags(value as u8));
         if now.is_collecting() && !before.is_collecting() {
@@ -75,6 +77,10 @@ impl CollectorLog for Pauses {
             if now.is_idle() {
                 self.finished.extend(self.current.take());
             }
+        }
+        match self.layout.gc_clock_encloses_flag {
+            true => now.phase().or(before.phase()),
+            false => before.phase().and(now.phase()),
         }
     }
 

@@ -144,6 +144,8 @@ pub struct Layout {
     /// The flags of an object that has survived `promotion_age` collections or more.
     pub promoted_flags: u64,
     pub promotion_age: u64,
+    /// The clock of `GC.stat[:time]` starts before a pause is flagged and stops after, not within.
+    pub gc_clock_encloses_flag: bool,
     pub last_operator_id: u64,
     pub nil: u64,
     pub tail_call_flag: u64,
@@ -175,6 +177,7 @@ const RUBY_3_1: Layout = Layout {
     has_size_pools: false,
     promoted_flags: 0x60,
     promotion_age: 1,
+    gc_clock_encloses_flag: true,
     last_operator_id: 0xa9,
     nil: 8,
     tail_call_flag: 1 << 8,
@@ -217,6 +220,7 @@ const RUBY_3_3: Layout = Layout {
     class_fields: ClassFields::Inline { path: 152, attached: 128 },
     promoted_flags: 0x20,
     promotion_age: 3,
+    gc_clock_encloses_flag: false,
     tail_call_flag: 1 << 7,
     ..RUBY_3_2
 };

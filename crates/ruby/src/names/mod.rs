@@ -176,9 +176,9 @@ impl Lookup<'_> {
     ) -> Option<Rc<T>> {
         let ((cache, tenure), heap) = (parts(self.names), self.heap);
         let word = |at| heap.objects.memory.word(at);
-        let since = || tenure.since(word(heap.major_count?)?, || word(heap.collector?.count));
+        let read_tenure = || tenure.since(word(heap.major_count?)?, || word(heap.collector?.count));
         cache.get(address, self.sampled).or_else(|| {
-            let since = || *self.tenure.get_or_insert_with(since);
+            let since = || *self.tenure.get_or_insert_with(read_tenure);
             cache.get_old(address, self.sampled, heap.objects.layout, since)
         })
     }

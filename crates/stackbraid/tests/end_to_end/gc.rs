@@ -75,12 +75,32 @@ fn a_recording_has_exactly_the_collections_that_ruby_counted() {
     for (ruby, backend) in
         Ruby::all().iter().flat_map(|ruby| backends().iter().map(move |backend| (ruby, backend)))
     {
-        // A share is a measurement, and gets three runs; the collections must be right in each.
-        let errors: Vec<f64> = (0..3)
-            .map(|_| check_collections(ruby, backend))
-            .take_while(|&error| error > 0.06)
-            .collect();
-        assert!(errors.len() < 3, "{ruby:?} on {backend}: {errors:?}");
+        measured_by(|| match check_collections(ruby, backend) {
+            ..=0.06 => Ok(()),
+            error => Err(format!("{ruby:?} on {backend}: the share of GC is off by {error}")),
+        });
+    }
+}
+
+#[test]
+fn a_fork_in_a_rubys_first_moments_has_its_collections() {
+    let script = "10.times { fork { sleep 1; 5.times { GC.start }; sleep 0.3 }; sleep 0.003 }
+        puts Process.waitall.map(&:first)";
+    let command = [&Ruby::system().path, "--disable-gems", "-e", script].map(str::to_owned);
+    for backend in backends() {
+        measured(|| {
+            let workspace = Workspace::new();
+            let (_, output) = workspace.record(&["--backend", backend], &command);
+            assert_eq!(stdout(&output).lines().count(), 10);
+            for pid in stdout(&output).lines() {
+                let report =
+                    json(&workspace, &["report", "out.braid", "-f", "json", "--process", pid]);
+                let collections = report["collections"].as_array().unwrap();
+                let forced = collections.iter().filter(|one| one["reason"] == "method");
+                let count: u64 = forced.map(|one| one["collections"].as_u64().unwrap()).sum();
+                assert_eq!(count, 5, "{backend}: {collections:?}");
+            }
+        });
     }
 }
 
@@ -233,7 +253,8 @@ fn check_collections(ruby: &Ruby, backend: &str) -> f64 {
         "--backend",
         backend,
         "--rate",
-        "2000",
+        // A tracer that needs half a CPU gets a shared one mostly in the target's system calls.
+        if backend == "ptrace" { "500" } else { "2000" },
         "-o",
         "out.braid",
         "-f",
