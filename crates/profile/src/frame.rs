@@ -33,6 +33,13 @@ pub enum Kind {
     Gap,
 }
 
+impl Kind {
+    /// Whether it is a method of Ruby or .NET.
+    pub fn is_method(self) -> bool {
+        matches!(self, Self::Ruby | Self::Cfunc | Self::Dotnet)
+    }
+}
+
 /// What decides the views in which a frame appears.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Role {

@@ -36,14 +36,9 @@ pub enum Category {
     Blocked,
 }
 
-/// Whether a frame is a method of Ruby or .NET.
-pub fn is_managed(frame: &Frame) -> bool {
-    matches!(frame.kind, Kind::Ruby | Kind::Cfunc | Kind::Dotnet)
-}
-
 pub fn waits_for_lock(profile: &Profile, row: &Row) -> bool {
     let methods = profile.leaf_first(row.stack).map(|id| profile.frame(id));
-    let methods = methods.filter(|frame| is_managed(frame)).take(DOTNET_LOCK_DEPTH);
+    let methods = methods.filter(|frame| frame.kind.is_method()).take(DOTNET_LOCK_DEPTH);
     methods.enumerate().any(|(depth, Frame { name, .. })| {
         depth == 0 && RUBY_LOCKS.contains(&&**name)
             || DOTNET_LOCK_STARTS.iter().any(|start| name.starts_with(start))

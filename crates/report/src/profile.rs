@@ -55,7 +55,10 @@ pub struct Row {
 pub struct Profile {
     pub(crate) selection: Selection,
     pub(crate) is_collapsed: bool,
+    /// That of the first recording.
     pub(crate) start: Start,
+    /// A later recording has another rate, so its samples weigh more or less.
+    pub(crate) has_other_rates: bool,
     pub(crate) duration_ns: u64,
     pub(crate) end_reason: Option<String>,
     pub(crate) lost: u64,
@@ -84,6 +87,13 @@ impl Profile {
         }
     }
 
+    /// Says a thing once.
+    pub(crate) fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
     /// False for collapsed stacks, which have no times, threads or states.
     pub fn is_timed(&self) -> bool {
         !self.is_collapsed
@@ -102,9 +112,11 @@ impl Profile {
     /// A weight for formats that count. Time off the CPU counts as the samples that would have
     /// fitted in it.
     pub(crate) fn count(&self, weight: Weight, weights: &Weights) -> f64 {
+        let fitting = |ns: u64| ns as f64 * f64::from(self.start.rate_hz) / 1e9;
         match weight {
+            Weight::Cpu if self.has_other_rates => fitting(weights.cpu_ns),
             Weight::Cpu | Weight::Samples => weights.samples as f64,
-            Weight::Wall => weights.wall_ns as f64 * f64::from(self.start.rate_hz) / 1e9,
+            Weight::Wall => fitting(weights.wall_ns),
             Weight::Allocations => weights.allocations as f64,
         }
     }

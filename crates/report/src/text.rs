@@ -31,15 +31,20 @@ pub fn short_title(title: &str) -> String {
     }
 }
 
-/// A frame's name, with a mark if it was recovered.
+/// How a frame was recovered, if it was.
+pub fn mark(frame: &Frame) -> Option<&'static str> {
+    frame.recovered.map(|recovered| match recovered {
+        (Recovered::Inlined, Certainty::Ambiguous) => "inlined?",
+        (Recovered::Inlined, _) => "inlined",
+        (Recovered::TailCall, Certainty::Ambiguous) => "tail call?",
+        (Recovered::TailCall, _) => "tail call",
+    })
+}
+
+/// A frame's name, with its [`mark`].
 pub fn marked_name(frame: &Frame) -> String {
-    let mark = match frame.recovered {
-        None => "",
-        Some((_, Certainty::Ambiguous)) => " [tail call?]",
-        Some((Recovered::Inlined, _)) => " [inlined]",
-        Some((Recovered::TailCall, _)) => " [tail call]",
-    };
-    format!("{}{mark}", printable(&frame.name))
+    let name = printable(&frame.name);
+    mark(frame).map_or_else(|| name.to_string(), |mark| format!("{name} [{mark}]"))
 }
 
 /// What the JSON report calls a state, a kind or the like.
@@ -104,6 +109,19 @@ mod tests {
     fn control_characters_are_spelled_out_and_other_text_is_kept() {
         assert_eq!(printable("a\nb\u{1b}[2J\u{9b}\u{202e}"), r"a\nb\u{1b}[2J\u{9b}\u{202e}");
         assert_eq!(printable("日本語 <main> 'x'"), "日本語 <main> 'x'");
+    }
+
+    #[test]
+    fn a_doubtful_frame_keeps_the_way_in_which_it_was_hidden() {
+        let marked = |how| {
+            let recovered = Some((how, Certainty::Ambiguous));
+            marked_name(&Frame {
+                recovered,
+                ..Frame::new(stackbraid_profile::Kind::Dotnet, "A or B")
+            })
+        };
+        assert_eq!(marked(Recovered::Inlined), "A or B [inlined?]");
+        assert_eq!(marked(Recovered::TailCall), "A or B [tail call?]");
     }
 
     #[test]

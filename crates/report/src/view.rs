@@ -16,6 +16,21 @@ pub enum View {
     Native,
 }
 
+impl View {
+    /// In the order in which the page and `top` offer them.
+    pub const EACH: [Self; 4] = [Self::Mixed, Self::Ruby, Self::Native, Self::All];
+
+    /// What `--frames` calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mixed => "mixed",
+            Self::Ruby => "ruby",
+            Self::Native => "native",
+            Self::All => "all",
+        }
+    }
+}
+
 /// A view, with or without the frames that optimisers hid.
 #[derive(Debug, Clone, Copy)]
 pub struct Lens {

@@ -1,7 +1,6 @@
 //! How `top` fills the screen.
 
 use crossterm::style::Stylize;
-use stackbraid_report::View;
 
 use super::controls::{Controls, Pane};
 use super::header;
@@ -56,12 +55,7 @@ pub fn screen(
 ) -> Vec<Line> {
     let mut lines = body(window, controls, (width, height - 1));
     lines.resize(height - 1, Vec::new());
-    let view = match window.lens().view {
-        View::Mixed => "mixed",
-        View::Ruby => "ruby",
-        View::Native => "native",
-        View::All => "all",
-    };
+    let view = window.lens().view.name();
     let keys = [
         ("q", span("quit")),
         ("s", span(if controls.sorts_by_total { "sort: total" } else { "sort: self" })),
@@ -82,9 +76,9 @@ mod tests {
     use std::rc::Rc;
 
     use stackbraid_profile::*;
-    use stackbraid_report::Lens;
+    use stackbraid_report::{Lens, View};
 
-    use super::{Controls, View, Window, body};
+    use super::{Controls, Window, body};
     use crate::segment::Cutter;
     use crate::top::table::plain;
 

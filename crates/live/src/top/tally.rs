@@ -20,12 +20,6 @@ pub struct Function {
     pub place: Option<Rc<str>>,
 }
 
-impl Function {
-    fn is_method(&self) -> bool {
-        matches!(self.kind, Kind::Ruby | Kind::Cfunc | Kind::Dotnet)
-    }
-}
-
 /// Time on the CPU.
 #[derive(Default)]
 pub struct Time {
@@ -236,7 +230,7 @@ impl Counter<'_> {
             {
                 counted.times.total.count(cpu_ns, under.clone());
             }
-            method = if counted.function.is_method() { Some(id) } else { method };
+            method = if counted.function.kind.is_method() { Some(id) } else { method };
         }
         if let Some(&leaf) = self.stack.last() {
             self.functions[leaf].times.own.count(cpu_ns, under);
@@ -246,9 +240,9 @@ impl Counter<'_> {
     /// The innermost methods, or the innermost functions where there are none.
     fn leaf_methods(&self) -> Vec<Function> {
         let leaf_first = || self.stack.iter().rev().map(|&id| &self.functions[id].function);
-        let has_methods = leaf_first().any(Function::is_method);
+        let has_methods = leaf_first().any(|function| function.kind.is_method());
         leaf_first()
-            .filter(|function| function.is_method() == has_methods)
+            .filter(|function| function.kind.is_method() == has_methods)
             .take(3)
             .cloned()
             .collect()

@@ -50,12 +50,8 @@ impl Window {
     }
 
     pub fn next_view(&mut self) {
-        self.lens.view = match self.lens.view {
-            View::Mixed => View::Ruby,
-            View::Ruby => View::Native,
-            View::Native => View::All,
-            View::All => View::Mixed,
-        };
+        let mut later = View::EACH.into_iter().skip_while(|&view| view != self.lens.view);
+        self.lens.view = later.nth(1).unwrap_or(View::EACH[0]);
         self.segments.iter_mut().for_each(|(_, tally)| *tally = None);
         self.tally();
     }

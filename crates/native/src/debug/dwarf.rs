@@ -41,7 +41,7 @@ pub struct Dwarf {
     sections: DwarfSections<Reader>,
     shared: Option<DwarfSections<Reader>>,
     index: UnitIndex,
-    /// `None` for a unit that can't be read alone.
+    /// `None` for a unit that is damaged or needs others. All are then opened together.
     opened: FxHashMap<Scope, Option<Opened>>,
 }
 

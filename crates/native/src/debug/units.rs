@@ -24,10 +24,13 @@ pub struct UnitIndex {
 
 impl UnitIndex {
     pub fn read(dwarf: &gimli::Dwarf<Reader>) -> gimli::Result<Self> {
-        let (mut ranges, mut listed) = (Vec::new(), FxHashSet::default());
         // With a shared file, each unit that is opened would open all of that file's.
+        if dwarf.sup().is_some() {
+            return Ok(Self { ranges: Vec::new(), is_complete: false });
+        }
+        let (mut ranges, mut listed) = (Vec::new(), FxHashSet::default());
         let mut headers = dwarf.debug_aranges.headers();
-        while let Some(header) = headers.next()?.filter(|_| dwarf.sup().is_none()) {
+        while let Some(header) = headers.next()? {
             let (unit, mut entries) = (header.debug_info_offset(), header.entries());
             listed.insert(unit);
             while let Some(entry) = entries.next()? {

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use stackbraid_profile::{Frame, Kind};
 
+use crate::origin::Origin;
+
 /// Stands for all time in the garbage collector.
 pub const COLLECTOR: &str = "[garbage collection]";
 
@@ -56,12 +58,8 @@ pub enum Tier {
 }
 
 pub fn tier(frame: &Frame) -> Tier {
-    let is_library =
-        |file: &str| ["/gems/", "/lib/ruby/", "<internal:"].iter().any(|mark| file.contains(mark));
-    let is_own = !frame.file.as_deref().is_some_and(is_library)
-        && !["block ", "<", "System.", "Microsoft."]
-            .iter()
-            .any(|start| frame.name.starts_with(start));
+    let is_own = !Origin::package(frame).is_some_and(Origin::is_framework)
+        && !["block ", "<"].iter().any(|start| frame.name.starts_with(start));
     match frame.kind {
         Kind::Ruby | Kind::Dotnet if is_own => Tier::OwnMethod,
         Kind::Ruby | Kind::Dotnet | Kind::Cfunc => Tier::OtherMethod,

@@ -7,7 +7,7 @@ use fxprof_processed_profile::{
 };
 
 use super::{Export, time};
-use crate::category::{Category, is_managed};
+use crate::category::Category;
 use crate::heap::cause;
 use crate::text::{duration, printable};
 use crate::timeline::Moment;
@@ -73,7 +73,7 @@ impl Export<'_> {
                 _ => continue,
             };
             let stack = profile.leaf_first(profile.rows[moment.row as usize].stack);
-            let method = stack.map(|id| profile.frame(id)).find(|frame| is_managed(frame));
+            let method = stack.map(|id| profile.frame(id)).find(|frame| frame.kind.is_method());
             let note = self.note(name, category, method.map_or("", |frame| &frame.name));
             self.mark(thread, moment.start_ns, moment.weights.wall_ns, note);
         }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use stackbraid_profile::{Frame, Kind, Recovered};
 
 use crate::Profile;
-use crate::category::{Category, is_managed};
+use crate::category::Category;
 use crate::collapsed::EMPTY_STACK;
 use crate::profile::NodeId;
 use crate::text::printable;
@@ -92,7 +92,7 @@ impl<'a> Stacks<'a> {
                 frame: firefox::Frame::Label(output.intern_string(&printable(&frame.name))),
                 category_pair: state.map_or(kind, Into::into),
                 // The reader's filter for JavaScript then shows the methods alone.
-                flags: if is_managed(frame) { FrameFlags::IS_JS } else { FrameFlags::empty() },
+                flags: if frame.kind.is_method() { FrameFlags::IS_JS } else { FrameFlags::empty() },
             };
             let frame = output.intern_frame(self.thread, info);
             let longer = output.intern_stack(self.thread, stack, frame);

@@ -12,10 +12,6 @@ use crate::table::{Table, number};
 use crate::text::printable;
 use crate::{Lens, Profile, View};
 
-/// In the page's order.
-pub const VIEWS: [(View, &str); 4] =
-    [(View::Mixed, "mixed"), (View::Ruby, "ruby"), (View::Native, "native"), (View::All, "all")];
-
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct PageFunction {
@@ -78,7 +74,7 @@ fn recovery(frame: &Frame) -> Option<&'static str> {
 
 fn views(frame: &Frame) -> u8 {
     let shows = |view| u8::from(Lens { view, recovered: true }.shows(frame));
-    VIEWS.iter().enumerate().map(|(bit, &(view, _))| shows(view) << bit).sum()
+    View::EACH.into_iter().enumerate().map(|(bit, view)| shows(view) << bit).sum()
 }
 
 impl<'a> Code<'a> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use stackbraid_profile::{Clock, Collection, Kind};
 
-use super::code::{Code, VIEWS};
+use super::code::Code;
 use crate::heap::cause;
 use crate::table::Table;
 use crate::text::{duration, printable, short_title};
@@ -143,7 +143,7 @@ impl<'a> Data<'a> {
             weights: weights.into_iter().filter(is_offered).map(weight_name).collect(),
             initial: json!({
                 "weight": weight_name(weight),
-                "view": VIEWS.iter().find(|(view, _)| *view == selection.lens.view).map(|view| view.1),
+                "view": selection.lens.view.name(),
                 "recovered": selection.lens.recovered,
                 "fold": selection.fold,
             }),

@@ -12,6 +12,9 @@ use crate::profile::{FrameId, NodeId, Row};
 use crate::timeline::Moment;
 use crate::view::{Lens, View};
 
+const OTHER_CLOCKS: &str =
+    "some of the recordings were made with --clock cpu, so their time off the CPU is missing";
+
 /// What a recording says apart from its samples.
 #[derive(Default)]
 struct Events {
@@ -65,6 +68,12 @@ impl Loader {
                     events.duration_ns = events.duration_ns.max(end_ns);
                 }
                 Record::Event(Event::Start(start)) if self.files == 0 => profile.start = start,
+                Record::Event(Event::Start(start)) => {
+                    profile.has_other_rates |= start.rate_hz != profile.start.rate_hz;
+                    if start.clock != profile.start.clock {
+                        profile.warn(OTHER_CLOCKS.into());
+                    }
+                }
                 Record::Event(Event::End(end)) => {
                     (events.duration_ns, profile.end_reason) = (end.duration_ns, Some(end.reason))
                 }
@@ -78,9 +87,7 @@ impl Loader {
                 Record::Event(Event::Lost(count)) => {
                     profile.lost = profile.lost.saturating_add(count)
                 }
-                Record::Event(Event::Warning(warning)) if !profile.warnings.contains(&warning) => {
-                    profile.warnings.push(warning)
-                }
+                Record::Event(Event::Warning(warning)) => profile.warn(warning),
                 _ => {}
             }
         }

@@ -6,13 +6,11 @@ use rustc_hash::FxHashMap;
 use stackbraid_profile::Frame;
 
 use super::{Part, heaviest};
-use crate::category::is_managed;
 use crate::function::{FunctionIndex, place};
-use crate::text::printable;
+use crate::text::{mark, printable};
 
-#[derive(Default)]
 struct Function<'a> {
-    frame: Option<&'a Frame>,
+    frame: &'a Frame,
     own: u64,
     total: u64,
     is_always_recovered: bool,
@@ -36,8 +34,11 @@ pub fn short_path(path: &str) -> &str {
 impl<'a> Functions<'a> {
     pub fn new(part: Part<'a>) -> Self {
         let FunctionIndex { functions, of_frame } = FunctionIndex::of(&part.profile.frames);
-        let new = |frame| Function { frame, is_always_recovered: true, ..Function::default() };
-        let mut functions: Vec<_> = functions.into_iter().map(Some).map(new).collect();
+        let new = |frame| {
+            let (callees, under) = Default::default();
+            Function { frame, own: 0, total: 0, is_always_recovered: true, callees, under }
+        };
+        let mut functions: Vec<_> = functions.into_iter().map(new).collect();
         for (frame, &id) in part.profile.frames.iter().zip(&of_frame) {
             functions[id].is_always_recovered &= frame.recovered.is_some();
         }
@@ -63,7 +64,7 @@ impl<'a> Functions<'a> {
                 callee = Some(id);
             }
             if let Some((leaf, _)) = frames().next()
-                && let Some((ruby, _)) = frames().find(|(_, frame)| is_managed(frame))
+                && let Some((ruby, _)) = frames().find(|(_, frame)| frame.kind.is_method())
             {
                 add(functions[leaf].under.entry(ruby).or_default());
             }
@@ -72,7 +73,7 @@ impl<'a> Functions<'a> {
     }
 
     fn name(&self, id: usize) -> String {
-        printable(self.functions[id].frame.map_or("", |frame| &frame.name)).into_owned()
+        printable(&self.functions[id].frame.name).into_owned()
     }
 
     fn describe(&self, id: usize, with_caller: bool) -> String {
@@ -80,19 +81,11 @@ impl<'a> Functions<'a> {
         let name = self.name(id);
         let mut notes = Vec::new();
         notes.extend(
-            function
-                .frame
-                .and_then(place)
+            place(function.frame)
                 .filter(|place| !name.starts_with(place))
                 .map(|place| printable(short_path(place)).into_owned()),
         );
-        if let Some(frame) = function.frame.filter(|_| function.is_always_recovered) {
-            notes.push(
-                crate::text::marked_name(frame)[name.len()..]
-                    .trim_matches([' ', '[', ']'])
-                    .to_owned(),
-            );
-        }
+        notes.extend(mark(function.frame).filter(|_| function.is_always_recovered).map(Into::into));
         let callers = function.under.iter().map(|(&caller, &weight)| (caller, weight));
         if let Some(&(caller, weight)) =
             heaviest(callers, 1).first().filter(|&&(caller, _)| with_caller && caller != id)

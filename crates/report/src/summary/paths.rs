@@ -10,7 +10,6 @@ use stackbraid_profile::Frame;
 
 use super::functions::short_path;
 use super::{Part, heaviest};
-use crate::category::is_managed;
 use crate::profile::{NodeId, Profile};
 use crate::text::{marked_name, percent, printable};
 
@@ -22,14 +21,14 @@ const INDENT: &str = "                   ";
 /// A stack's native tip and its path, each leaf first.
 fn split(profile: &Profile, stack: NodeId) -> (Vec<String>, Vec<String>) {
     let frames = || profile.leaf_first(stack).map(|id| profile.frame(id));
-    let with_file = |frame: &Frame| match frame.file.as_deref().filter(|_| is_managed(frame)) {
+    let with_file = |frame: &Frame| match frame.file.as_deref().filter(|_| frame.kind.is_method()) {
         Some(file) => format!("{}  ({})", marked_name(frame), printable(short_path(file))),
         None => marked_name(frame),
     };
-    match frames().position(is_managed) {
+    match frames().position(|frame| frame.kind.is_method()) {
         Some(tip) => (
             frames().take(tip).map(marked_name).collect(),
-            frames().filter(|f| is_managed(f)).take(FRAMES).map(with_file).collect(),
+            frames().filter(|frame| frame.kind.is_method()).take(FRAMES).map(with_file).collect(),
         ),
         None if stack == 0 => (Vec::new(), vec!["(no frames in this view)".to_owned()]),
         None => (Vec::new(), frames().take(FRAMES).map(with_file).collect()),

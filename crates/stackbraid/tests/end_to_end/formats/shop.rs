@@ -59,11 +59,14 @@ pub const RUNNING: Activity =
 
 impl Script {
     pub fn begin(workspace: &Workspace) -> Self {
+        Self::begin_as(workspace, Start { rate_hz: 1000, allocations: true, ..Start::default() })
+    }
+
+    pub fn begin_as(workspace: &Workspace, start: Start) -> Self {
         let file = std::fs::File::create(workspace.path("out.braid")).unwrap();
         let mut writer = Writer::new(file).unwrap();
         let unix_ns = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
-        let start = Start { unix_ns, rate_hz: 1000, allocations: true, ..Start::default() };
-        writer.event(Event::Start(Start { backend: "ebpf".into(), ..start }));
+        writer.event(Event::Start(Start { unix_ns, backend: "ebpf".into(), ..start }));
         Self(writer)
     }
 
@@ -76,7 +79,7 @@ impl Script {
         self.0.event(Event::Thread(thread));
     }
 
-    fn add(
+    pub fn add(
         &mut self,
         thread: u32,
         ms: u64,

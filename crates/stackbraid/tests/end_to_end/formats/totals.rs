@@ -1,7 +1,9 @@
 //! Every format gives the same sums, under every choice.
 
+use stackbraid_profile::{Clock, Start, Weights};
+
 use super::readers::{FORMATS, read_each};
-use super::shop::shop;
+use super::shop::{RUNNING, Script, ruby, shop};
 use crate::support::*;
 
 /// Options, the sum of all, and some functions with their self and their total.
@@ -107,6 +109,25 @@ fn the_formats_agree_on_a_real_recording() {
             assert_near(reading.of("Archive.store").1, expected, tolerance, format);
         }
     }
+}
+
+#[test]
+fn a_recording_of_another_rate_weighs_by_its_time_and_one_of_another_clock_is_reported() {
+    let (workspace, other) = (shop(), Workspace::new());
+    let mut script =
+        Script::begin_as(&other, Start { rate_hz: 10, clock: Clock::Cpu, ..Start::default() });
+    script.thread((300, "slow"), 300, "main");
+    let weights = Weights { samples: 1, cpu_ns: 100_000_000, wall_ns: 100_000_000, allocations: 0 };
+    script.add(300, 0, RUNNING, weights, &[&ruby("Slow#work", "slow.rb", 1)]);
+    script.end();
+    let (other, options) = (other.path("out.braid"), ["--weight", "cpu"]);
+    let both = [["out.braid", &other], options].concat();
+    for format in FORMATS {
+        let reading = &read_each(&workspace, format, std::slice::from_ref(&both))[0];
+        assert_near(reading.of("Slow#work").0, 100.0, 0.01, format);
+        assert_near(reading.of("Shop#price").0, 1000.0, 0.01, format);
+    }
+    assert!(stderr(&workspace.run(&["report", "out.braid", &other])).contains("--clock cpu"));
 }
 
 #[test]
