@@ -90,14 +90,20 @@ pub fn assert_near(found: f64, expected: f64, tolerance: f64, what: &str) {
 /// Runs a check of shares or counts of samples, which a stall of the machine can spoil. The bounds
 /// must hold in one of three runs. Nothing that must always hold belongs in here.
 pub fn measured(check: impl Fn()) {
-    if (0..2).all(|_| std::panic::catch_unwind(std::panic::AssertUnwindSafe(&check)).is_err()) {
-        check();
-    }
+    measured_by(|| {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(&check))
+            .map_err(|_| "three runs failed, as printed above".into())
+    });
 }
 
 /// The same for a run that is also checked for what must always hold: only an `Err` is tried again.
 pub fn measured_by(run: impl Fn() -> Result<(), String>) {
-    run().or_else(|_| run()).or_else(|_| run()).unwrap();
+    // A shared machine stalls in spells, which would span runs that follow each other at once.
+    let after = |seconds| {
+        std::thread::sleep(std::time::Duration::from_secs(seconds));
+        run()
+    };
+    run().or_else(|_| after(5)).or_else(|_| after(30)).unwrap();
 }
 
 /// Checks for status 1 and one message with these words in it.
