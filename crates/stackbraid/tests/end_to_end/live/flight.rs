@@ -5,7 +5,7 @@ use std::path::Path;
 
 use nix::sys::signal::Signal;
 
-use super::readiness::announcing;
+use super::readiness::{announcing, announcing_under};
 use crate::support::*;
 
 /// Returns once it samples.
@@ -79,6 +79,23 @@ fn it_is_written_at_our_own_end_and_no_earlier_copy_is_lost() {
     }
     assert_eq!(fs::read(workspace.path("out.1.braid")).unwrap(), b"an older incident");
     assert_eq!(target.ask("late"), "late");
+}
+
+#[test]
+fn under_nohup_it_outlives_a_hangup() {
+    let workspace = Workspace::new();
+    let mut target = Running::ready(&workspace, &Ruby::system().fixture("stages.rb", &[]));
+    let options = ["-f", "none", "--keep-last", "1h", "--pid", &target.pid];
+    let mut recorder = Running::spawn(announcing_under(&workspace, &["nohup"]).args(options));
+    assert_eq!(recorder.line(), "");
+    pause(400);
+    recorder.send(Signal::SIGHUP);
+    pause(400);
+    assert_eq!(target.ask("late"), "late");
+    pause(400);
+    recorder.send(Signal::SIGTERM);
+    assert!(recorder.wait().success());
+    assert_eq!(stages(&read(&workspace, "out.braid")), ["early", "late"]);
 }
 
 #[test]

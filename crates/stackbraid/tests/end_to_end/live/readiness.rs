@@ -6,9 +6,14 @@ use crate::support::*;
 
 /// Descriptor 3 is what the test reads.
 pub fn announcing(workspace: &Workspace) -> std::process::Command {
+    announcing_under(workspace, &[])
+}
+
+pub fn announcing_under(workspace: &Workspace, wrapper: &[&str]) -> std::process::Command {
     let mut command = workspace.command("sh");
-    command.args(["-c", r#"exec "$@" 3>&1 >log 2>&1"#, "sh", STACKBRAID]);
-    command.args(["record", "--ready-fd", "3", "--output", "out.braid"]);
+    // The tests themselves may run under `nohup`.
+    command.args(["-c", r#"exec env --default-signal=HUP "$@" 3>&1 >log 2>&1"#, "sh"]);
+    command.args(wrapper).args([STACKBRAID, "record", "--ready-fd", "3", "--output", "out.braid"]);
     command
 }
 
