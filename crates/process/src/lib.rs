@@ -11,6 +11,7 @@ mod memory;
 mod process;
 mod root;
 mod thread;
+mod title;
 
 pub use core_dump::{CoreDump, CoreError, DumpedThread};
 pub use files::open_regular;

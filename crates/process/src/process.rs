@@ -49,7 +49,7 @@ impl Process {
         format!("/proc/{}/{entry}", self.0).into()
     }
 
-    fn text(self, entry: &str) -> String {
+    pub(crate) fn text(self, entry: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.path(entry)).unwrap_or_default()).into_owned()
     }
 
@@ -107,12 +107,6 @@ impl Process {
             next += 1;
         }
         family
-    }
-
-    /// Its command line; `None` once it has exited.
-    pub fn title(self) -> Option<String> {
-        let title = self.text("cmdline").replace('\0', " ");
-        Some(title.trim_end().to_owned()).filter(|title| !title.is_empty())
     }
 
     /// The kernel's name for one of its threads.
