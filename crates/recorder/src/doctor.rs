@@ -125,7 +125,7 @@ pub fn examine_process(pid: Pid) -> Result<Vec<Finding>, crate::Error> {
         "none that stackbraid knows; native frames are shown"
     };
     let mut findings = vec![
-        finding("process", format!("{pid}: {}", process.title().unwrap_or_default()), None),
+        finding("process", format!("{pid}: {}", process.title(false).unwrap_or_default()), None),
         finding("runtime", runtime.as_deref().unwrap_or(unknown), refusal.as_deref()),
     ];
     findings.extend(

@@ -37,6 +37,8 @@ pub struct Options {
     pub launched: bool,
     /// Whether to find the stacks that allocate.
     pub allocations: bool,
+    /// Whether a process's title keeps its command's arguments.
+    pub values: bool,
     /// Where to look for debug information first; `None` if none is wanted.
     pub debug_directories: Option<Vec<std::path::PathBuf>>,
 }
@@ -92,6 +94,7 @@ impl<S: Sink> Recorder<S> {
             clock: options.clock,
             settings,
             allocations: options.allocations,
+            values: options.values,
             stack: Vec::new(),
         };
         let mut targets = BTreeMap::new();

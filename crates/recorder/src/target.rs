@@ -29,6 +29,7 @@ pub struct Shared {
     pub clock: Clock,
     pub settings: Settings,
     pub allocations: bool,
+    pub values: bool,
     pub stack: Stack,
 }
 
@@ -324,7 +325,7 @@ impl Target {
             shared.loader.warn(format!("{reason}. Only native frames are recorded"));
         }
         if now >= self.next_title_ns {
-            self.describe(out);
+            self.describe(shared.values, out);
             self.next_title_ns =
                 next_check(self.born_ns, now, 1000 * MILLISECOND).max(now + 5 * MILLISECOND);
         }
@@ -334,8 +335,8 @@ impl Target {
         }
     }
 
-    fn describe(&mut self, out: &mut Out<'_>) {
-        let title = self.process.title().unwrap_or_else(|| self.description.title.clone());
+    fn describe(&mut self, values: bool, out: &mut Out<'_>) {
+        let title = self.process.title(values).unwrap_or_else(|| self.description.title.clone());
         let runtime = self.program.version().or_else(|| self.description.runtime.clone());
         let description = stackbraid_profile::Process { title, runtime, ..self.description };
         if description != self.description {
@@ -375,7 +376,7 @@ impl Target {
     /// Writes all that is left.
     pub fn finish(mut self, time_ns: u64, shared: &mut Shared, out: &mut Out<'_>) {
         self.program.pass_warnings(&mut shared.loader);
-        self.describe(out);
+        self.describe(shared.values, out);
         self.read_cpu_clock();
         self.finish_heap(time_ns, out);
         for tid in self.threads.clone() {

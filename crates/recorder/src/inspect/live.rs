@@ -48,7 +48,7 @@ impl Inspector {
     }
 
     fn live(&mut self, process: Process, program: Program) -> Result<Inspection, Error> {
-        let (title, listed) = (process.title().unwrap_or_default(), Vec::new());
+        let (title, listed) = (process.title(false).unwrap_or_default(), Vec::new());
         let mut live = Live {
             loader: &mut self.loader,
             process,

@@ -52,6 +52,7 @@ pub fn run(pid: u32, arguments: &Gc) -> Result<()> {
             subprocesses: false,
             launched: false,
             allocations: false,
+            values: false,
             debug_directories: None,
         };
         // With eBPF a watchpoint takes the stack that matters, so the timer has nothing to add.
