@@ -33,18 +33,15 @@ impl Format {
     /// A selection that keeps the details which this format shows. A profile without is far smaller.
     pub fn detailing(self, selection: Selection) -> Selection {
         Selection {
-            lines: self.shows_source()
-                || matches!(self, Self::Json | Self::Pprof | Self::Callgrind),
+            lines: matches!(
+                self,
+                Self::Html | Self::Lines | Self::Json | Self::Pprof | Self::Callgrind
+            ),
             heap_figures: self == Self::Json,
             timeline: matches!(self, Self::Html | Self::Firefox | Self::Speedscope),
             switchable: self == Self::Html,
             ..selection
         }
-    }
-
-    /// Whether it shows what [`Profile::read_sources`] reads.
-    pub fn shows_source(self) -> bool {
-        matches!(self, Self::Html | Self::Lines)
     }
 
     /// Writes a profile.

@@ -75,6 +75,8 @@ pub struct Profile {
     pub(crate) collector: History,
     /// By path.
     pub(crate) sources: BTreeMap<Rc<str>, SourceText>,
+    /// Where source text was not asked for, the command that adds it to the page.
+    pub source_command: Option<String>,
 }
 
 impl Profile {

@@ -83,7 +83,7 @@ impl<'a> Session<'a> {
             subprocesses: !self.sampling.no_subprocesses,
             launched: self.child.is_some(),
             allocations,
-            values: false,
+            values: self.sampling.values,
             debug_directories: Some(self.sampling.debug.directories.clone()),
         }
     }

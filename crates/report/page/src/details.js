@@ -72,10 +72,12 @@ function hotLines(app, file, weights, total) {
         h('td', { class: 'code' }, file.lines?.[line]),
       );
     });
+  const command = app.recording.sourceCommand;
   return [
     h('h3', {}, 'Lines'),
     h('div', { class: 'source', tabindex: 0 }, h('table', {}, h('tbody', {}, rows))),
     file.note && note(file.note),
+    command && note('This page holds no source text. To add it: ', h('code', {}, command)),
   ];
 }
 

@@ -79,6 +79,8 @@ interface Data {
   rateHz: number;
   lost: number;
   notes: string[];
+  /** The command that adds source text, if the page was made without. */
+  sourceCommand: string | null;
   /** `Managed` if there are frames of both. */
   language: 'Ruby' | '.NET' | 'Managed' | null;
   weights: Weight[];

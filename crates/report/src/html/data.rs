@@ -44,6 +44,7 @@ pub struct Data<'a> {
     rate_hz: u32,
     lost: u64,
     notes: Vec<String>,
+    source_command: Option<&'a str>,
     language: Option<&'static str>,
     weights: Vec<&'static str>,
     initial: Value,
@@ -136,6 +137,7 @@ impl<'a> Data<'a> {
             rate_hz: start.rate_hz,
             lost: profile.lost,
             notes: notes(profile),
+            source_command: profile.source_command.as_deref(),
             language: match (has(Kind::Ruby), has(Kind::Dotnet)) {
                 (true, true) => Some("Managed"),
                 (is_ruby, is_dotnet) => is_ruby.then_some("Ruby").or(is_dotnet.then_some(".NET")),

@@ -30,6 +30,9 @@ pub struct Sampling {
     /// Leave out the processes that the target starts
     #[arg(long)]
     pub no_subprocesses: bool,
+    /// Keep each process's whole command line, which may hold secrets
+    #[arg(long)]
+    pub values: bool,
     #[command(flatten)]
     pub debug: Debug,
     /// The command to run and sample
@@ -56,6 +59,9 @@ pub struct Record {
     /// The report to write beside the recording [default: by --output's ending, else html]
     #[arg(long, short)]
     pub format: Option<RecordFormat>,
+    /// Put the source text around the sampled lines in the page
+    #[arg(long)]
+    pub source: bool,
     /// Also estimate which stacks allocate objects; needs eBPF
     #[arg(long)]
     pub allocations: bool,

@@ -22,6 +22,9 @@ pub struct Report {
     /// Where to write it [default: standard output]
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// Put the source text around the sampled lines in the page
+    #[arg(long)]
+    pub source: bool,
     #[command(flatten)]
     pub part: Part,
     /// Only this process

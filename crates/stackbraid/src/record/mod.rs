@@ -40,6 +40,7 @@ pub fn run(arguments: &Record) -> Result<ExitCode> {
                     &destination.recording,
                     destination.report.as_ref(),
                     sources.as_ref(),
+                    arguments.source,
                 )
             });
     session.conclude(result, || ())

@@ -55,13 +55,26 @@ pub fn load(
     Ok((loader.finish()?, sources))
 }
 
-fn write(
-    mut profile: Profile,
-    sources: &Sources,
-    format: Format,
-    weight: Weight,
-    path: Option<&Path>,
-) -> Result<()> {
+/// A word as a shell must be given it.
+fn quoted(path: &Path) -> String {
+    let (word, is_plain) = (shown(path), |c: char| c.is_alphanumeric() || "+-./_".contains(c));
+    if word.chars().all(is_plain) { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// The command that writes a page of these recordings again, with source text.
+fn source_command(recordings: &[PathBuf], page: Option<&Path>) -> String {
+    let recordings: Vec<_> = recordings.iter().map(|path| quoted(path)).collect();
+    let page = page.filter(|page| Format::of(page) == Some(Format::Html));
+    let page = page.map_or("profile.html".into(), quoted);
+    format!("stackbraid report {} --source --output {page}", recordings.join(" "))
+}
+
+/// The format `lines` is itself a request for source text.
+fn wants_source(format: Format, has_flag: bool) -> bool {
+    format == Format::Lines || format == Format::Html && has_flag
+}
+
+fn write(profile: &Profile, format: Format, weight: Weight, path: Option<&Path>) -> Result<()> {
     if profile.total(weight) == 0 && format != Format::Summary {
         warn("there are no samples, so the report is empty");
     }
@@ -70,15 +83,12 @@ fn write(
         !(is_shown && format == Format::Pprof),
         "pprof is not text; give --output a file's name, or redirect it"
     );
-    if format.writer().shows_source() {
-        profile.read_sources(&mut |path| sources.open(path));
-    }
     files::write_result(path, |out| match path.filter(|path| !files::is_standard_output(path)) {
         Some(path) => {
             let mut progress = Progress::new();
-            format.writer().write(&profile, weight, &mut progress.writing(shown(path), out))
+            format.writer().write(profile, weight, &mut progress.writing(shown(path), out))
         }
-        None => format.writer().write(&profile, weight, out),
+        None => format.writer().write(profile, weight, out),
     })
 }
 
@@ -88,19 +98,25 @@ pub fn conclude(
     recording: &Path,
     report: Option<&(PathBuf, Format)>,
     attached: Option<&Sources>,
+    source: bool,
 ) -> Result<()> {
     if !recording.is_file() {
         return Ok(());
     }
-    let read = |selection| load(&[recording.to_owned()], selection, &mut |_| None);
+    let recordings = [recording.to_owned()];
+    let read = |selection| load(&recordings, selection, &mut |_| None);
     let mut summary = vec![b'\n'];
     stackbraid_report::write_brief(&read(Selection::default())?.0, &mut summary)?;
     writeln!(summary, "\nRecording: {}  (`stackbraid report` tells more)", shown(recording))?;
     let _ = io::stderr().write_all(&summary);
     if let Some((path, format)) = report {
-        let (profile, owned) = read(format.writer().detailing(Selection::default()))?;
-        let weight = profile.default_weight();
-        write(profile, attached.unwrap_or(&owned), *format, weight, Some(path))?;
+        let (mut profile, owned) = read(format.writer().detailing(Selection::default()))?;
+        if wants_source(*format, source) {
+            profile.read_sources(&mut |path| attached.unwrap_or(&owned).open(path));
+        } else {
+            profile.source_command = Some(source_command(&recordings, Some(path)));
+        }
+        write(&profile, *format, profile.default_weight(), Some(path))?;
         let _ = writeln!(io::stderr(), "Report:    {}", shown(path));
     }
     Ok(())
@@ -140,11 +156,16 @@ pub fn run(arguments: &Report) -> Result<ExitCode> {
     let selection = Selection { process: arguments.process, ..arguments.part.selection()? };
     let selection = format.writer().detailing(selection);
     let mut debug = DebugInfo::new(arguments.debug.directories.clone());
-    let (profile, sources) = load(&arguments.files, selection, &mut |at| {
+    let (mut profile, sources) = load(&arguments.files, selection, &mut |at| {
         debug.source(&at.module, at.offset, at.spot, || None)
     })?;
     profile.warnings.iter().chain(&debug.take_warnings()).for_each(warn);
     let weight = choose_weight(&profile, arguments.weight)?;
-    write(profile, &sources, format, weight, output)?;
+    if wants_source(format, arguments.source) {
+        profile.read_sources(&mut |path| sources.open(path));
+    } else {
+        profile.source_command = Some(source_command(&arguments.files, output));
+    }
+    write(&profile, format, weight, output)?;
     Ok(ExitCode::SUCCESS)
 }

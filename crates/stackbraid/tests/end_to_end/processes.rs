@@ -12,7 +12,8 @@ fn forks_daemons_and_other_programs_are_followed() {
         measured(|| {
             let (workspace, context) = (Workspace::new(), format!("{ruby:?} on {backend}"));
             let command = ruby.fixture("family.rb", &[&ruby.path]);
-            let (report, _) = workspace.record(&["--backend", backend, "--rate", "1000"], &command);
+            let (report, _) =
+                workspace.record(&["--backend", backend, "--rate", "1000", "--values"], &command);
             let exact = |title: &str, method: &str| {
                 report.count(|row| {
                     row.process.contains(title) && row.quality == "exact" && row.frames.has(method)

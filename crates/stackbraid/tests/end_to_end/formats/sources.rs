@@ -27,7 +27,7 @@ fn only_regular_source_files_of_a_sensible_size_are_quoted() {
     nix::unistd::mkfifo(&*workspace.path("pipe.rb"), nix::sys::stat::Mode::S_IRWXU).unwrap();
     recording_of(&workspace, &["plain.rb", "script", "settings.yml", "large.rb", "pipe.rb"]);
     for format in ["lines", "html"] {
-        let text = workspace.text(&["--format", format]);
+        let text = workspace.text(&["--source", "--format", format]);
         let causes = ["not look like source", "larger than 4 MiB", "not a regular file"];
         for words in ["the_plain_line", "#!/the/script"].into_iter().chain(causes) {
             assert!(text.contains(words), "{words} in {format}");
@@ -51,7 +51,9 @@ fn report_reads_source_as_the_recordings_owner() {
     assert!(workspace.text(&["--format", "lines"]).contains("the_private_line"));
     fs::copy(workspace.path("out.braid"), workspace.path("roots.braid")).unwrap();
     chown(workspace.path("out.braid"), Some(65534), Some(65534)).unwrap();
-    for options in [&["-f", "lines"][..], &["-f", "html"], &["-f", "lines", "roots.braid"]] {
+    for options in
+        [&["-f", "lines"][..], &["-f", "html", "--source"], &["-f", "lines", "roots.braid"]]
+    {
         let text = workspace.text(options);
         assert!(text.contains("the_public_line") && !text.contains("the_private_line"));
     }

@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn the_page_works_offline_with_no_error() {
     let workspace = shop();
-    workspace.text(&["--output", "shop.html"]);
+    workspace.text(&["--source", "--output", "shop.html"]);
     if let Some(mut node) = node("drive.js") {
         succeed(node.arg(workspace.path("shop.html")));
     }
