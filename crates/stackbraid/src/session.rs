@@ -39,8 +39,8 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// Call it before any thread is started. Of `signals`, all but USR1 end sampling, as INT and
-    /// TERM do. `adjust` may change the command.
+    /// Call it before any thread is started. Of `signals`, all but USR1 end sampling, as INT, TERM
+    /// and HUP do. `adjust` may change the command.
     pub fn prepare(
         sampling: &'a Sampling,
         signals: &[Signal],
@@ -144,10 +144,10 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// A terminal sends INT to the command by itself, but a service manager sends TERM only to us.
+    /// A terminal sends INT to the command by itself, but TERM and HUP may be sent only to us.
     fn sleep_until(&self, time_ns: u64) -> Option<Signal> {
         let signal = self.signals.sleep_until(time_ns)?;
-        if let Some(child) = self.child.filter(|_| signal == Signal::SIGTERM) {
+        if let (Some(child), Signal::SIGTERM | Signal::SIGHUP) = (self.child, signal) {
             child.send(signal);
         }
         Some(signal)

@@ -11,7 +11,8 @@ use nix::sys::signal::Signal;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use stackbraid_recorder::now_ns;
 
-/// Takes INT and TERM, even where the shell that started us has set them to be ignored.
+/// Takes INT and TERM, even where the shell that started us has set them to be ignored, and HUP
+/// unless `nohup` has.
 pub struct Signals(SignalFd);
 
 fn is_ignored(signal: Signal) -> bool {
@@ -29,12 +30,13 @@ impl Signals {
         Self::take_over_with(&[])
     }
 
-    /// Takes these too, but for a HUP that `nohup` has set to be ignored.
+    /// Takes these too.
     pub fn take_over_with(more: &[Signal]) -> nix::Result<Self> {
         let mut taken = Signal::SIGINT | Signal::SIGTERM | Signal::SIGCHLD;
-        taken.extend(
-            more.iter().copied().filter(|&signal| signal != Signal::SIGHUP || !is_ignored(signal)),
-        );
+        taken.extend(more.iter().copied());
+        if !is_ignored(Signal::SIGHUP) {
+            taken.add(Signal::SIGHUP);
+        }
         // Past `ulimit -f`, a write should fail rather than kill us.
         (taken | Signal::SIGXFSZ).thread_block()?;
         SignalFd::with_flags(&taken, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC).map(Self)

@@ -53,8 +53,7 @@ impl HeldOutput {
 
 pub fn run(arguments: &Top) -> Result<ExitCode> {
     let (is_interactive, mut held) = (has_terminal(), None);
-    let signals = [Signal::SIGHUP, Signal::SIGQUIT];
-    let mut session = Session::prepare(&arguments.sampling, &signals, |command| {
+    let mut session = Session::prepare(&arguments.sampling, &[Signal::SIGQUIT], |command| {
         held = is_interactive.then(|| HeldOutput::take_from(command)).transpose()?;
         Ok(())
     })?;

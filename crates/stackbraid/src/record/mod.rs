@@ -29,9 +29,7 @@ pub fn run(arguments: &Record) -> Result<ExitCode> {
         anyhow::Ok((Receiver::new(url)?, Series::new(&arguments.labels, &program_name(arguments))?))
     });
     let push = push.transpose()?;
-    // What is only in memory must not be lost with the terminal.
-    let signals: &[_] =
-        if arguments.keep_last().is_some() { &[Signal::SIGUSR1, Signal::SIGHUP] } else { &[] };
+    let signals: &[_] = if arguments.keep_last().is_some() { &[Signal::SIGUSR1] } else { &[] };
     let mut session = Session::prepare(&arguments.sampling, signals, |_| Ok(()))?;
     let result =
         on_tracing_thread(|| record(arguments, &destination.recording, &mut session, push, ready))

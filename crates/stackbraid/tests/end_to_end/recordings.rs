@@ -2,6 +2,9 @@
 
 use std::fs;
 
+use nix::sys::signal::Signal;
+
+use crate::live::readiness::{announcing, announcing_under};
 use crate::support::*;
 
 #[test]
@@ -67,6 +70,36 @@ fn output_names_the_result_and_the_other_file_goes_beside_it() {
             (expected.iter().map(|&name| name.to_owned()).collect(), "mine\n".to_owned())
         );
     }
+}
+
+#[test]
+fn a_hangup_ends_a_recording_as_term_does() {
+    let (workspace, command) = (Workspace::new(), Ruby::system().fixture("stages.rb", &[]));
+    let target = Running::ready(&workspace, &command);
+    let attached = vec!["--pid".to_owned(), target.pid.clone()];
+    // A shell gives 129 for a command that HUP has ended.
+    for (arguments, status) in [(attached, 0), ([vec!["--".into()], command].concat(), 129)] {
+        let workspace = Workspace::new();
+        let mut recorder = Running::spawn(announcing(&workspace).args(arguments));
+        assert_eq!(recorder.line(), "");
+        pause(700);
+        recorder.send(Signal::SIGHUP);
+        assert_eq!(recorder.wait().code(), Some(status));
+        assert_eq!(stderr(&workspace.run(&["report", "out.braid"])), "");
+        assert!(fs::read_to_string(workspace.path("out.html")).unwrap().contains("Object#early"));
+    }
+}
+
+#[test]
+fn under_nohup_a_recording_outlives_a_hangup() {
+    let workspace = Workspace::new();
+    let target = Running::ready(&workspace, &Ruby::system().fixture("stages.rb", &[]));
+    let options = ["--pid", &target.pid, "--duration", "1s"];
+    let mut recorder = Running::spawn(announcing_under(&workspace, &["nohup"]).args(options));
+    assert_eq!(recorder.line(), "");
+    recorder.send(Signal::SIGHUP);
+    assert!(recorder.wait().success());
+    assert!(workspace.report(&[]).duration_s >= 1.0);
 }
 
 #[test]

@@ -7,6 +7,6 @@ mod manual;
 mod ownership;
 mod progress;
 mod push;
-mod readiness;
+pub mod readiness;
 mod tmux;
 mod top;
