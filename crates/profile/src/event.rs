@@ -1,4 +1,4 @@
-//! These types are written to recordings: add variants and fields at the end only.
+//! These types are written to recordings: add variants at the end only, and no fields.
 
 use serde::{Deserialize, Serialize};
 

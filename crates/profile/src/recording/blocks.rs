@@ -63,7 +63,6 @@ pub enum Next {
 
 pub struct Unpacker<R> {
     input: R,
-    pub version: u32,
     decoder: Decoder<'static>,
     packed: u64,
     unpacked: u64,
@@ -82,14 +81,14 @@ impl<R: Read> Unpacker<R> {
         if magic.is_empty() || !MAGIC.starts_with(magic) {
             return Err(ReadError::NotARecording);
         }
-        let version = match version.try_into().map_or(VERSION, u32::from_le_bytes) {
-            0 => return Err(ReadError::NotARecording),
-            version @ ..=VERSION => version,
+        match version.try_into().map_or(VERSION, u32::from_le_bytes) {
+            VERSION => {}
+            version @ ..VERSION => return Err(ReadError::TooOld(version)),
             version => return Err(ReadError::TooNew(version)),
-        };
+        }
         let mut decoder = Decoder::new()?;
         decoder.set_parameter(DParameter::WindowLogMax(limits::BLOCK.ilog2()))?;
-        Ok(Self { input, version, decoder, packed: 0, unpacked: 0 })
+        Ok(Self { input, decoder, packed: 0, unpacked: 0 })
     }
 
     /// Replaces `records` by the next block's.
@@ -98,21 +97,14 @@ impl<R: Read> Unpacker<R> {
         let Ok(length) = read_up_to(&mut self.input, 4)?.try_into().map(u32::from_le_bytes) else {
             return Ok(Next::End);
         };
-        // In version 1, a block is a whole zstd frame, which has a checksum of its own.
-        let (length, has_checksum) = ((length as usize).min(limits::BLOCK), self.version > 1);
-        let wanted = length + if has_checksum { 4 } else { 0 };
-        let bytes = read_up_to(&mut self.input, wanted)?;
-        if bytes.len() < wanted {
+        let length = (length as usize).min(limits::BLOCK);
+        let bytes = read_up_to(&mut self.input, length + 4)?;
+        if bytes.len() < length + 4 {
             return Ok(Next::End);
         }
         let (packed, checksum) = bytes.split_at(length);
-        let is_whole = match has_checksum {
-            true => {
-                checksum == crc32fast::hash(packed).to_le_bytes()
-                    && self.unpack(packed, records).is_some()
-            }
-            false => self.unpack(packed, records) == Some(true),
-        };
+        let is_whole =
+            checksum == crc32fast::hash(packed).to_le_bytes() && self.unpack(packed, records);
         self.packed += 4 + bytes.len() as u64;
         self.unpacked += records.len() as u64;
         if self.packed < limits::least_packed(self.unpacked) {
@@ -121,21 +113,19 @@ impl<R: Read> Unpacker<R> {
         Ok(if is_whole { Next::Block } else { Next::Damage })
     }
 
-    /// Says whether a zstd frame ends here. `None` if the bytes are bad, or unpack to too many.
-    fn unpack(&mut self, packed: &[u8], records: &mut Vec<u8>) -> Option<bool> {
-        let (mut input, mut has_ended) = (InBuffer::around(packed), false);
+    /// False if the bytes are bad, or unpack to too many.
+    fn unpack(&mut self, packed: &[u8], records: &mut Vec<u8>) -> bool {
+        let mut input = InBuffer::around(packed);
         while input.pos() < packed.len()
-            || records.len() == records.capacity() && !records.is_empty() && !has_ended
+            || records.len() == records.capacity() && !records.is_empty()
         {
             records.reserve(64 << 10);
             let filled = records.len();
-            has_ended =
-                self.decoder.run(&mut input, &mut OutBuffer::around_pos(records, filled)).ok()?
-                    == 0;
-            if records.len() > limits::BLOCK {
-                return None;
+            let step = self.decoder.run(&mut input, &mut OutBuffer::around_pos(records, filled));
+            if step.is_err() || records.len() > limits::BLOCK {
+                return false;
             }
         }
-        Some(has_ended)
+        true
     }
 }

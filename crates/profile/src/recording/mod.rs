@@ -12,7 +12,7 @@ mod writer;
 pub use reader::{ReadError, Reader, Record};
 pub use writer::Writer;
 
-/// The format that this program writes, and the newest that it reads.
+/// The format that this program writes and reads.
 pub const VERSION: u32 = 2;
 /// A block is ended once it holds this much.
 const BLOCK_TARGET: usize = 1 << 20;

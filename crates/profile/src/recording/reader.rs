@@ -13,6 +13,9 @@ pub enum ReadError {
     /// The file does not begin like a recording.
     #[error("it is not a stackbraid recording; `stackbraid record` makes one")]
     NotARecording,
+    /// The file is in a format that no release wrote.
+    #[error("it is in format {0}, which is from before the first release; record again")]
+    TooOld(u32),
     /// The file is in a later format.
     #[error(
         "it is in format {0}, and this stackbraid reads formats up to {VERSION}; \
@@ -175,7 +178,7 @@ impl<R: Read> Reader<R> {
         let sample = |(stack, sample)| {
             (stack <= newest).then_some(Record::Sample(sample, stack)).ok_or(Fault::Damage)
         };
-        if bytes[0] >= tag::SHORT_SAMPLE && self.unpacker.version > 1 {
+        if bytes[0] >= tag::SHORT_SAMPLE {
             return sample(self.recent.read(bytes, newest)?).map(Some);
         }
         let ((tag, body), rest) = postcard::take_from_bytes::<(u8, &[u8])>(bytes)?;

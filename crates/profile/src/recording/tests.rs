@@ -209,8 +209,9 @@ fn a_file_past_a_limit_is_refused_and_one_at_it_is_not() {
 #[test]
 fn a_small_file_that_unpacks_to_a_terabyte_is_refused_near_its_start() {
     let block = zstd::bulk::compress(&record(100, &vec![0u8; 10 << 20]), 1).unwrap();
-    let block = [&(block.len() as u32).to_le_bytes(), &block[..]].concat();
-    let bytes = [b"\x89BRAID\r\n\x01\0\0\0", &block.repeat(100_000)[..]].concat();
+    let (length, checksum) = (block.len() as u32, crc32fast::hash(&block));
+    let block = [&length.to_le_bytes(), &block[..], &checksum.to_le_bytes()].concat();
+    let bytes = [b"\x89BRAID\r\n\x02\0\0\0", &block.repeat(100_000)[..]].concat();
     let mut unread = &bytes[..];
     let refusal = Reader::new(&mut unread).unwrap().next_record().unwrap_err().to_string();
     assert!(

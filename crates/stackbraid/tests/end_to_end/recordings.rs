@@ -8,9 +8,9 @@ use crate::live::readiness::{announcing, announcing_under};
 use crate::support::*;
 
 #[test]
-fn a_recording_of_format_1_opens_whole() {
+fn a_recording_of_format_2_opens_whole() {
     let workspace = Workspace::new();
-    workspace.write("out.braid", fs::read(fixture("../recordings/version-1.braid")).unwrap());
+    workspace.write("out.braid", fs::read(fixture("../recordings/version-2.braid")).unwrap());
     assert_eq!(stderr(&workspace.run(&["report", "out.braid"])), "");
     // The numbers are those of the release that made the file, from examples/demo.rb.
     let (report, samples) =
@@ -40,6 +40,8 @@ fn a_cut_file_opens_with_a_warning_and_other_files_are_refused() {
 
     workspace.write("out.braid", [&bytes[..8], &[99, 0, 0, 0], &bytes[12..]].concat());
     assert_refused(&workspace.run(&["report", "out.braid"]), &["format 99", "upgrade"]);
+    workspace.write("out.braid", [&bytes[..8], &[1, 0, 0, 0], &bytes[12..]].concat());
+    assert_refused(&workspace.run(&["report", "out.braid"]), &["format 1", "record again"]);
     assert_refused(
         &workspace.run(&["report", &example("demo.rb")]),
         &["not a stackbraid recording"],

@@ -18,14 +18,3 @@ fn a_steady_load_takes_under_twelve_bytes_a_sample() {
         });
     }
 }
-
-#[test]
-fn a_recording_of_format_2_opens_whole() {
-    let workspace = Workspace::new();
-    workspace.write("out.braid", fs::read(fixture("../recordings/version-2.braid")).unwrap());
-    assert_eq!(stderr(&workspace.run(&["report", "out.braid"])), "");
-    // It is the file of format 1, written again.
-    let second = workspace.report(&["--frames", "all"]);
-    workspace.write("out.braid", fs::read(fixture("../recordings/version-1.braid")).unwrap());
-    assert_eq!(format!("{second:?}"), format!("{:?}", workspace.report(&["--frames", "all"])));
-}
