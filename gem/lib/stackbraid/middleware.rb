@@ -1,8 +1,8 @@
 # frozen_string_literal: true
 
 require 'open3'
-require 'stringio'
 require 'tmpdir'
+require_relative 'body'
 require_relative 'session'
 
 module Stackbraid
@@ -15,7 +15,7 @@ module Stackbraid
   class Middleware
     # A request is short, so it is sampled more often than a process is.
     DEFAULTS = { rate: 999, subprocesses: false }.freeze
-    # The seconds for which a request waits for its turn, and for which an endless body is read.
+    # The seconds for which a request waits for its turn, and for which its body is read.
     PATIENCE = 30
     # The app's own policy would forbid the page's inline script.
     POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
@@ -68,14 +68,11 @@ module Stackbraid
       session.around(&)
     end
 
-    # A body may do its work only as it is read. Returns the app's status.
+    # Returns the app's status.
     def serve(env)
       status, _headers, body = @app.call(env)
-      deadline = now + PATIENCE
-      body.respond_to?(:each) ? body.each { break if now > deadline } : body.call(StringIO.new)
+      Body.drain(body, PATIENCE)
       status
-    ensure
-      body.close if body.respond_to?(:close)
     end
 
     def page(recording, thread)
