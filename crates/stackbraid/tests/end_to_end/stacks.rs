@@ -88,40 +88,35 @@ fn stubs_the_vdso_signal_handlers_and_vfork_are_named_and_reach_the_root() {
         .flatten()
         .flat_map(|ruby| backends().iter().map(move |backend| (ruby, backend)))
     {
-        // Few samples land in a stub, so a run may have none.
-        measured(|| {
-            let (_, report) = record(ruby, backend, "2000", "odd_places");
-            let reaches_root = |method: &str, is_leaf: &dyn Fn(&Frame) -> bool| {
-                let rows: Vec<_> = report
-                    .stacks
-                    .iter()
-                    .filter(|row| row.frames.0.iter().any(is_leaf) && row.frames.has(method))
-                    .collect();
-                assert!(!rows.is_empty(), "{ruby:?} on {backend}: nothing under {method}");
-                for row in rows {
-                    assert!(
-                        row.quality == "exact" && row.frames.has("__libc_start_main"),
-                        "{ruby:?} on {backend}: {:?}",
-                        row.frames.names()
-                    );
-                }
-            };
-            reaches_root("Native.in_plt", &|frame| {
-                ["ruby_native_thread_p@plt", "__tls_get_addr@plt"].contains(&&*frame.name)
-            });
-            reaches_root("Native.in_vdso", &|frame| {
-                frame.module.as_deref() == Some("[vdso]") && frame.name.contains("clock_gettime")
-            });
-            reaches_root("Object#on_same_stack", &|frame| frame.name == "busy_handler");
-            reaches_root("Object#on_signal_stack", &|frame| frame.name == "busy_handler");
-            reaches_root("Native.in_vfork", &|frame| frame.name == "vfork");
-            assert_eq!(
+        let (_, report) = record(ruby, backend, "2000", "odd_places");
+        let reaches_root = |method: &str, is_leaf: &dyn Fn(&Frame) -> bool| {
+            let rows: Vec<_> = report
+                .stacks
+                .iter()
+                .filter(|row| row.frames.0.iter().any(is_leaf) && row.frames.has(method))
+                .collect();
+            assert!(!rows.is_empty(), "{ruby:?} on {backend}: nothing under {method}");
+            for row in rows {
+                assert!(
+                    row.quality == "exact" && row.frames.has("__libc_start_main"),
+                    "{ruby:?} on {backend}: {:?}",
+                    row.frames.names()
+                );
+            }
+        };
+        reaches_root("Native.in_plt", &|frame| frame.name == "getppid@plt");
+        reaches_root("Native.in_vdso", &|frame| {
+            frame.module.as_deref() == Some("[vdso]") && frame.name.contains("clock_gettime")
+        });
+        reaches_root("Object#on_same_stack", &|frame| frame.name == "busy_handler");
+        reaches_root("Object#on_signal_stack", &|frame| frame.name == "busy_handler");
+        reaches_root("Native.in_vfork", &|frame| frame.name == "vfork");
+        assert_eq!(
                 report
                     .count(|row| row.frames.has("busy_handler")
                         && !row.frames.has("Native.in_handler")),
                 0
             );
-        });
     }
 }
 
