@@ -61,7 +61,7 @@ impl Dotnet {
 
     fn new(object: &Object, version: Option<String>, state: State) -> Self {
         let home = Path::new(&object.binary.module.path).with_file_name("");
-        let known = Known::new(object.binary.root.clone(), home);
+        let known = Known::new(home);
         Self { object: object.clone(), version, state, known, sites: Sites::default() }
     }
 
@@ -105,7 +105,8 @@ impl Runtime for Dotnet {
             return Reading::native(native_stack(code, snapshot, stack));
         };
         self.known.begin_sample();
-        let vm = Vm { memory: &Pages::new(code.memory()), layout, known: &self.known };
+        let vm =
+            Vm { memory: &Pages::new(code.memory()), layout, known: &self.known, root: &code.root };
         let stacks = Stacks {
             vm,
             code,

@@ -1,11 +1,13 @@
-//! What we know of one ELF file, shared by all the processes that map it.
+//! What we know of one ELF file, shared by the processes that map it with one root and one user.
 
+use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use stackbraid_machine::{Outline, Target};
@@ -13,9 +15,10 @@ use stackbraid_process::Root;
 use stackbraid_profile::{Module, Spot};
 
 use crate::Origin;
-use crate::elf::Elf;
 use crate::elf::cfi::{Cfi, Piece, Rule};
-use crate::elf::symbols::{Functions, Table, source_name};
+use crate::elf::demangle::source_name;
+use crate::elf::symbols::{Functions, Table};
+use crate::elf::{Elf, LARGEST_READ};
 
 /// No function that we decode is longer.
 const LONGEST_FUNCTION: u64 = 1 << 20;
@@ -27,14 +30,14 @@ const KEPT_FILES: usize = 256;
 pub struct Binary {
     /// How recordings name it.
     pub module: Rc<Module>,
-    pub(crate) elf: Elf,
+    pub(crate) elf: Arc<Elf>,
     cfi: OnceCell<Cfi>,
     exports: OnceCell<Table>,
     functions: OnceCell<Functions>,
-    slots: OnceCell<FxHashMap<u64, String>>,
+    slots: OnceCell<FxHashMap<u64, usize>>,
     outlines: RefCell<FxHashMap<u64, Rc<Outline>>>,
-    /// The root directory of the first process that mapped it.
-    pub root: Root,
+    /// Where the paths in it lead.
+    root: Root,
     /// The spots that frames have been made for.
     named: RefCell<FxHashSet<(u64, Spot)>>,
     newly_named: RefCell<Vec<(u64, Spot)>>,
@@ -43,13 +46,7 @@ pub struct Binary {
 impl Binary {
     /// Reads the headers of the file that the target knows by `path`.
     fn open(file: File, path: String, root: Root) -> io::Result<Self> {
-        let elf = Elf::parse(file).map_err(|error| {
-            let unsupported = matches!(error, crate::elf::ElfError::OtherCpu);
-            io::Error::new(
-                if unsupported { io::ErrorKind::Unsupported } else { io::ErrorKind::InvalidData },
-                error,
-            )
-        })?;
+        let elf = Arc::new(Elf::parse(file)?);
         let build_id = elf.build_id.as_ref().map(|(id, _)| hex::encode(id)).unwrap_or_default();
         Ok(Self {
             module: Rc::new(Module { path, build_id }),
@@ -67,15 +64,12 @@ impl Binary {
 
     /// The open file.
     pub fn file(&self) -> &File {
-        &self.elf.file
+        self.elf.file.file()
     }
 
     /// What a search for its debug information starts from.
-    pub fn origin(&self) -> Option<Origin> {
-        // Opened anew, since readers on two threads must not share a position.
-        let file =
-            File::open(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(self.file())));
-        Some(Origin { file: file.ok()?, root: self.root.clone() })
+    pub fn origin(&self) -> Origin {
+        Origin { elf: Arc::clone(&self.elf), root: self.root.clone() }
     }
 
     pub(crate) fn note_named(&self, offset: u64, spot: Spot) {
@@ -93,13 +87,17 @@ impl Binary {
         self.cfi.get_or_init(|| Cfi::load(&self.elf).unwrap_or_default())
     }
 
+    fn table(&self, name: &str) -> Option<Table> {
+        Table::load(&self.elf, name, LARGEST_READ).ok()
+    }
+
     fn exports(&self) -> &Table {
-        self.exports.get_or_init(|| Table::load(&self.elf, ".dynsym").unwrap_or_default())
+        self.exports.get_or_init(|| self.table(".dynsym").unwrap_or_default())
     }
 
     fn functions(&self) -> &Functions {
         self.functions.get_or_init(|| {
-            let table = [".symtab", ".dynsym"].iter().find_map(|name| Table::load(&self.elf, name));
+            let table = [".symtab", ".dynsym"].iter().find_map(|name| self.table(name));
             Functions::new(table.unwrap_or_default())
         })
     }
@@ -120,7 +118,16 @@ impl Binary {
     }
 
     /// The slots that the loader fills with functions and data, with their symbols' names.
-    pub fn slots(&self) -> &FxHashMap<u64, String> {
+    pub fn slots(&self) -> impl Iterator<Item = (u64, Cow<'_, str>)> {
+        self.slot_symbols().iter().map(|(&slot, &symbol)| (slot, self.exports().name_of(symbol)))
+    }
+
+    /// The name of the symbol whose address the loader puts in this slot.
+    pub(crate) fn slot_name(&self, slot: u64) -> Option<Cow<'_, str>> {
+        Some(self.exports().name_of(*self.slot_symbols().get(&slot)?))
+    }
+
+    fn slot_symbols(&self) -> &FxHashMap<u64, usize> {
         self.slots.get_or_init(|| self.exports().slots(&self.elf))
     }
 
@@ -216,9 +223,9 @@ impl Binary {
     /// The name of the code at this address.
     pub(crate) fn name_at(&self, address: u64) -> String {
         if self.elf.plt_entry(address).is_some() {
-            let symbol = self.stub_slot(address).and_then(|slot| self.slots().get(&slot));
+            let symbol = self.stub_slot(address).and_then(|slot| self.slot_name(slot));
             let symbol =
-                symbol.filter(|symbol| !symbol.is_empty()).map(|symbol| source_name(symbol));
+                symbol.filter(|symbol| !symbol.is_empty()).map(|symbol| source_name(&symbol));
             return format!("{}@plt", symbol.as_deref().unwrap_or(self.module.file_name()));
         }
         let function = self.function_at(address).unwrap_or(address);
@@ -239,42 +246,33 @@ impl Binary {
     }
 }
 
-/// The files that have been opened, so that each is read once.
+/// The files that have been opened, so that each is read once for each root and user.
 #[derive(Default)]
-pub struct Binaries(FxHashMap<(String, [u64; 5]), Rc<Binary>>);
+pub struct Binaries(Vec<([u64; 5], Rc<Binary>)>);
 
 impl Binaries {
     /// All that are open.
     pub fn all(&self) -> impl Iterator<Item = &Rc<Binary>> {
-        self.0.values()
+        self.0.iter().map(|(_, binary)| binary)
     }
 
     /// The binary for a file that was just opened, which a process with this root knows by `path`.
-    pub fn get(
-        &mut self,
-        file: File,
-        path: String,
-        root: impl FnOnce() -> Root,
-    ) -> io::Result<Rc<Binary>> {
+    pub fn get(&mut self, file: File, path: String, root: Root) -> io::Result<Rc<Binary>> {
         let status = file.metadata()?;
-        let key = (
-            path,
-            [
-                status.dev(),
-                status.ino(),
-                status.size(),
-                status.mtime() as u64,
-                status.mtime_nsec() as u64,
-            ],
-        );
-        if let Some(binary) = self.0.get(&key) {
+        let (seconds, nanoseconds) = (status.mtime() as u64, status.mtime_nsec() as u64);
+        let version = [status.dev(), status.ino(), status.size(), seconds, nanoseconds];
+        if let Some((_, binary)) = self.0.iter().find(|(known, binary)| {
+            *known == version && binary.module.path == path && binary.root.is_same_as(&root)
+        }) {
             return Ok(Rc::clone(binary));
         }
         if self.0.len() >= KEPT_FILES {
-            self.0.retain(|_, binary| Rc::strong_count(binary) > 1);
+            self.0.retain(|(_, binary)| Rc::strong_count(binary) > 1);
         }
-        let binary = Rc::new(Binary::open(file, key.0.clone(), root())?);
-        self.0.insert(key, Rc::clone(&binary));
+        // Each root holds a descriptor, so equal ones are shared.
+        let known = self.all().map(|binary| &binary.root).find(|known| known.is_same_as(&root));
+        let binary = Rc::new(Binary::open(file, path, known.cloned().unwrap_or(root))?);
+        self.0.push((version, Rc::clone(&binary)));
         Ok(binary)
     }
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use stackbraid_machine::{LONGEST_CALL_SEQUENCE, Target};
-use stackbraid_process::Mapping;
+use stackbraid_process::{Mapping, Root};
 use stackbraid_snapshot::{Address, Memory, PAGE_SIZE, Registers};
 
 use crate::{Binary, Location};
@@ -102,6 +102,8 @@ enum Contents {
 
 /// A process's executable mappings, and what has been worked out about the addresses in them.
 pub struct Code {
+    /// Where the paths in the process's memory lead. A fork does not inherit its parent's rights.
+    pub root: Root,
     memory: Rc<dyn Memory>,
     /// Sorted and disjoint.
     regions: Vec<(Range<Address>, Contents)>,
@@ -116,6 +118,7 @@ impl Code {
     /// An empty address space.
     pub fn new(memory: Rc<dyn Memory>) -> Self {
         Self {
+            root: Root::default(),
             memory,
             regions: Vec::new(),
             locations: RefCell::default(),
@@ -288,7 +291,7 @@ impl Code {
     pub fn resolve(&self, base: Address, target: Target) -> Callee {
         let through = |object: &Object, slot: u64| {
             // Only the loader's slots keep their value; any other is a variable.
-            let name = object.binary.slots().get(&slot)?;
+            let name = object.binary.slot_name(slot)?;
             // A slot that is not yet bound leads back into the PLT.
             let is_bound =
                 |to: &Address| object.binary.elf.plt_entry(to.above(object.base)).is_none();
@@ -296,7 +299,7 @@ impl Code {
                 [object]
                     .into_iter()
                     .chain(self.objects())
-                    .find_map(|exporter| exporter.export(name))
+                    .find_map(|exporter| exporter.export(&name))
             };
             self.memory.pointer(object.base + slot).filter(is_bound).or_else(by_name)
         };

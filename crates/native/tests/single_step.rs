@@ -42,7 +42,7 @@ fn code_of(process: Process) -> Code {
         let binary = binaries.get(
             process.open_mapped(mapping).unwrap(),
             mapping.path.display().to_string(),
-            Default::default,
+            Default::default(),
         );
         code.map(mapping, Object::mapped_at(binary.unwrap(), mapping));
     }

@@ -3,23 +3,27 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use object::read::elf::{FileHeader, ProgramHeader};
-use object::{LittleEndian as LE, ReadCache, elf};
+use object::{LittleEndian as LE, elf};
 use stackbraid_snapshot::x86_64::{PT_REGS_SYSTEM_CALL, USER_REGS_THREAD_POINTER};
 use stackbraid_snapshot::{Address, Fields, Memory, Pid, Registers, Tid, WORD};
 
 use crate::files::open_regular;
-use crate::{Mapping, Root};
+use crate::{BoundedFile, Mapping, Root};
 
 /// Offsets in `elf_prstatus` and `elf_prpsinfo`.
 const STATUS_TID: u64 = 32;
 const STATUS_REGISTERS: usize = 112;
+const INFO_UID: u64 = 16;
+const INFO_GID: u64 = 20;
 const INFO_PID: u64 = 24;
 const INFO_NAME: Range<usize> = 40..56;
 const INFO_ARGUMENTS: Range<usize> = 56..136;
+/// The registers of a thread take 4 to 12 KB.
+const LARGEST_NOTES: u64 = 256 << 20;
 
 /// Why a core file can't be read.
 #[derive(Debug, thiserror::Error)]
@@ -82,7 +86,9 @@ impl CoreDump {
     /// Reads a core file's tables.
     pub fn open(path: &Path) -> Result<Self, CoreError> {
         let file = open_regular(path)?;
-        let (size, data) = (file.metadata()?.len(), ReadCache::new(file.try_clone()?));
+        let (bounded, is_roots) =
+            (BoundedFile::new(file.try_clone()?)?, file.metadata()?.uid() == 0);
+        let (size, data) = (bounded.length(), bounded.headers(LARGEST_NOTES));
         let header = elf::FileHeader64::<LE>::parse(&data).map_err(|_| CoreError::NotACore)?;
         match (header.e_type(LE), header.e_machine(LE)) {
             (elf::ET_CORE, elf::EM_X86_64) => {}
@@ -119,7 +125,16 @@ impl CoreDump {
                 match note.n_type(LE) {
                     _ if note.name() != elf::ELF_NOTE_CORE => {}
                     elf::NT_PRSTATUS => core.threads.extend(thread(body)),
-                    elf::NT_PRPSINFO => core.describe(body),
+                    elf::NT_PRPSINFO => {
+                        core.describe(body);
+                        // Root may have dumped it, but the process's user chose its paths.
+                        if is_roots
+                            && let Some((uid, gid)) =
+                                body.u32_at(INFO_UID).zip(body.u32_at(INFO_GID))
+                        {
+                            core.root = Root::of_user(uid, gid)?;
+                        }
+                    }
                     elf::NT_FILE => core.files = mapped_files(body).unwrap_or_default(),
                     elf::NT_AUXV => {
                         vdso = crate::process::auxiliary_value(body, nix::libc::AT_SYSINFO_EHDR)

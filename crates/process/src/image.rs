@@ -16,6 +16,11 @@ pub(crate) fn rebuild(memory: &dyn Memory, start: Address) -> Option<Vec<u8>> {
     let segments = Header::parse(&*first_page).ok()?.program_headers(LE, &*first_page).ok()?;
     let loaded = || segments.iter().filter(|segment| segment.p_type(LE) == elf::PT_LOAD);
     let base = start - Address(loaded().next()?.p_vaddr(LE)).page().0;
+    // Segments may overlap, so the size of the image does not bound the work.
+    if loaded().map(|segment| u128::from(segment.p_filesz(LE))).sum::<u128>() > LARGEST_IMAGE.into()
+    {
+        return None;
+    }
     let mut image = Vec::new();
     for segment in loaded() {
         let (offset, length) = segment.file_range(LE);

@@ -3,16 +3,20 @@
 
 #![forbid(unsafe_code)]
 
+mod bounded;
 mod core_dump;
 mod files;
 mod image;
 mod mapping;
 mod memory;
 mod process;
+mod resolve;
 mod root;
 mod thread;
 mod title;
+mod user;
 
+pub use bounded::{BoundedFile, Headers, allowance};
 pub use core_dump::{CoreDump, CoreError, DumpedThread};
 pub use files::open_regular;
 pub use mapping::Mapping;

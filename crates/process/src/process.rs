@@ -114,6 +114,11 @@ impl Process {
         self.text(&format!("task/{tid}/comm")).strip_suffix('\n').map(str::to_owned)
     }
 
+    /// The kernel's name for its namespace of this kind, such as `mnt:[4026531841]`.
+    pub(crate) fn namespace(self, kind: &str) -> Option<PathBuf> {
+        self.path(&format!("ns/{kind}")).read_link().ok()
+    }
+
     /// Whether it lives in a PID namespace below ours.
     pub fn is_in_inner_namespace(self) -> bool {
         self.status("status", "NSpid").is_some_and(|ids| ids.contains('\t'))

@@ -6,111 +6,93 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use nix::unistd::{self, Gid, Uid};
-use rustix::fs::{Mode, OFlags, ResolveFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::thread::{self, CapabilitySet};
 
 use crate::Process;
+use crate::resolve::open_inside;
+use crate::user::User;
 
-const READABLE_BY_ALL: u32 = 0o004;
+/// A target's root directory and its user. The default one has no files.
+#[derive(Debug, Default, Clone)]
+pub struct Root(Kind);
+
+#[derive(Debug, Clone)]
+enum Kind {
+    Fixed(Arc<View>),
+    Following(Process),
+    /// It could not be found out, so every file is refused with this reason.
+    Unknown(Errno),
+}
+
+impl Default for Kind {
+    fn default() -> Self {
+        Self::Unknown(Errno::NOENT)
+    }
+}
 
 #[derive(Debug)]
-struct User {
-    uid: u32,
-    gid: u32,
-    groups: Vec<u32>,
+struct View {
+    directory: File,
+    /// The directory's device and inode, and the mount namespace that it is seen in.
+    identity: (u64, u64, Option<PathBuf>),
+    user: User,
 }
 
-impl User {
-    fn of(process: Process) -> Option<Self> {
-        let ids = |key| -> Option<Vec<u32>> {
-            process.status_field(key)?.split_whitespace().map(|id| id.parse().ok()).collect()
-        };
-        // The last of the four ids is the one that file systems go by.
-        Some(Self { uid: *ids("Uid")?.last()?, gid: *ids("Gid")?.last()?, groups: ids("Groups")? })
-    }
-
-    /// Gives the calling thread this user's rights to files, and says whether that worked.
-    fn impersonate(&self) -> io::Result<bool> {
-        let groups: Vec<_> = self.groups.iter().map(|&id| thread::Gid::from_raw(id)).collect();
-        let has_groups = thread::set_thread_groups(&groups).is_ok();
-        let uid = Uid::from_raw(self.uid);
-        unistd::setfsgid(Gid::from_raw(self.gid));
-        unistd::setfsuid(uid);
-        let capabilities = thread::capabilities(None)?;
-        let none = thread::CapabilitySets { effective: CapabilitySet::empty(), ..capabilities };
-        thread::set_capabilities(None, none)?;
-        // The call can't report a failure, but returns the id that was in force.
-        Ok(unistd::setfsuid(uid) == uid && (has_groups || unistd::geteuid() == uid))
+impl View {
+    fn new(directory: &Path, mounts: Option<PathBuf>, user: User) -> io::Result<Self> {
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let directory = File::from(rustix::fs::open(directory, flags, Mode::empty())?);
+        let status = directory.metadata()?;
+        Ok(Self { directory, identity: (status.dev(), status.ino(), mounts), user })
     }
 }
-
-/// A target's root directory and its user. It stays usable after the target has exited. The
-/// default one has no files.
-#[derive(Debug, Default, Clone)]
-pub struct Root(Option<Arc<(File, User)>>);
 
 impl Root {
-    fn new(directory: &Path, user: Option<User>) -> Self {
-        let directory = rustix::fs::open(directory, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-        Self(directory.ok().map(File::from).zip(user).map(Arc::new))
+    /// A running process's, as they are now. It stays usable after the process has exited.
+    pub fn of(process: Process) -> Self {
+        let view = User::of(process)
+            .and_then(|user| View::new(&process.path("root"), process.namespace("mnt"), user));
+        Self(match view {
+            Ok(view) => Kind::Fixed(Arc::new(view)),
+            Err(error) => Kind::Unknown(Errno::from_io_error(&error).unwrap_or(Errno::ACCESS)),
+        })
     }
 
-    /// A running process's.
-    pub fn of(process: Process) -> Self {
-        Self::new(&process.path("root"), User::of(process))
+    /// A running process's, as they are at each `open`: it may yet give up rights, or `chroot`.
+    pub fn following(process: Process) -> Self {
+        Self(Kind::Following(process))
     }
 
     /// Our own root directory, for the paths in a file that may have been made by its owner.
     pub fn of_owner(file: &File) -> io::Result<Self> {
         let status = file.metadata()?;
-        let user = User { uid: status.uid(), gid: status.gid(), groups: Vec::new() };
-        Ok(Self::new(Path::new("/"), Some(user)))
+        Self::of_user(status.uid(), status.gid())
+    }
+
+    /// Our own root directory, with a user's rights.
+    pub(crate) fn of_user(uid: u32, gid: u32) -> io::Result<Self> {
+        let view = View::new(Path::new("/"), None, User::with_ids(uid, gid))?;
+        Ok(Self(Kind::Fixed(Arc::new(view))))
+    }
+
+    /// Whether each path leads to the same file in both, with the same rights.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Kind::Fixed(a), Kind::Fixed(b)) => a.identity == b.identity && a.user == b.user,
+            (Kind::Following(a), Kind::Following(b)) => a == b,
+            (Kind::Unknown(a), Kind::Unknown(b)) => a == b,
+            _ => false,
+        }
     }
 
     /// Opens a regular file inside the root, if the user may read it.
     pub fn open(&self, path: &Path) -> io::Result<File> {
-        let (directory, user) = self.0.as_deref().ok_or(io::ErrorKind::NotFound)?;
-        // Opening a device can have effects, and opening a pipe can block.
-        regular(open_inside(directory, path, OFlags::PATH)?)?;
-        let read = || regular(open_inside(directory, path, OFlags::NONBLOCK | OFlags::NOCTTY)?);
-        let is_privileged = thread::capabilities(None).is_ok_and(|own| !own.effective.is_empty());
-        if user.uid == 0 || !is_privileged && user.uid == unistd::geteuid().as_raw() {
-            return read();
+        match &self.0 {
+            Kind::Fixed(view) => view.user.act(|check| open_inside(&view.directory, path, check)),
+            Kind::Following(process) => Self::of(*process).open(path),
+            Kind::Unknown(reason) => Err((*reason).into()),
         }
-        let as_user = || {
-            let (is_user, file) = (user.impersonate()?, read()?);
-            let may_read = is_user || file.metadata()?.mode() & READABLE_BY_ALL != 0;
-            if may_read { Ok(file) } else { Err(io::ErrorKind::PermissionDenied.into()) }
-        };
-        // Rights belong to a thread, so one that ends at once has none to restore.
-        std::thread::scope(|scope| {
-            let opener = std::thread::Builder::new().spawn_scoped(scope, as_user)?;
-            opener.join().expect("opening a file does not panic")
-        })
-    }
-}
-
-fn open_inside(root: &File, path: &Path, flags: OFlags) -> io::Result<File> {
-    let (flags, resolve) =
-        (flags | OFlags::CLOEXEC, ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS);
-    let opened = match rustix::fs::openat2(root, path, flags, Mode::empty(), resolve) {
-        // Before Linux 5.6, and under older seccomp filters, only the user's rights confine a link.
-        Err(Errno::NOSYS | Errno::PERM) => {
-            let is_name = |part: &_| matches!(part, std::path::Component::Normal(_));
-            let relative: PathBuf = path.components().filter(is_name).collect();
-            rustix::fs::openat(root, relative, flags, Mode::empty())
-        }
-        opened => opened,
-    };
-    Ok(opened?.into())
-}
-
-fn regular(file: File) -> io::Result<File> {
-    match file.metadata()?.is_file() {
-        true => Ok(file),
-        false => Err(io::Error::other("it is not a regular file")),
     }
 }
 
@@ -122,6 +104,10 @@ mod tests {
     use super::*;
 
     const NOBODY: u32 = 65534;
+
+    fn root_at(directory: &Path, user: User) -> Root {
+        Root(Kind::Fixed(Arc::new(View::new(directory, None, user).unwrap())))
+    }
 
     fn read(root: &Root, path: &str) -> io::Result<String> {
         io::read_to_string(root.open(Path::new(path))?)
@@ -136,11 +122,17 @@ mod tests {
         fs::write(inside.join("file"), "inside").unwrap();
         symlink(&secret, inside.join("absolute")).unwrap();
         symlink("../file", inside.join("relative")).unwrap();
-        unistd::mkfifo(&inside.join("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+        fs::create_dir_all(inside.join("a/b")).unwrap();
+        fs::write(inside.join("a/file"), "in a").unwrap();
+        symlink("/a/b", inside.join("deep")).unwrap();
+        symlink("loop", inside.join("loop")).unwrap();
+        nix::unistd::mkfifo(&inside.join("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
 
-        let root = Root::new(&inside, User::of(Process(std::process::id())));
+        let root = root_at(&inside, User::of(Process(std::process::id())).unwrap());
         assert_eq!(read(&root, "/../file").unwrap(), "inside");
         assert_eq!(read(&root, "/relative").unwrap(), "inside");
+        assert_eq!(read(&root, "deep/../file").unwrap(), "in a");
+        assert_eq!(read(&root, "/loop").unwrap_err().raw_os_error(), Some(nix::libc::ELOOP));
         assert_eq!(read(&root, "/absolute").unwrap_err().kind(), io::ErrorKind::NotFound);
         assert_eq!(read(&root, "/pipe").unwrap_err().to_string(), "it is not a regular file");
     }
@@ -153,10 +145,21 @@ mod tests {
             fs::write(directory.path().join(name), name).unwrap();
             fs::set_permissions(directory.path().join(name), Permissions::from_mode(mode)).unwrap();
         }
-        let nobody = User { uid: NOBODY, gid: NOBODY, groups: Vec::new() };
-        let root = Root::new(directory.path(), Some(nobody));
+        let closed = directory.path().join("closed");
+        fs::create_dir(&closed).unwrap();
+        fs::copy(directory.path().join("public"), closed.join("public")).unwrap();
+        fs::set_permissions(&closed, Permissions::from_mode(0o700)).unwrap();
+        let root = root_at(directory.path(), User::with_ids(NOBODY, NOBODY));
         assert_eq!(read(&root, "/public").unwrap(), "public");
-        assert_eq!(read(&root, "/private").unwrap_err().kind(), io::ErrorKind::PermissionDenied);
+        for path in ["/private", "/closed/public"] {
+            assert_eq!(read(&root, path).unwrap_err().kind(), io::ErrorKind::PermissionDenied);
+        }
         assert_eq!(fs::read_to_string(directory.path().join("private")).unwrap(), "private");
+    }
+
+    #[test]
+    fn a_path_does_not_lead_to_our_own_environment() {
+        let root = Root::of(Process(std::process::id()));
+        assert!(read(&root, "/proc/self/environ").is_err());
     }
 }

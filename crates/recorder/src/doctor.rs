@@ -161,7 +161,9 @@ pub fn examine_process(pid: Pid) -> Result<Vec<Finding>, crate::Error> {
     };
     lacking(
         "symbols",
-        &mut |binary| !binary.has_symbols() && !debug.has_names(&binary.module, || binary.origin()),
+        &mut |binary| {
+            !binary.has_symbols() && !debug.has_names(&binary.module, || Some(binary.origin()))
+        },
         "their private functions show as library+0x1234; install their debug packages, set DEBUGINFOD_URLS, or pass --debug-dir",
     );
     lacking(

@@ -45,7 +45,7 @@ impl Loader {
             return Ok(Rc::clone(vdso));
         }
         let binary =
-            self.binaries.get(open()?, mapping.path.to_string_lossy().into_owned(), root)?;
+            self.binaries.get(open()?, mapping.path.to_string_lossy().into_owned(), root())?;
         if mapping.is_vdso() {
             self.vdso = Some(Rc::clone(&binary));
         }
@@ -139,6 +139,7 @@ impl Program {
     }
 
     pub fn map_live(&mut self, process: Process, mapping: &Mapping, loader: &mut Loader) {
+        self.code.root = Root::following(process);
         let binary = (mapping.has_file() || mapping.is_vdso())
             .then(|| loader.load(mapping, || Root::of(process), || process.open_mapped(mapping)));
         match &binary {

@@ -55,7 +55,7 @@ impl Sources {
             if !spots.is_empty() {
                 let _ = self.requests.send(Request {
                     module: (*binary.module).clone(),
-                    origin: binary.origin(),
+                    origin: Some(binary.origin()),
                     spots,
                 });
             }

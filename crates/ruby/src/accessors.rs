@@ -44,8 +44,8 @@ impl<'a> Accessors<'a> {
         for &(address, _) in &traps {
             interpreter.trap(address);
         }
-        for (&slot, name) in library.binary.slots() {
-            if let Some(&(address, _)) = traps.iter().find(|(_, trapped)| trapped == name) {
+        for (slot, name) in library.binary.slots() {
+            if let Some(&(address, _)) = traps.iter().find(|(_, trapped)| *trapped == name) {
                 let _ = interpreter.poke(library.base + slot, &address.0.to_le_bytes());
             }
         }

@@ -41,8 +41,6 @@ const MAX_KNOWN: usize = 50_000;
 /// What is remembered of a process from one sample to the next.
 #[derive(Default)]
 pub struct Known {
-    /// Where its PDBs are looked for.
-    root: Root,
     /// The directory of assemblies that have no file of their own.
     home: PathBuf,
     /// Counts samples, so that what may change is checked once in each.
@@ -56,8 +54,8 @@ pub struct Known {
 }
 
 impl Known {
-    pub fn new(root: Root, home: PathBuf) -> Self {
-        Self { root, home, ..Self::default() }
+    pub fn new(home: PathBuf) -> Self {
+        Self { home, ..Self::default() }
     }
 
     pub fn begin_sample(&mut self) {
@@ -78,6 +76,8 @@ pub struct Vm<'a> {
     pub memory: &'a dyn Memory,
     pub layout: &'a Layout,
     pub known: &'a Known,
+    /// Where its PDBs are looked for.
+    pub root: &'a Root,
 }
 
 impl Vm<'_> {

@@ -1,33 +1,24 @@
 //! Reading DWARF.
 
+use std::io;
+
 use gimli::{
     AttributeValue, DwarfSections, EndianSlice, LittleEndian, SectionId, UnitRef, UnitSectionOffset,
 };
 use rustc_hash::FxHashMap;
 use stackbraid_profile::{Source, SourceFrame, Spot};
 
-use super::search::DebugFile;
+use super::file::DebugFile;
 use super::units::{self, Scope, UnitIndex};
-use crate::elf::symbols::source_name;
+use super::unpack;
+use crate::elf::demangle::{LONGEST_NAME, source_name};
 
-/// The most bytes that are loaded, of all modules together.
-pub const BUDGET: u64 = 1 << 30;
 const LONGEST_JUMP: u64 = 7;
+/// The most frames at one address.
+const MAX_INLINED: usize = 1000;
 
 /// Sections are needed until we exit, and sharing their ownership would take a second copy.
 pub type Reader = EndianSlice<'static, LittleEndian>;
-
-#[derive(Debug, thiserror::Error)]
-pub enum DwarfError {
-    #[error("{0}")]
-    Section(#[from] object::Error),
-    #[error("{0}")]
-    File(#[from] std::io::Error),
-    #[error("no more than {} GiB of it is loaded", BUDGET >> 30)]
-    TooLarge,
-    #[error("{0}")]
-    Contents(#[from] gimli::Error),
-}
 
 /// A tail call, as the compiler recorded it.
 enum TailCall {
@@ -57,20 +48,11 @@ impl Dwarf {
         file: &DebugFile,
         shared: Option<&DebugFile>,
         budget: &mut u64,
-    ) -> Result<Self, DwarfError> {
-        let mut section = |file: &DebugFile, id: SectionId| -> Result<Reader, DwarfError> {
-            use SectionId::*;
-            let is_needed = !matches!(
-                id,
-                DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes | DebugNames
-            );
-            let bytes = if is_needed { file.section(id.name(), *budget)? } else { Vec::new() };
-            *budget -= bytes.len() as u64;
-            Ok(Reader::new(bytes.leak(), LittleEndian))
-        };
-        let sections = DwarfSections::load(|id| section(file, id))?;
-        let shared = shared.map(|file| DwarfSections::load(|id| section(file, id))).transpose()?;
-        let index = UnitIndex::read(&sections.borrow_with_sup(shared.as_ref(), |&bytes| bytes))?;
+    ) -> io::Result<Self> {
+        let sections = load_sections(file, budget)?;
+        let shared = shared.map(|file| load_sections(file, budget)).transpose()?;
+        let index = UnitIndex::read(&sections.borrow_with_sup(shared.as_ref(), |&bytes| bytes))
+            .map_err(damaged)?;
         Ok(Self { sections, shared, index, opened: FxHashMap::default() })
     }
 
@@ -99,15 +81,38 @@ impl Dwarf {
     }
 }
 
+fn load_sections(file: &DebugFile, budget: &mut u64) -> io::Result<DwarfSections<Reader>> {
+    use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
+    let mut left = file.elf.file.allowance().min(*budget);
+    DwarfSections::load(|id| {
+        let bytes = match id {
+            DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes | DebugNames => {
+                Vec::new()
+            }
+            _ => unpack::section(&file.elf, id.name(), left)?,
+        };
+        left -= bytes.len() as u64;
+        *budget -= bytes.len() as u64;
+        Ok(Reader::new(bytes.leak(), LittleEndian))
+    })
+}
+
+pub fn damaged(error: gimli::Error) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, error)
+}
+
 impl Opened {
     fn source(&mut self, offset: u64, spot: Spot) -> gimli::Result<Source> {
         let mut source = Source::default();
         let mut frames = self.context.find_frames(offset).skip_all_loads()?;
         while let Some(frame) = frames.next()? {
+            if source.frames.len() == MAX_INLINED {
+                return Err(gimli::Error::TooManyIterations);
+            }
             let name =
                 frame.function.and_then(|function| Some(source_name(&function.raw_name().ok()?)));
-            let (file, line) =
-                frame.location.map_or((None, None), |at| (at.file.map(str::to_owned), at.line));
+            let (file, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
+            let file = file.filter(|path| path.len() <= LONGEST_NAME).map(str::to_owned);
             source
                 .frames
                 .insert(0, SourceFrame { name, file, line: line.filter(|&line| line > 0) });

@@ -3,29 +3,38 @@
 
 mod debuginfod;
 mod dwarf;
+mod file;
 mod search;
 mod units;
+mod unpack;
+mod warnings;
 
-use std::fs::File;
-use std::io::{BufReader, Write};
+use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use stackbraid_process::Root;
 use stackbraid_profile::{Module, Source, SourceFrame, Spot};
 
 use self::dwarf::Dwarf;
-use self::search::{DebugFile, Place, Search};
-use crate::elf::symbols::{Functions, Table, source_name};
+use self::file::{DebugFile, Place};
+use self::search::Search;
+use crate::elf::demangle::source_name;
+use crate::elf::symbols::{Functions, Table};
 use crate::elf::{Elf, LARGEST_READ};
+
+/// The most bytes of DWARF and of separate symbols that are loaded, of all modules together.
+const BUDGET: u64 = 1 << 30;
+/// Fedora and others keep a compressed file of symbols inside a stripped one.
+const MINI_DEBUG_INFO: &str = ".gnu_debugdata";
 
 /// A module's own file, where we have it.
 #[derive(Debug)]
 pub struct Origin {
-    /// The file.
-    pub file: File,
-    /// The root directory of a process that had it loaded.
-    pub root: Root,
+    pub(crate) elf: Arc<Elf>,
+    /// Where the paths in it lead.
+    pub(crate) root: Root,
 }
 
 #[derive(Default)]
@@ -38,23 +47,19 @@ struct Loaded {
 pub struct DebugInfo {
     search: Search,
     modules: FxHashMap<Module, Loaded>,
-    /// How many more bytes of DWARF may be loaded.
+    /// How many more bytes may be loaded.
     budget: u64,
 }
 
 impl DebugInfo {
     /// Looks in these directories first, then in the usual places, then asks `DEBUGINFOD_URLS`.
     pub fn new(directories: Vec<PathBuf>) -> Self {
-        Self {
-            search: Search::new(directories),
-            modules: FxHashMap::default(),
-            budget: dwarf::BUDGET,
-        }
+        Self { search: Search::new(directories), modules: FxHashMap::default(), budget: BUDGET }
     }
 
     /// What the user has not yet been told.
     pub fn take_warnings(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.search.warnings)
+        self.search.warnings.take()
     }
 
     /// Whether anything beyond its own symbols names a module's functions.
@@ -80,7 +85,7 @@ impl DebugInfo {
             match loaded.dwarf.as_mut().map(|(dwarf, path)| (dwarf.source(offset, spot), path)) {
                 Some((Ok(source), _)) => source,
                 Some((Err(error), path)) => {
-                    self.search.warn_unreadable(path, &error.into());
+                    self.search.warnings.unreadable(path, &dwarf::damaged(error));
                     Source::default()
                 }
                 None => Source::default(),
@@ -98,50 +103,43 @@ impl DebugInfo {
     fn load(&mut self, module: &Module, origin: Option<Origin>) -> Loaded {
         let root = origin.as_ref().map(|origin| origin.root.clone()).unwrap_or_default();
         let place = Place::Targets(module.path.clone().into());
-        let own = origin.and_then(|origin| DebugFile::new(origin.file, place));
+        let own = origin.map(|origin| DebugFile::new(origin.elf, place));
         let separate = match &own {
             Some(own) if own.has_dwarf => None,
             own => self.search.debug_file(module, own.as_ref(), &root),
         };
-        let functions = match &separate {
-            Some(separate) => separate.file.try_clone().ok().and_then(functions),
-            None => own.as_ref().and_then(mini_debug_info).and_then(functions),
+        let functions = match (&separate, &own) {
+            (Some(file), _) if file.has_symbols => {
+                Some((file, self.functions(&file.elf, LARGEST_READ)))
+            }
+            (None, Some(file)) if file.elf.section(MINI_DEBUG_INFO).is_some() => {
+                Some((file, self.mini_debug_info(&file.elf)))
+            }
+            _ => None,
         };
+        let functions = functions.and_then(|(file, functions)| {
+            let path = file.place.path().display();
+            functions.inspect_err(|error| self.search.warnings.unreadable(path, error)).ok()
+        });
         let dwarf = separate.or(own).filter(|file| file.has_dwarf).and_then(|file| {
             let (shared, path) =
                 (self.search.shared_file(&file, &root), file.place.path().display().to_string());
             let loaded = Dwarf::load(&file, shared.as_ref(), &mut self.budget)
-                .inspect_err(|error| self.search.warn_unreadable(&path, error));
+                .inspect_err(|error| self.search.warnings.unreadable(&path, error));
             Some((loaded.ok()?, path))
         });
         Loaded { dwarf, functions }
     }
-}
 
-fn functions(file: File) -> Option<Functions> {
-    Table::load(&Elf::parse(file).ok()?, ".symtab").map(Functions::new)
-}
-
-/// Fedora and others keep a compressed file of symbols inside a stripped one.
-fn mini_debug_info(own: &DebugFile) -> Option<File> {
-    let packed =
-        own.section(".gnu_debugdata", LARGEST_READ).ok().filter(|packed| !packed.is_empty())?;
-    let mut file = tempfile::tempfile().ok()?;
-    let mut unpacked = Bounded(&mut file, LARGEST_READ);
-    lzma_rs::xz_decompress(&mut BufReader::new(&packed[..]), &mut unpacked).ok()?;
-    Some(file)
-}
-
-/// Fails rather than write more than so many bytes.
-struct Bounded<W>(W, u64);
-
-impl<W: Write> Write for Bounded<W> {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.1 = self.1.checked_sub(bytes.len() as u64).ok_or(std::io::ErrorKind::FileTooLarge)?;
-        self.0.write_all(bytes).map(|()| bytes.len())
+    fn functions(&mut self, elf: &Elf, limit: u64) -> io::Result<Functions> {
+        let table = Table::load(elf, ".symtab", limit.min(self.budget))?;
+        self.budget -= table.size();
+        Ok(Functions::new(table))
     }
 
-    fn flush(&mut self) -> std::io::Result<()> {
-        self.0.flush()
+    fn mini_debug_info(&mut self, own: &Elf) -> io::Result<Functions> {
+        let limit = own.file.allowance().min(self.budget).min(LARGEST_READ);
+        let unpacked = unpack::xz(&unpack::section(own, MINI_DEBUG_INFO, limit)?, limit)?;
+        self.functions(&Elf::parse(unpacked)?, limit)
     }
 }

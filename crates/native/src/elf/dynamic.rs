@@ -32,6 +32,7 @@ pub(super) fn sections(file: &Elf, headers: &[elf::ProgramHeader64<LE>]) -> Opti
             offset: segment.offset.checked_add(within)?,
             link: 0,
             has_bytes: true,
+            is_compressed: false,
         })
     };
     let dynamic = file.bytes(range_of(elf::PT_DYNAMIC)?)?;

@@ -2,27 +2,45 @@
 //! truncated under us can't crash us. Addresses here count as the file's own symbols do.
 
 pub mod cfi;
+pub mod demangle;
 mod dynamic;
 pub mod symbols;
 
 use std::fs::File;
+use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
-use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
-use object::{LittleEndian as LE, ReadCache, elf};
+use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
+use object::{LittleEndian as LE, elf};
+use stackbraid_process::BoundedFile;
 
 /// No table that we read whole is larger than this.
 pub const LARGEST_READ: u64 = 256 << 20;
+/// The most that is read of a file's headers, and again of its notes. Real ones have a few KB.
+const LARGEST_HEADERS: u64 = 1 << 20;
+const LONGEST_BUILD_ID: usize = 64;
+const IDENTITY_SIZE: u64 = 20;
 const PLT_SECTIONS: [&str; 3] = [".plt", ".plt.sec", ".plt.got"];
 
 /// Why a file can't be used.
-#[derive(Debug, Clone, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub enum ElfError {
     #[error("it is not a 64-bit ELF file, or is damaged")]
     Malformed,
     #[error("it is built for another CPU, and stackbraid reads x86-64 only")]
     OtherCpu,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl From<ElfError> for io::Error {
+    fn from(error: ElfError) -> Self {
+        match error {
+            ElfError::Malformed => Self::new(io::ErrorKind::InvalidData, error),
+            ElfError::OtherCpu => Self::new(io::ErrorKind::Unsupported, error),
+            ElfError::Io(error) => error,
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -38,38 +56,50 @@ pub struct Segment {
 pub struct Section {
     name: Vec<u8>,
     pub addresses: Range<u64>,
-    offset: u64,
+    pub offset: u64,
     link: usize,
     has_bytes: bool,
+    pub is_compressed: bool,
+}
+
+impl Section {
+    pub fn length(&self) -> u64 {
+        self.addresses.end - self.addresses.start
+    }
 }
 
 #[derive(Debug)]
 pub struct Elf {
-    pub file: File,
+    pub file: BoundedFile,
     pub entry: u64,
     pub segments: Vec<Segment>,
     sections: Vec<Section>,
     has_section_table: bool,
+    /// It has a table of sections that can't be read.
+    pub is_cut_short: bool,
     /// The build id, and its address.
     pub build_id: Option<(Vec<u8>, u64)>,
 }
 
 impl Elf {
     pub fn parse(file: File) -> Result<Self, ElfError> {
-        let mut identity = [0; 20];
-        file.read_exact_at(&mut identity, 0).map_err(|_| ElfError::Malformed)?;
+        let file = BoundedFile::new(file)?;
+        if file.length() < IDENTITY_SIZE {
+            return Err(ElfError::Malformed);
+        }
+        let identity = file.read(0, IDENTITY_SIZE, IDENTITY_SIZE)?;
         if identity.starts_with(&elf::ELFMAG) && identity[18..] != elf::EM_X86_64.0.to_le_bytes() {
             return Err(ElfError::OtherCpu);
         }
         Self::from_headers(file).ok_or(ElfError::Malformed)
     }
 
-    fn from_headers(file: File) -> Option<Self> {
-        let data = &ReadCache::new(file.try_clone().ok()?);
-        let header = elf::FileHeader64::<LE>::parse(data).ok()?;
-        let headers = header.program_headers(LE, data).ok()?;
+    fn from_headers(file: BoundedFile) -> Option<Self> {
+        let (data, note_data) = (file.headers(LARGEST_HEADERS), file.headers(LARGEST_HEADERS));
+        let header = elf::FileHeader64::<LE>::parse(&data).ok()?;
+        let headers = header.program_headers(LE, &data).ok()?.to_vec();
         let (mut segments, mut build_id) = (Vec::new(), None);
-        for segment in headers {
+        for segment in &headers {
             let start = segment.p_vaddr(LE);
             if segment.p_type(LE) == elf::PT_LOAD {
                 segments.push(Segment {
@@ -79,43 +109,41 @@ impl Elf {
                     executable: segment.p_flags(LE).0 & elf::PF_X.0 != 0,
                     writable: segment.p_flags(LE).0 & elf::PF_W.0 != 0,
                 });
-            } else if let Ok(Some(mut notes)) = segment.notes(LE, data) {
-                let bytes = segment.data(LE, data).unwrap_or_default();
-                while let Ok(Some(note)) = notes.next() {
-                    if note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID {
-                        let within =
-                            note.desc().as_ptr().addr().wrapping_sub(bytes.as_ptr().addr());
-                        build_id = Some((note.desc().to_vec(), start.wrapping_add(within as u64)));
-                    }
-                }
+            } else if segment.p_type(LE) == elf::PT_NOTE
+                && let Ok(notes) = segment.data(LE, &note_data)
+            {
+                build_id = build_id_in(notes, segment.p_align(LE), start).or(build_id);
             }
         }
-        let table = header.sections(LE, data).unwrap_or_default();
+        let table = header.sections(LE, &data);
+        let (is_cut_short, table) = (table.is_err(), table.unwrap_or_default());
+        // A file of `dwz` has no segments, and those of a separate debug file may be stale.
+        if build_id.is_none()
+            && let Some((_, section)) = table.section_by_name(LE, b".note.gnu.build-id")
+            && let Ok(notes) = section.data(LE, &note_data)
+        {
+            build_id = build_id_in(notes, section.sh_addralign(LE), section.sh_addr(LE));
+        }
         let sections = table.iter().map(|section| Section {
             name: table.section_name(LE, section).unwrap_or_default().to_vec(),
             addresses: section.sh_addr(LE)..section.sh_addr(LE).saturating_add(section.sh_size(LE)),
             offset: section.sh_offset(LE),
             link: section.sh_link(LE) as usize,
             has_bytes: section.sh_type(LE) != elf::SHT_NOBITS,
+            is_compressed: section.sh_flags(LE).contains(elf::SHF_COMPRESSED),
         });
+        let sections = sections.collect();
         let (entry, has_section_table) = (header.e_entry(LE), !table.is_empty());
-        let mut elf = Self {
-            file,
-            entry,
-            segments,
-            sections: sections.collect(),
-            has_section_table,
-            build_id,
-        };
+        let mut elf =
+            Self { file, entry, segments, sections, has_section_table, is_cut_short, build_id };
         if !has_section_table {
-            elf.sections = dynamic::sections(&elf, headers).unwrap_or_default();
+            elf.sections = dynamic::sections(&elf, &headers).unwrap_or_default();
         }
         Some(elf)
     }
 
     fn read(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; Some(length).filter(|&length| length <= LARGEST_READ)? as usize];
-        self.file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+        self.file.read(offset, length, LARGEST_READ).ok()
     }
 
     /// What the file puts at these addresses, if it holds them all.
@@ -133,13 +161,12 @@ impl Elf {
     }
 
     pub fn contents(&self, section: &Section) -> Option<Vec<u8>> {
-        self.read(section.offset, section.addresses.end - section.addresses.start)
+        self.read(section.offset, section.length())
     }
 
-    /// A symbol table and its strings.
-    pub fn symbol_table(&self, name: &str) -> Option<(Vec<u8>, Vec<u8>)> {
-        let section = self.section(name)?;
-        self.contents(section).zip(self.contents(self.sections.get(section.link)?))
+    /// The section that this one refers to: for a symbol table, its strings.
+    pub fn linked(&self, section: &Section) -> Option<&Section> {
+        self.sections.get(section.link)
     }
 
     /// The start of the PLT entry that holds this address, if it lies in a PLT.
@@ -157,4 +184,15 @@ impl Elf {
         let size = if name == ".plt.got" && self.section(".plt.sec").is_none() { 8 } else { 16 };
         Some(address - (address - plt.addresses.start) % size)
     }
+}
+
+/// The build id in the notes that lie at `start`, and its address.
+fn build_id_in(bytes: &[u8], alignment: u64, start: u64) -> Option<(Vec<u8>, u64)> {
+    let notes = NoteIterator::<elf::FileHeader64<LE>>::new(LE, alignment, bytes).ok()?;
+    let id = notes.map_while(Result::ok).find_map(|note| {
+        let is_id = note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID;
+        (is_id && note.desc().len() <= LONGEST_BUILD_ID).then(|| note.desc())
+    })?;
+    let within = id.as_ptr().addr().wrapping_sub(bytes.as_ptr().addr());
+    Some((id.to_vec(), start.wrapping_add(within as u64)))
 }

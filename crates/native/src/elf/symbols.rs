@@ -1,7 +1,7 @@
 //! Symbol tables, and the names of a file's imports.
 
 use std::borrow::Cow;
-use std::ffi::CStr;
+use std::io;
 use std::ops::Range;
 
 use object::elf::{self, Rela64, Sym64};
@@ -9,6 +9,7 @@ use object::{LittleEndian as LE, pod};
 use rustc_hash::FxHashMap;
 
 use super::Elf;
+use super::demangle::LONGEST_NAME;
 
 /// One table, as the file has it.
 #[derive(Default)]
@@ -18,8 +19,14 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn load(elf: &Elf, section: &str) -> Option<Self> {
-        elf.symbol_table(section).map(|(entries, strings)| Self { entries, strings })
+    /// Reads a table of at most `limit` bytes.
+    pub fn load(elf: &Elf, section: &str, limit: u64) -> io::Result<Self> {
+        let entries = elf.section(section).ok_or(io::ErrorKind::NotFound)?;
+        let strings = elf.linked(entries).ok_or(io::ErrorKind::InvalidData)?;
+        let entries = elf.file.read(entries.offset, entries.length(), limit)?;
+        let strings =
+            elf.file.read(strings.offset, strings.length(), limit - entries.len() as u64)?;
+        Ok(Self { entries, strings })
     }
 
     fn entries(&self) -> &[Sym64<LE>] {
@@ -28,7 +35,19 @@ impl Table {
 
     fn name(&self, symbol: &Sym64<LE>) -> &[u8] {
         let rest = self.strings.get(symbol.st_name.get(LE) as usize..).unwrap_or_default();
-        CStr::from_bytes_until_nul(rest).unwrap_or_default().to_bytes()
+        // One byte more lets `source_name` see that it is cut.
+        let rest = &rest[..rest.len().min(LONGEST_NAME + 1)];
+        &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())]
+    }
+
+    /// The raw name of the symbol with this index.
+    pub fn name_of(&self, index: usize) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.name(&self.entries()[index]))
+    }
+
+    /// Its size in bytes.
+    pub fn size(&self) -> u64 {
+        (self.entries.len() + self.strings.len()) as u64
     }
 
     /// The address of a symbol that the file defines.
@@ -43,9 +62,9 @@ impl Table {
         defined.find(is_it).map(|symbol| symbol.st_value.get(LE))
     }
 
-    /// For each slot that the loader fills with a symbol's address, that symbol's name. The name
+    /// For each slot that the loader fills with a symbol's address, that symbol's index. Its name
     /// is empty where a resolver chooses the function.
-    pub fn slots(&self, elf: &Elf) -> FxHashMap<u64, String> {
+    pub fn slots(&self, elf: &Elf) -> FxHashMap<u64, usize> {
         let mut slots = FxHashMap::default();
         for bytes in
             [".rela.dyn", ".rela.plt"].iter().filter_map(|name| elf.contents(elf.section(name)?))
@@ -53,11 +72,9 @@ impl Table {
             for relocation in pod::slice_from_all_bytes::<Rela64<LE>>(&bytes).unwrap_or_default() {
                 let kinds =
                     [elf::R_X86_64_JUMP_SLOT, elf::R_X86_64_GLOB_DAT, elf::R_X86_64_IRELATIVE];
-                if kinds.contains(&relocation.r_type(LE, false))
-                    && let Some(symbol) = self.entries().get(relocation.r_sym(LE, false) as usize)
-                {
-                    let name = String::from_utf8_lossy(self.name(symbol)).into_owned();
-                    slots.insert(relocation.r_offset.get(LE), name);
+                let symbol = relocation.r_sym(LE, false) as usize;
+                if kinds.contains(&relocation.r_type(LE, false)) && symbol < self.entries().len() {
+                    slots.insert(relocation.r_offset.get(LE), symbol);
                 }
             }
         }
@@ -103,35 +120,11 @@ impl Functions {
     pub fn at(&self, address: u64) -> Option<(Cow<'_, str>, Range<u64>)> {
         let after = self.sorted.partition_point(|(range, _)| range.start <= address);
         let (range, index) = self.sorted[..after].last()?;
-        let name = String::from_utf8_lossy(self.table.name(&self.table.entries()[*index]));
+        let name = self.table.name_of(*index);
         (address < range.end || address == range.start).then(|| (name, range.clone()))
     }
 
     pub fn starts(&self) -> impl Iterator<Item = u64> {
         self.sorted.iter().map(|(range, _)| range.start)
-    }
-}
-
-/// A symbol as its author wrote it: demangled, without a version or an optimiser's suffix.
-pub fn source_name(symbol: &str) -> String {
-    let suffixes =
-        ["@", ".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".localalias"];
-    let end = suffixes.iter().filter_map(|suffix| symbol.find(suffix)).filter(|&at| at > 0).min();
-    addr2line::demangle_auto(symbol[..end.unwrap_or(symbol.len())].into(), None).into_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::source_name;
-
-    #[test]
-    fn names_are_as_the_source_has_them() {
-        assert_eq!(source_name("gc_start.part.0.isra.0.cold"), "gc_start");
-        assert_eq!(source_name("memcpy@@GLIBC_2.14"), "memcpy");
-        assert_eq!(source_name("_ZN5shape4areaEi.cold"), "shape::area(int)");
-        assert_eq!(
-            source_name("_ZN4yjit4core8gen_stub17h0123456789abcdefE"),
-            "yjit::core::gen_stub"
-        );
     }
 }

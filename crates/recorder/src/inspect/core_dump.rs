@@ -81,6 +81,7 @@ pub(crate) fn open_core(
     }
     let core = Rc::new(core);
     let mut program = Program::new(Rc::<CoreDump>::clone(&core));
+    program.code.root = core.root.clone();
     for (mapping, object) in mappings {
         program.map(&mapping, object);
     }

@@ -58,7 +58,7 @@ impl Inspector {
     /// What debug information says about a frame that was read.
     pub fn source(&mut self, at: &CodeAddress) -> Option<Source> {
         let origin =
-            || self.loader.binaries.all().find(|binary| binary.module == at.module)?.origin();
+            || Some(self.loader.binaries.all().find(|binary| binary.module == at.module)?.origin());
         self.debug.source(&at.module, at.offset, at.spot, origin)
     }
 

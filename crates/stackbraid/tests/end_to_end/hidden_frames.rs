@@ -197,6 +197,13 @@ const SPLIT: &str =
 fn debug_information_is_found_wherever_it_is_kept() {
     for (how, script, options) in [
         ("compressed", "objcopy --compress-debug-sections=zlib hidden.so".to_owned(), &[][..]),
+        ("zstd", "objcopy --compress-debug-sections=zstd hidden.so".to_owned(), &[]),
+        ("zdebug", "objcopy --compress-debug-sections=zlib-gnu hidden.so".to_owned(), &[]),
+        (
+            "checksum",
+            "objcopy -R .note.gnu.build-id hidden.so; objcopy --only-keep-debug hidden.so h.dbg; strip hidden.so; objcopy --add-gnu-debuglink=h.dbg hidden.so".to_owned(),
+            &[],
+        ),
         (
             "debuglink",
             format!(
@@ -302,6 +309,27 @@ fn cut_or_mismatched_debug_information_gives_a_warning_and_the_other_frames() {
 }
 
 #[test]
+fn a_lack_of_descriptors_is_not_blamed_on_a_debug_file() {
+    let workspace = build("gcc", &["-g"]);
+    shell(&workspace, &format!("{SPLIT} mv store/any-name store/hidden.so.debug"));
+    workspace.record(&["--pid", &waiting_in(&workspace, "chain").pid, "-d", "100ms"], &[]);
+    let report = [STACKBRAID, "report", "out.braid", "-f", "json", "--debug-dir", "store"];
+    let mut outcomes = Vec::new();
+    for limit in 4..16 {
+        let mut limited = workspace.command("prlimit");
+        let output = limited.arg(format!("--nofile={limit}")).args(report).output().unwrap();
+        let (is_named, warnings) = (stdout(&output).contains("holder"), stderr(&output));
+        assert!(is_named || warnings.contains("Too many open files"), "{limit}: {warnings}");
+        assert!(!warnings.contains("cut short"), "{limit}: {warnings}");
+        outcomes.push((warnings.contains("debug information can't be read"), is_named));
+    }
+    assert!(
+        outcomes.iter().any(|&(warned, _)| warned) && outcomes.contains(&(false, true)),
+        "{outcomes:?}"
+    );
+}
+
+#[test]
 fn an_interpreter_with_dwarf_shows_its_own_inlined_frames() {
     let Some(ruby) = Ruby::built("clang") else { return };
     let workspace = Workspace::new();
@@ -317,8 +345,14 @@ fn an_interpreter_with_dwarf_shows_its_own_inlined_frames() {
 fn the_summary_says_what_ran_as_jit_code_and_how_long_compiling_took() {
     let Some(ruby) = Ruby::conda("3.4.8") else { return };
     let workspace = Workspace::new();
-    let (report, _) = workspace
-        .record(&["--rate", "2000"], &ruby.with("--yjit").running(&example("demo.rb"), &["0.5"]));
+    // The demo alone keeps the compiler busy for too few samples.
+    workspace.write(
+        "compile.rb",
+        "1000.times { |n| name = eval(\"def m#{n}(x) = x * #{n}\"); 40.times { send(name, 1) } }",
+    );
+    let ruby = ruby.with("--yjit").with("-r./compile");
+    let (report, _) =
+        workspace.record(&["--rate", "2000"], &ruby.running(&example("demo.rb"), &["0.5"]));
     assert!(
         report.count(|row| row.frames.find("Order#to_json").is_some_and(|frame| frame.compiled))
             * 2

@@ -4,9 +4,16 @@ use std::process::Output;
 
 use crate::support::*;
 
-fn capped(workspace: &Workspace, arguments: &[&str]) -> Output {
-    let caps = ["--data=200000000", "--cpu=20", STACKBRAID];
-    workspace.command("prlimit").args(caps).args(arguments).output().unwrap()
+pub fn capped(workspace: &Workspace, arguments: &[&str]) -> Output {
+    let caps = ["-f%M", "-opeak", "prlimit", "--data=200000000", "--cpu=20", STACKBRAID];
+    workspace.command("time").args(caps).args(arguments).output().unwrap()
+}
+
+/// The most resident memory of the last capped run. An allocation that the cap refuses may go
+/// unnoticed, so the cap alone does not show that none was tried.
+pub fn peak_megabytes(workspace: &Workspace) -> u64 {
+    let text = std::fs::read_to_string(workspace.path("peak")).unwrap();
+    text.lines().last().unwrap().parse::<u64>().unwrap() / 1000
 }
 
 fn snapshot(workspace: &Workspace, script: &str) -> (Snapshot, String) {
@@ -46,9 +53,7 @@ fn thousands_of_threads_are_all_shown() {
 #[test]
 fn debug_information_that_would_unpack_to_gigabytes_is_left_out() {
     let workspace = Workspace::new();
-    let source = "#include <ruby.h>
-        void Init_bomb(void) { rb_eval_string(\"puts :ready; sleep\"); rb_gc(); }";
-    Ruby::system().compile(&workspace, &workspace.write("bomb.c", source), &["-g", "-gz=zlib"]);
+    Ruby::system().compile(&workspace, &fixture("bomb.c"), &["-g", "-gz=zlib"]);
     // The size follows two 32-bit fields in the section's header.
     let patch = "at = `readelf -SW bomb.so`[/\\.debug_info +PROGBITS +\\h+ (\\h+)/, 1].hex
         File.write('bomb.so', [3 << 30].pack('Q'), at + 8)
@@ -56,6 +61,62 @@ fn debug_information_that_would_unpack_to_gigabytes_is_left_out() {
     let (snapshot, warnings) = snapshot(&workspace, patch);
     assert!(snapshot.threads[0].frames.has("Init_bomb"), "{snapshot:#?}");
     assert!(warnings.contains("bomb.so has too much debug information"), "{warnings}");
+}
+
+/// Snapshots a library that `bombs.rb` has altered. Returns its frames and the warnings.
+#[track_caller]
+fn snapshot_of_bomb(kind: &str) -> (Frames, String) {
+    let (workspace, ruby) = (Workspace::new(), Ruby::system());
+    ruby.compile(&workspace, &fixture("bomb.c"), &["-g"]);
+    let target = Running::ready(&workspace, &ruby.fixture("bombs.rb", &[kind])).asleep();
+    let output = capped(&workspace, &["snapshot", "--format", "json", "--pid", &target.pid]);
+    assert!(output.status.success(), "{kind}: {}: {}", output.status, stderr(&output));
+    assert!(peak_megabytes(&workspace) < 100, "{kind}: {} MB", peak_megabytes(&workspace));
+    let mut snapshot: Snapshot = serde_json::from_slice(&output.stdout).unwrap();
+    let frames = snapshot.threads.remove(0).frames;
+    assert!(frames.has("Kernel#require"), "{kind}: {:?}", frames.names());
+    (frames, stderr(&output))
+}
+
+#[test]
+fn a_small_library_may_not_unpack_to_much() {
+    for kind in ["xz", "xz_dictionary", "zlib", "zstd", "dwarf"] {
+        let (frames, warnings) = snapshot_of_bomb(kind);
+        assert!(frames.has_run(&["Init_bomb", "inner"]), "{kind}: {:?}", frames.names());
+        assert!(warnings.contains("bomb.so has too much debug information"), "{kind}: {warnings}");
+    }
+}
+
+#[test]
+fn a_table_that_reaches_into_a_hole_is_not_read() {
+    assert!(snapshot_of_bomb("note").0.has_run(&["Init_bomb", "inner"]));
+    assert!(snapshot_of_bomb("symbols").0.has("Init_bomb"));
+    assert!(snapshot_of_bomb("unwind_table").0.has("[no unwind information]"));
+}
+
+#[test]
+fn a_huge_debug_file_is_not_read_for_its_checksum() {
+    let (_, warnings) = snapshot_of_bomb("checksum");
+    assert!(warnings.contains("bomb.debug is too large"), "{warnings}");
+}
+
+#[test]
+fn a_symbol_that_would_demangle_to_gigabytes_is_cut_with_a_mark() {
+    let (frames, _) = snapshot_of_bomb("mangled_name");
+    let is_cut = |name: &&str| name.starts_with("inner(A<int, int>, A<A<") && name.ends_with('…');
+    assert!(frames.names().iter().any(is_cut), "{:?}", frames.names());
+}
+
+#[test]
+fn a_core_whose_notes_are_a_hole_is_refused() {
+    let workspace = Workspace::new();
+    // An ELF header, and one PT_NOTE.
+    let script = r#"header = ["ELF", 4, 62, 1, 0, 64, 0, 0, 64, 56, 1, 0, 0, 0].pack('a16SSLQ3LS6')
+        File.binwrite('core', header + [4, 0, 4096, 0, 0, 150 << 20, 0, 4].pack('L2Q6'))
+        File.truncate('core', 200 << 20)"#;
+    succeed(workspace.command(Ruby::system().path).args(["-e", script]));
+    assert_refused(&capped(&workspace, &["snapshot", "--core", "core"]), &["list of threads"]);
+    assert!(peak_megabytes(&workspace) < 100, "{} MB", peak_megabytes(&workspace));
 }
 
 #[test]

@@ -20,6 +20,7 @@ mod processes;
 mod real_programs;
 mod recordings;
 mod reports;
+mod rights;
 mod stacks;
 mod support;
 mod threads;

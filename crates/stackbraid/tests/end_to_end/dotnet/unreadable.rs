@@ -1,8 +1,11 @@
 //! Runtimes and assemblies that we can't read.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::FileExt;
 
 use super::*;
+use crate::limits::{capped, peak_megabytes};
+use crate::rights::WITHOUT_CAPABILITIES;
 
 fn warnings(output: &std::process::Output) -> Vec<String> {
     stderr(output).lines().filter(|line| line.contains("warning")).map(str::to_owned).collect()
@@ -84,4 +87,37 @@ fn damaged_metadata_is_a_gap_and_a_stale_pdb_gives_no_lines() {
             .all(|words| warnings.iter().any(|line| line.contains(words))),
         "{warnings:?}"
     );
+}
+
+#[test]
+fn a_pdb_that_is_mostly_a_hole_is_not_read() {
+    let Some(dotnet) = Dotnet::with_shapes() else { return };
+    let (workspace, target) =
+        (&dotnet.workspace, dotnet.start(&[], &["Shapes.dll", "wait"]).when_ready().asleep());
+    succeed(workspace.command("truncate").args(["-s", "120M", "Shapes.pdb"]));
+    let output = capped(workspace, &["snapshot", "--pid", &target.pid]);
+    assert!(peak_megabytes(workspace) < 100, "{} MB", peak_megabytes(workspace));
+    assert!(stdout(&output).contains("App.Shapes.Main"));
+    assert!(stderr(&output).contains("the PDB of Shapes.dll: file too large"), "{output:?}");
+}
+
+#[test]
+fn each_process_has_its_pdb_opened_with_its_own_rights() {
+    let Some(dotnet) = Dotnet::with_shapes().filter(|_| is_root("giving up capabilities")) else {
+        return;
+    };
+    let script = format!(
+        "chown nobody Shapes.pdb; chmod 600 Shapes.pdb
+        {} --pdeathsig=KILL \"$0\" Shapes.dll wait & exec \"$0\" Shapes.dll wait",
+        WITHOUT_CAPABILITIES.join(" ")
+    );
+    let mut shell = dotnet.command("sh");
+    let target = Running::spawn(shell.args(["-ec", &script, &dotnet.host()]));
+    let target = target.when_ready().when_ready();
+    let (report, _) = dotnet.workspace.record(&["--pid", &target.pid, "--duration", "0.3s"], &[]);
+    let has_lines = |row: &Row| {
+        Some((row.pid == target.id(), row.frames.find("App.Shapes.Main")?.line.is_some()))
+    };
+    let seen: BTreeSet<_> = report.stacks.iter().filter_map(has_lines).collect();
+    assert_eq!(seen, [(true, true), (false, false)].into());
 }
