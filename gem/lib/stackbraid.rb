@@ -6,6 +6,7 @@ require_relative 'stackbraid/version'
 # Profiles this process from outside, with the stackbraid program.
 #
 # Options are the flags of `stackbraid record`, as in `rate: 1000, clock: :cpu, subprocesses: false`.
+# `values: true` keeps command-line arguments, and `source: true` puts source text in the page.
 # `quiet: true` keeps the summary and the warnings from being printed.
 module Stackbraid
   autoload :Middleware, File.expand_path('stackbraid/middleware', __dir__)

@@ -10,8 +10,9 @@ module Stackbraid
   #
   #   use Stackbraid::Middleware, authorize: ->(env) { env['QUERY_STRING'] == 'profile' && admin?(env) }
   #
-  # Only the requests that `authorize` allows are profiled, and without it none is. `report` holds
-  # flags of `stackbraid report`, and the other options are those of `stackbraid record`.
+  # Only the requests that `authorize` allows are profiled, and without it none is. `source: true`
+  # puts source text in the page. `report` holds flags of `stackbraid report`, and the other options
+  # are those of `stackbraid record`.
   class Middleware
     # A request is short, so it is sampled more often than a process is.
     DEFAULTS = { rate: 999, subprocesses: false }.freeze
@@ -24,8 +25,8 @@ module Stackbraid
     def initialize(app, options = {})
       @app = app
       @authorize = options[:authorize]
-      @report = options.fetch(:report, {})
-      @record = DEFAULTS.merge(options.except(:authorize, :report))
+      @report = options.slice(:source).merge(options.fetch(:report, {}))
+      @record = DEFAULTS.merge(options.except(:authorize, :report, :source))
       return if @authorize.nil? || @authorize.respond_to?(:call)
 
       raise ArgumentError, "authorize must be a callback that takes the Rack env, not #{@authorize.inspect}"
