@@ -21,7 +21,6 @@ const INFO_UID: u64 = 16;
 const INFO_GID: u64 = 20;
 const INFO_PID: u64 = 24;
 const INFO_NAME: Range<usize> = 40..56;
-const INFO_ARGUMENTS: Range<usize> = 56..136;
 /// The registers of a thread take 4 to 12 KB.
 const LARGEST_NOTES: u64 = 256 << 20;
 
@@ -70,8 +69,8 @@ pub struct CoreDump {
     pub pid: Pid,
     /// The kernel's name for it.
     pub name: String,
-    /// The start of its command line.
-    pub title: String,
+    /// The words of its command line, which may hold secrets; only its name if they are not found.
+    pub command_line: Vec<String>,
     /// Its threads.
     pub threads: Vec<DumpedThread>,
     /// Its mapped files. Which parts hold code is not recorded.
@@ -95,7 +94,8 @@ impl CoreDump {
             (elf::ET_CORE, _) => return Err(CoreError::OtherCpu),
             _ => return Err(CoreError::NotACore),
         }
-        let (segments, trusted, name, title, threads, files, other_code) = Default::default();
+        let (segments, trusted, name, command_line, threads, files, other_code) =
+            Default::default();
         let mut core = Self {
             root: Root::of_owner(&file)?,
             file,
@@ -103,13 +103,13 @@ impl CoreDump {
             trusted,
             pid: 0,
             name,
-            title,
+            command_line,
             threads,
             files,
             other_code,
             is_truncated: false,
         };
-        let mut vdso = None;
+        let mut auxiliary_vector = &[][..];
         for segment in header.program_headers(LE, &data).map_err(|_| CoreError::Truncated)? {
             let (start, (offset, length)) = (Address(segment.p_vaddr(LE)), segment.file_range(LE));
             core.is_truncated |= offset.saturating_add(length) > size;
@@ -136,9 +136,7 @@ impl CoreDump {
                         }
                     }
                     elf::NT_FILE => core.files = mapped_files(body).unwrap_or_default(),
-                    elf::NT_AUXV => {
-                        vdso = crate::process::auxiliary_value(body, nix::libc::AT_SYSINFO_EHDR)
-                    }
+                    elf::NT_AUXV => auxiliary_vector = body,
                     _ => {}
                 }
             }
@@ -146,6 +144,9 @@ impl CoreDump {
         core.segments.sort_by_key(|(range, _)| range.start);
         core.other_code
             .retain(|code| !core.files.iter().any(|file| file.range.contains(&code.range.start)));
+        core.command_line = crate::command_line::from_stack(&core, auxiliary_vector)
+            .unwrap_or_else(|| vec![core.name.clone()]);
+        let vdso = crate::process::auxiliary_value(auxiliary_vector, nix::libc::AT_SYSINFO_EHDR);
         for code in core.other_code.iter_mut().filter(|code| Some(code.range.start) == vdso) {
             code.path = "[vdso]".into();
         }
@@ -153,14 +154,9 @@ impl CoreDump {
     }
 
     fn describe(&mut self, info: &[u8]) {
-        let text = |range| {
-            String::from_utf8_lossy(info.get(range).unwrap_or_default())
-                .replace('\0', " ")
-                .trim_end()
-                .to_owned()
-        };
-        (self.pid, self.name, self.title) =
-            (info.u32_at(INFO_PID).unwrap_or(0), text(INFO_NAME), text(INFO_ARGUMENTS));
+        let name = String::from_utf8_lossy(info.get(INFO_NAME).unwrap_or_default());
+        self.name = name.split('\0').next().unwrap_or_default().to_owned();
+        self.pid = info.u32_at(INFO_PID).unwrap_or(0);
     }
 
     /// Opens a mapped file by its path, which may lead to another file by now.

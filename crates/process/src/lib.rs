@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod bounded;
+mod command_line;
 mod core_dump;
 mod files;
 mod image;
@@ -13,7 +14,6 @@ mod process;
 mod resolve;
 mod root;
 mod thread;
-mod title;
 mod user;
 
 pub use bounded::{BoundedFile, Headers, allowance};

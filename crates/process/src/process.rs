@@ -49,7 +49,7 @@ impl Process {
         format!("/proc/{}/{entry}", self.0).into()
     }
 
-    pub(crate) fn text(self, entry: &str) -> String {
+    fn text(self, entry: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.path(entry)).unwrap_or_default()).into_owned()
     }
 

@@ -152,7 +152,7 @@ pub struct Process {
     pub key: u32,
     /// Its id as we saw it.
     pub pid: u32,
-    /// Its command line, which servers rewrite to say what they are.
+    /// What it is called; see [`crate::title`].
     pub title: String,
     /// Its runtime, if it has one that we know.
     pub runtime: Option<RuntimeVersion>,

@@ -1,4 +1,4 @@
-//! The garbage collector's figures. These types are written to recordings: add fields at the end only.
+//! The garbage collector's figures. These types are written to recordings: they can gain no fields.
 
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,7 @@ use crate::{Activity, RuntimeVersion, Stack};
 pub struct Inspection {
     /// The process's id as we see it.
     pub pid: u32,
-    /// Its command line.
+    /// What it is called; see [`crate::title`].
     pub title: String,
     /// Its runtime, if it has one that we know.
     pub runtime: Option<RuntimeVersion>,

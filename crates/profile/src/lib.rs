@@ -7,6 +7,7 @@ mod frame;
 mod heap;
 mod inspection;
 pub mod recording;
+pub mod title;
 
 pub use event::*;
 pub use frame::*;

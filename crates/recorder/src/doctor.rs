@@ -124,8 +124,9 @@ pub fn examine_process(pid: Pid) -> Result<Vec<Finding>, crate::Error> {
     } else {
         "none that stackbraid knows; native frames are shown"
     };
+    let title = stackbraid_profile::title::Titler::new(false).title(&process.command_line());
     let mut findings = vec![
-        finding("process", format!("{pid}: {}", process.title(false).unwrap_or_default()), None),
+        finding("process", format!("{pid}: {}", title.unwrap_or_default()), None),
         finding("runtime", runtime.as_deref().unwrap_or(unknown), refusal.as_deref()),
     ];
     findings.extend(

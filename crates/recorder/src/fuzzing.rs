@@ -39,7 +39,7 @@ impl Dump {
             words: RefCell::default(),
         });
         let mut program = self.program.forked(Rc::<Damaged>::clone(&memory));
-        let options = InspectOptions { fibers: true, subprocesses: false };
+        let options = InspectOptions { fibers: true, ..InspectOptions::default() };
         let inspection = Inspector::new(options, DebugInfo::new(Vec::new())).dumped(
             &self.core,
             &*memory,

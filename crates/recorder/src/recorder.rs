@@ -101,8 +101,7 @@ impl<S: Sink> Recorder<S> {
         for process in settings.processes() {
             let program =
                 root_program.take().unwrap_or_else(|| Program::listed(process, &mut shared.loader));
-            let mut target =
-                Target::new(process, program, String::new(), false, &shared, &mut output);
+            let mut target = Target::new(process, program, None, false, &shared, &mut output);
             target.settle(&mut shared);
             match options.launched {
                 true => target.thread_started(pid, start_ns, false, &mut shared),
@@ -255,8 +254,7 @@ impl<S: Sink> Recorder<S> {
                 || Program::listed(process, &mut shared.loader),
                 |parent| parent.program.forked(std::rc::Rc::new(process.memory())),
             );
-            let title = parent.map(|parent| parent.description.title.clone()).unwrap_or_default();
-            let mut child = Target::new(process, program, title, true, shared, out);
+            let mut child = Target::new(process, program, parent, true, shared, out);
             if let Some(parent) = parent {
                 child.inherit_heap(parent, time_ns);
             }
@@ -306,7 +304,7 @@ impl<S: Sink> Recorder<S> {
                 Target::new(
                     process,
                     Program::listed(process, &mut shared.loader),
-                    String::new(),
+                    None,
                     false,
                     shared,
                     out,

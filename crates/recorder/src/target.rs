@@ -6,6 +6,7 @@ use std::io;
 use stackbraid_capture::{Sampler, Settings, Write};
 use stackbraid_native::Reading;
 use stackbraid_process::{AccessError, Mapping, Process, now_ns};
+use stackbraid_profile::title::Titler;
 use stackbraid_profile::{Clock, Event, Stack, State, Weights};
 use stackbraid_snapshot::{Address, CapturePlan, Snapshot, Tid};
 
@@ -37,6 +38,7 @@ pub struct Target {
     process: Process,
     pub program: Program,
     pub description: stackbraid_profile::Process,
+    titler: Titler,
     threads: BTreeSet<Tid>,
     names: ThreadNames,
     wall: Option<WallClock>,
@@ -56,15 +58,20 @@ pub struct Target {
 }
 
 impl Target {
-    /// `title` serves if the process is gone before its own is read.
+    /// A process has its parent's title until its own is read, which it may not live to see.
     pub fn new(
         process: Process,
         program: Program,
-        title: String,
+        parent: Option<&Self>,
         is_new: bool,
         shared: &Shared,
         out: &mut Out<'_>,
     ) -> Self {
+        let mut titler = parent.map_or(Titler::new(shared.values), |parent| parent.titler.clone());
+        let title = match parent {
+            Some(parent) => parent.description.title.clone(),
+            None => titler.title(&process.command_line()).unwrap_or_default(),
+        };
         let description = stackbraid_profile::Process {
             key: out.new_key(),
             pid: process.0,
@@ -76,6 +83,7 @@ impl Target {
         Self {
             process,
             program,
+            titler,
             threads: BTreeSet::new(),
             names: ThreadNames::new(process, description.key),
             description,
@@ -325,7 +333,7 @@ impl Target {
             shared.loader.warn(format!("{reason}. Only native frames are recorded"));
         }
         if now >= self.next_title_ns {
-            self.describe(shared.values, out);
+            self.describe(out);
             self.next_title_ns =
                 next_check(self.born_ns, now, 1000 * MILLISECOND).max(now + 5 * MILLISECOND);
         }
@@ -335,8 +343,9 @@ impl Target {
         }
     }
 
-    fn describe(&mut self, values: bool, out: &mut Out<'_>) {
-        let title = self.process.title(values).unwrap_or_else(|| self.description.title.clone());
+    fn describe(&mut self, out: &mut Out<'_>) {
+        let title = self.titler.title(&self.process.command_line());
+        let title = title.unwrap_or_else(|| self.description.title.clone());
         let runtime = self.program.version().or_else(|| self.description.runtime.clone());
         let description = stackbraid_profile::Process { title, runtime, ..self.description };
         if description != self.description {
@@ -376,7 +385,7 @@ impl Target {
     /// Writes all that is left.
     pub fn finish(mut self, time_ns: u64, shared: &mut Shared, out: &mut Out<'_>) {
         self.program.pass_warnings(&mut shared.loader);
-        self.describe(shared.values, out);
+        self.describe(out);
         self.read_cpu_clock();
         self.finish_heap(time_ns, out);
         for tid in self.threads.clone() {

@@ -17,8 +17,11 @@ pub fn run(arguments: &Snapshot) -> Result<ExitCode> {
     );
     // The tracing thread ends before we write, so a slow reader can't keep a thread stopped.
     let text = on_tracing_thread(|| {
-        let options =
-            InspectOptions { fibers: arguments.fibers, subprocesses: arguments.subprocesses };
+        let options = InspectOptions {
+            fibers: arguments.fibers,
+            subprocesses: arguments.subprocesses,
+            values: arguments.values,
+        };
         let mut inspector =
             Inspector::new(options, DebugInfo::new(arguments.debug.directories.clone()));
         let text = read(arguments, &mut inspector);

@@ -74,7 +74,7 @@ impl Sink for Parts<'_> {
 
     fn event(&mut self, mut event: Event) {
         match &mut event {
-            // A command line may hold secrets, and servers rewrite theirs all the time.
+            // Each title would be a series of its own, and servers rewrite theirs all the time.
             Event::Process(process) => process.title.clear(),
             Event::Thread(thread) => {
                 (thread.tid, thread.name) = (None, without_numbers(&thread.name))

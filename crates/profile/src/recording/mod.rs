@@ -29,6 +29,7 @@ mod tag {
     pub const FORGET: u8 = 4;
     pub const EVENT: u8 = 5;
     pub const VARIANT: u8 = 6;
+    pub const PRIVATE: u8 = 7;
     /// This and all higher ones.
     pub const SHORT_SAMPLE: u8 = 128;
 }

@@ -56,6 +56,7 @@ pub struct Reader<R> {
     /// Of each stack.
     depths: Vec<u32>,
     recent: Recent,
+    is_private: bool,
     ended: bool,
     damaged: bool,
 }
@@ -88,6 +89,7 @@ impl<R: Read> Reader<R> {
             frames,
             depths: vec![0],
             recent,
+            is_private: false,
             ended: false,
             damaged: false,
         })
@@ -155,6 +157,12 @@ impl<R: Read> Reader<R> {
         }
     }
 
+    /// Once a record is read: whether its titles hold arguments only if they were asked for.
+    /// Release 0.1.0 wrote whole command lines.
+    pub fn is_private(&self) -> bool {
+        self.is_private
+    }
+
     fn define(&mut self, frame: Frame) -> Result<Record, Fault> {
         require(limits::has_short_texts(&frame), Excess::Name)?;
         require(self.frames.len() < limits::FRAMES, Excess::Tables)?;
@@ -172,7 +180,7 @@ impl<R: Read> Reader<R> {
         Ok(Record::Node { parent, frame })
     }
 
-    /// Takes one record off the bytes; `None` if it is of a kind that a later version added.
+    /// Takes one record off the bytes; `None` if it is only for the reader, or of an unknown kind.
     fn decode(&mut self, bytes: &mut &[u8]) -> Result<Option<Record>, Fault> {
         let newest = self.depths.len() as StackId - 1;
         let sample = |(stack, sample)| {
@@ -199,6 +207,10 @@ impl<R: Read> Reader<R> {
                 self.frames.clear();
                 self.depths.truncate(1);
                 Record::Forget
+            }
+            tag::PRIVATE => {
+                self.is_private = true;
+                return Ok(None);
             }
             tag::EVENT => match postcard::from_bytes(body) {
                 // serde's answer to a variant that it doesn't know.

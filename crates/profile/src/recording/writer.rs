@@ -35,7 +35,7 @@ pub struct Writer<W> {
 impl<W: Write> Writer<W> {
     /// Starts a recording by writing its header.
     pub fn new(output: W) -> io::Result<Self> {
-        Ok(Self {
+        let mut writer = Self {
             packer: Packer::new(output)?,
             failure: None,
             block: Vec::new(),
@@ -46,7 +46,9 @@ impl<W: Write> Writer<W> {
             frames_by_address: FxHashMap::default(),
             nodes: FxHashMap::default(),
             last_stacks: FxHashMap::default(),
-        })
+        };
+        writer.record(tag::PRIVATE, &());
+        Ok(writer)
     }
 
     /// Writes out everything so far, as a block that a reader can use if we die.

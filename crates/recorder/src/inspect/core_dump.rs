@@ -40,7 +40,7 @@ impl Inspector {
             Seen { tid: Some(thread.tid), kernel_name: core.name.clone(), reading, activity, stack }
         });
         let seen = seen.collect();
-        self.complete(program, core.pid, core.title.clone(), seen)
+        self.complete(program, core.pid, &core.command_line, seen)
     }
 }
 

@@ -48,7 +48,7 @@ impl Inspector {
     }
 
     fn live(&mut self, process: Process, program: Program) -> Result<Inspection, Error> {
-        let (title, listed) = (process.title(false).unwrap_or_default(), Vec::new());
+        let (command_line, listed) = (process.command_line(), Vec::new());
         let mut live = Live {
             loader: &mut self.loader,
             process,
@@ -89,7 +89,7 @@ impl Inspector {
             return Err(AccessError::NoMemory(process.0).into());
         }
         let mut program = live.program;
-        Ok(self.complete(&mut program, process.0, title, seen))
+        Ok(self.complete(&mut program, process.0, &command_line, seen))
     }
 }
 

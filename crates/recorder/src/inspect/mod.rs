@@ -4,6 +4,7 @@ mod core_dump;
 mod live;
 
 use stackbraid_native::{DebugInfo, ListedThread, Reading};
+use stackbraid_profile::title::Titler;
 use stackbraid_profile::{Activity, CodeAddress, InspectedThread, Inspection, Source, Stack, Wait};
 use stackbraid_snapshot::{Address, Pid, Tid};
 
@@ -20,6 +21,8 @@ pub struct InspectOptions {
     pub fibers: bool,
     /// The process's descendants.
     pub subprocesses: bool,
+    /// The arguments of its command.
+    pub values: bool,
 }
 
 /// Reads processes and core files.
@@ -67,7 +70,7 @@ impl Inspector {
         &mut self,
         program: &mut Program,
         pid: Pid,
-        title: String,
+        command_line: &[String],
         mut seen: Vec<Seen>,
     ) -> Inspection {
         program.pass_warnings(&mut self.loader);
@@ -139,6 +142,7 @@ impl Inspector {
             }
         });
         let threads = threads.collect();
+        let title = Titler::new(self.options.values).title(command_line).unwrap_or_default();
         Inspection { pid, title, runtime: program.version(), threads }
     }
 }

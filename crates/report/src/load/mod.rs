@@ -2,6 +2,7 @@
 //! on the distinct stacks that a view shows, and not on how long a recording is.
 
 pub mod collapsed;
+mod command_lines;
 mod recording;
 mod tree;
 
@@ -36,6 +37,8 @@ pub struct Selection {
     pub timeline: bool,
     /// Whether to keep every frame, for a report that applies `lens` and `fold` as it is read.
     pub switchable: bool,
+    /// Whether to keep the arguments in a recording that holds them unasked.
+    pub values: bool,
     /// Only this process.
     pub process: Option<u32>,
     /// Only the threads with this name or id.
@@ -54,6 +57,7 @@ impl Default for Selection {
             heap_figures: false,
             timeline: false,
             switchable: false,
+            values: false,
             process: None,
             thread: None,
             span: 0..u64::MAX,

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use stackbraid_profile::recording::{ReadError, Reader, Record};
 use stackbraid_profile::*;
 
+use super::command_lines::CommandLines;
 use super::{DebugSource, Loader};
 use crate::profile::{FrameId, NodeId, Row};
 use crate::timeline::Moment;
@@ -61,7 +62,11 @@ impl Loader {
 
     fn read_events(&mut self, reader: &mut Reader<impl Read>) -> io::Result<Events> {
         let (mut events, profile) = (Events::default(), &mut self.profile);
+        let mut command_lines = CommandLines::default();
         while let Some(record) = reader.next_record()? {
+            if !reader.is_private() {
+                command_lines.note(&record);
+            }
             match record {
                 Record::Sample(sample, _) => {
                     let end_ns = sample.start_ns.saturating_add(sample.weights.wall_ns);
@@ -90,6 +95,9 @@ impl Loader {
                 Record::Event(Event::Warning(warning)) => profile.warn(warning),
                 _ => {}
             }
+        }
+        if !reader.is_private() && !profile.selection.values {
+            command_lines.remove_arguments(&mut events.processes, &events.threads);
         }
         Ok(events)
     }

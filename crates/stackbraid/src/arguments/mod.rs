@@ -112,6 +112,9 @@ pub struct Snapshot {
     /// Show the process's descendants too
     #[arg(long, conflicts_with = "core")]
     pub subprocesses: bool,
+    /// Show each process's whole command line, which may hold secrets
+    #[arg(long)]
+    pub values: bool,
 }
 
 #[derive(Args)]

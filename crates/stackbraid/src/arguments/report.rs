@@ -25,6 +25,9 @@ pub struct Report {
     /// Put the source text around the sampled lines in the page
     #[arg(long)]
     pub source: bool,
+    /// Show the whole command lines that a recording by stackbraid 0.1.0 holds
+    #[arg(long)]
+    pub values: bool,
     #[command(flatten)]
     pub part: Part,
     /// Only this process

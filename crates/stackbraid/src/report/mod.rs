@@ -153,7 +153,11 @@ pub fn run(arguments: &Report) -> Result<ExitCode> {
         ensure!(!is_input, "{} is the recording itself; choose another --output", input.display());
     }
     let format = arguments.format.or(output.and_then(Format::of)).unwrap_or(Format::Summary);
-    let selection = Selection { process: arguments.process, ..arguments.part.selection()? };
+    let selection = Selection {
+        process: arguments.process,
+        values: arguments.values,
+        ..arguments.part.selection()?
+    };
     let selection = format.writer().detailing(selection);
     let mut debug = DebugInfo::new(arguments.debug.directories.clone());
     let (mut profile, sources) = load(&arguments.files, selection, &mut |at| {

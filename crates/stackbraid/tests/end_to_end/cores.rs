@@ -58,6 +58,7 @@ fn a_crash_is_unwound_through_the_signal_frame() {
             "{ruby:?}: {:?}",
             main.frames.names()
         );
+        assert_eq!(snapshot.process, format!("{} {}", ruby.path, fixture("shapes.rb")));
         assert!(main.quality == "exact" && main.state == "running", "{ruby:?}: {main:?}");
     }
 }

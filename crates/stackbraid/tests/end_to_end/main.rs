@@ -21,6 +21,7 @@ mod real_programs;
 mod recordings;
 mod reports;
 mod rights;
+mod secrets;
 mod stacks;
 mod support;
 mod threads;

@@ -118,6 +118,7 @@ impl Report {
 #[derive(Debug, Deserialize)]
 pub struct Snapshot {
     pub pid: u32,
+    pub process: String,
     pub runtime: Option<Runtime>,
     pub threads: Vec<Thread>,
     pub deadlocks: Vec<Vec<Who>>,
