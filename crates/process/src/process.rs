@@ -151,6 +151,25 @@ impl Process {
         self.stat(28)?.parse().ok().map(Address)?.non_null()
     }
 
+    /// The time by which its program began, since the Unix epoch. A fork runs its parent's program.
+    pub fn program_start_unix_ns(self) -> Option<u64> {
+        /// `USER_HZ` is 100 on every architecture that we run on.
+        const TICK_NS: u64 = 10_000_000;
+        const MAX_FORKS: usize = 100;
+        let stack = self.stack_start()?;
+        let parent = |child: &Self| {
+            let parent = Self(child.stat(4)?.parse().ok()?);
+            (parent.stack_start() == Some(stack)).then_some(parent)
+        };
+        let first = std::iter::successors(Some(self), parent).take(MAX_FORKS).last()?;
+        let since_boot_ns = (first.stat(22)?.parse::<u64>().ok()? + 1) * TICK_NS;
+        let read = |clock: nix::time::ClockId| {
+            Some(std::time::Duration::from(clock.now().ok()?).as_nanos() as u64)
+        };
+        (read(nix::time::ClockId::CLOCK_REALTIME)? + since_boot_ns)
+            .checked_sub(read(nix::time::ClockId::CLOCK_BOOTTIME)?)
+    }
+
     /// The CPU time of all its threads, those that have ended too.
     pub fn cpu_ns(self) -> Option<u64> {
         let clock =

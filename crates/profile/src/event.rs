@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CodeAddress, Collection, HeapReading, Source};
+use crate::{CodeAddress, Collection, HeapReading, Source, SourceFile};
 
 /// Which time a recording keeps.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -203,6 +203,8 @@ pub enum Event {
     Collection(Collection),
     /// The heap's figures were read.
     Heap(HeapReading),
+    /// A file that frames anywhere in the recording name. There is one for each version that ran.
+    SourceFile(SourceFile),
 }
 
 /// Takes what a recorder yields.

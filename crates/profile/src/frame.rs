@@ -128,6 +128,10 @@ pub struct Frame {
     pub name: Rc<str>,
     /// Its source file.
     pub file: Option<Rc<str>>,
+    /// Where that file really is, if the runtime knows better than `file`. A recording has this
+    /// in a [`SourceFile`](crate::SourceFile).
+    #[serde(skip)]
+    pub real_path: Option<Rc<str>>,
     /// The line that it is at.
     pub line: Option<u32>,
     /// Its machine code.
@@ -148,6 +152,7 @@ impl Frame {
             role: Role::Work,
             name: name.into(),
             file: None,
+            real_path: None,
             line: None,
             code: None,
             compiled: false,

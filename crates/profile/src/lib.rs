@@ -7,9 +7,11 @@ mod frame;
 mod heap;
 mod inspection;
 pub mod recording;
+mod source_file;
 pub mod title;
 
 pub use event::*;
 pub use frame::*;
 pub use heap::*;
 pub use inspection::*;
+pub use source_file::*;

@@ -13,6 +13,7 @@ mod output;
 mod pace;
 mod program;
 mod recorder;
+mod source_files;
 mod sources;
 mod switching;
 mod target;

@@ -17,6 +17,7 @@ use stackbraid_ruby::Ruby;
 use stackbraid_snapshot::{CapturePlan, Memory, Snapshot};
 
 use crate::Error;
+use crate::source_files::NamedFiles;
 
 /// How long a runtime that was just started gets to pass validation.
 const START_UP: Duration = Duration::from_millis(500);
@@ -62,6 +63,7 @@ impl Loader {
 
 pub struct Program {
     pub code: Code,
+    pub files: NamedFiles,
     runtime: Option<Box<dyn Runtime>>,
     is_settled: bool,
     /// Why its runtime, or its code, can never be read.
@@ -77,6 +79,7 @@ impl Program {
         let (listed, signatures) = Default::default();
         Self {
             code: Code::new(memory),
+            files: NamedFiles::default(),
             runtime: None,
             is_settled: false,
             refusal: None,
@@ -117,6 +120,7 @@ impl Program {
     pub fn forked(&self, memory: Rc<dyn Memory>) -> Self {
         Self {
             code: self.code.forked(memory),
+            files: self.files.forked(),
             runtime: self.runtime.as_ref().map(|runtime| runtime.forked()),
             is_settled: self.is_settled,
             refusal: self.refusal.clone(),
@@ -272,7 +276,11 @@ impl Program {
 
     pub fn read(&mut self, snapshot: &Snapshot, stack: &mut Stack) -> Reading {
         match &mut self.runtime {
-            Some(runtime) => runtime.read(&self.code, snapshot, stack),
+            Some(runtime) => {
+                let reading = runtime.read(&self.code, snapshot, stack);
+                self.files.note(stack);
+                reading
+            }
             None => Reading::native(native_stack(&self.code, snapshot, stack)),
         }
     }

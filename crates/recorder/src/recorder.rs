@@ -53,7 +53,6 @@ pub struct Recorder<S> {
     pace: Pace,
     own_pid: Pid,
     switching: Switching,
-    sources: Option<Sources>,
     /// Writes to collectors that have not been handled, the earliest first.
     writes: VecDeque<Write>,
     next_exchange_ns: u64,
@@ -95,6 +94,7 @@ impl<S: Sink> Recorder<S> {
             settings,
             allocations: options.allocations,
             values: options.values,
+            sources: options.debug_directories.clone().map(Sources::start),
             stack: Vec::new(),
         };
         let mut targets = BTreeMap::new();
@@ -117,7 +117,6 @@ impl<S: Sink> Recorder<S> {
             own_pid: std::process::id(),
             pace: Pace::new(settings.period_ns, start_ns),
             switching: Switching::default(),
-            sources: options.debug_directories.clone().map(Sources::start),
             writes: VecDeque::new(),
             next_exchange_ns: if options.launched { start_ns + START_UP_NS } else { 0 },
         })
@@ -180,7 +179,8 @@ impl<S: Sink> Recorder<S> {
             self.pace.looked(now_ns());
             self.ease_off(now);
         }
-        if let Some(sources) = self.sources.as_ref().filter(|_| now >= self.next_exchange_ns) {
+        if let Some(sources) = self.shared.sources.as_ref().filter(|_| now >= self.next_exchange_ns)
+        {
             sources.exchange(&self.shared.loader.binaries, &mut self.output);
             self.next_exchange_ns = next_check(self.output.start_ns, now, EXCHANGE_EVERY_NS);
         }
@@ -326,7 +326,7 @@ impl<S: Sink> Recorder<S> {
         }
         self.output.warn(self.shared.loader.warnings.drain(..));
         drop(self.shared.sampler);
-        if let Some(sources) = self.sources {
+        if let Some(sources) = self.shared.sources {
             sources.finish(&self.shared.loader.binaries, &mut self.output);
         }
         self.output.event(Event::End(End {

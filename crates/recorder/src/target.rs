@@ -15,6 +15,8 @@ use crate::heap::HeapWatch;
 use crate::output::Out;
 use crate::pace::{MILLISECOND, next_check};
 use crate::program::{Loader, Program};
+use crate::source_files::NamedFiles;
+use crate::sources::Sources;
 use crate::thread_names::ThreadNames;
 use crate::wall::{Context, Sighting, WallClock};
 
@@ -31,6 +33,7 @@ pub struct Shared {
     pub settings: Settings,
     pub allocations: bool,
     pub values: bool,
+    pub sources: Option<Sources>,
     pub stack: Stack,
 }
 
@@ -154,7 +157,9 @@ impl Target {
         }
         self.thread_started(self.process.0, time_ns, false, shared);
         self.finish_heap(time_ns, out);
+        self.pass_files(shared);
         self.program = Program::new(std::rc::Rc::new(self.process.memory()));
+        self.program.files = NamedFiles::since(time_ns);
         self.names.forget_program();
         if let Some(wall) = &mut self.wall {
             wall.forget_program(out);
@@ -329,6 +334,7 @@ impl Target {
         self.notice_runtime(shared);
         self.settle(shared);
         self.program.pass_warnings(&mut shared.loader);
+        self.pass_files(shared);
         if let Some(reason) = self.program.refusal.take() {
             shared.loader.warn(format!("{reason}. Only native frames are recorded"));
         }
@@ -340,6 +346,14 @@ impl Target {
         match &mut self.heap {
             Some(Some(heap)) => heap.upkeep(&self.program, shared, out),
             _ => u64::MAX,
+        }
+    }
+
+    fn pass_files(&mut self, shared: &Shared) {
+        if let Some(sources) = &shared.sources
+            && let Some((root, files)) = self.program.files.take(self.process)
+        {
+            sources.examine(root, files);
         }
     }
 
@@ -385,6 +399,7 @@ impl Target {
     /// Writes all that is left.
     pub fn finish(mut self, time_ns: u64, shared: &mut Shared, out: &mut Out<'_>) {
         self.program.pass_warnings(&mut shared.loader);
+        self.pass_files(shared);
         self.describe(out);
         self.read_cpu_clock();
         self.finish_heap(time_ns, out);

@@ -7,7 +7,7 @@ use stackbraid_profile::{Activity, Clock, Frame, Process, Quality, Start, Thread
 
 use crate::Selection;
 use crate::heap::History;
-use crate::source::SourceText;
+use crate::source::{SourceText, Versions};
 use crate::timeline::Timeline;
 
 /// What a report's sizes stand for.
@@ -73,6 +73,7 @@ pub struct Profile {
     pub(crate) rows: Vec<Row>,
     pub(crate) timeline: Timeline,
     pub(crate) collector: History,
+    pub(crate) versions: Versions,
     /// By path.
     pub(crate) sources: BTreeMap<Rc<str>, SourceText>,
     /// Where source text was not asked for, the command that adds it to the page.

@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::rc::Rc;
-use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Serialize;
-use stackbraid_profile::Kind;
+use stackbraid_profile::{Checksum, Kind, SourceFile, changed_unix_ns, read_source};
 
 use crate::Profile;
 use crate::origin::Origin;
@@ -16,52 +15,101 @@ use crate::text::printable;
 
 /// This many lines are kept on each side of a sampled one.
 pub const CONTEXT: u32 = 4;
-const MAX_FILE_BYTES: u64 = 4 << 20;
-const MAX_READ_BYTES: u64 = 64 << 20;
+const MAX_READ_BYTES: usize = 64 << 20;
 const MAX_KEPT_BYTES: usize = 8 << 20;
 const MAX_LINE_CHARACTERS: usize = 240;
-/// `eval` can give its code any path. A report is passed around, so it quotes only source files.
-const ENDINGS: [&str; 27] = [
-    "rb", "rbw", "ru", "rake", "gemspec", "thor", "erb", "haml", "slim", "builder", "jbuilder",
-    "c", "h", "cc", "cpp", "cxx", "hh", "hpp", "inc", "def", "y", "rs", "go", "zig", "cs", "fs",
-    "vb",
-];
+const BY_DATE: &str =
+    "The recording has no checksum of this file, which is older than the recording.";
 
 #[derive(Debug, Default, Serialize)]
 pub struct SourceText {
     /// Printable, by number.
     pub lines: BTreeMap<u32, String>,
-    /// Why there are none, or why they may be wrong.
+    /// Why there are none, or how they are known to be right if not by a checksum.
     pub note: Option<String>,
 }
 
-fn is_source(path: &Path, bytes: &[u8]) -> bool {
-    path.extension().is_some_and(|ending| ENDINGS.iter().any(|known| ending == *known))
-        || path.file_name().is_some_and(|name| name == "Rakefile" || name == "Gemfile")
-        || bytes.starts_with(b"#!")
+/// What the recordings say of the files that ran.
+#[derive(Debug, Default)]
+pub struct Versions {
+    /// Two at most for each path, which is enough to tell that they differ.
+    files: BTreeMap<String, Vec<SourceFile>>,
+    /// When the earliest recording began.
+    start_unix_ns: Option<u64>,
+    /// A recording is from before there were checksums.
+    pub has_unchecked: bool,
+}
+
+impl Versions {
+    pub fn add(&mut self, file: SourceFile) {
+        let known = self.files.entry(file.path.clone()).or_default();
+        if known.len() < 2 && known.iter().all(|other| other.checksum != file.checksum) {
+            known.push(file);
+        }
+    }
+
+    pub fn add_start(&mut self, unix_ns: u64) {
+        self.start_unix_ns = Some(self.start_unix_ns.unwrap_or(u64::MAX).min(unix_ns));
+    }
+}
+
+fn refuse<T>(cause: &str) -> io::Result<T> {
+    Err(io::Error::other(cause))
 }
 
 struct Reading<'a> {
     open: &'a mut dyn FnMut(&Path) -> io::Result<File>,
-    recorded: Duration,
-    read_bytes: u64,
+    versions: &'a Versions,
+    read_bytes: usize,
     kept_bytes: usize,
 }
 
 impl Reading<'_> {
-    fn read(&mut self, path: &Path, sampled: &BTreeSet<u32>) -> io::Result<SourceText> {
+    fn read_at(&mut self, place: &str, path: &str) -> io::Result<(File, Vec<u8>)> {
+        let file = (self.open)(Path::new(place))?;
+        let bytes = read_source(Path::new(path), &file)?;
+        self.read_bytes += bytes.len();
+        Ok((file, bytes))
+    }
+
+    /// Any copy will do, such as the one in a checkout on another machine.
+    fn read_by_checksum(&mut self, ran: &SourceFile) -> io::Result<Vec<u8>> {
+        let checksum = ran.checksum.clone().map_err(io::Error::other)?;
+        let mut read = |place: &str| match self.read_at(place, &ran.path)? {
+            (_, bytes) if Checksum::of(&bytes) == checksum => Ok(bytes),
+            _ => refuse("it has changed since it ran"),
+        };
+        match &ran.real_path {
+            Some(real_path) => read(real_path).or_else(|error| read(&ran.path).or(Err(error))),
+            None => read(&ran.path),
+        }
+    }
+
+    fn read_by_date(&mut self, path: &str) -> io::Result<Vec<u8>> {
+        let Some(start_unix_ns) = self.versions.start_unix_ns.filter(|_| path.starts_with('/'))
+        else {
+            return refuse("the recording does not say which file of this name ran");
+        };
+        let (file, bytes) = self.read_at(path, path)?;
+        if changed_unix_ns(&file)? > start_unix_ns {
+            return refuse("it has changed since the recording began");
+        }
+        Ok(bytes)
+    }
+
+    fn read(&mut self, path: &str, kind: Kind, sampled: &BTreeSet<u32>) -> io::Result<SourceText> {
         if self.read_bytes >= MAX_READ_BYTES || self.kept_bytes >= MAX_KEPT_BYTES {
-            return Err(io::Error::other("the report holds as much source as it may"));
+            return refuse("the report holds as much source as it may");
         }
-        let (file, mut bytes) = ((self.open)(path)?, Vec::new());
-        let status = file.metadata()?;
-        if status.len() > MAX_FILE_BYTES {
-            return Err(io::Error::other("it is larger than 4 MiB"));
-        }
-        self.read_bytes += file.take(status.len()).read_to_end(&mut bytes)? as u64;
-        if !is_source(path, &bytes) {
-            return Err(io::Error::other("it does not look like source code"));
-        }
+        let (bytes, note) = match self.versions.files.get(path).map(Vec::as_slice) {
+            Some([ran]) => (self.read_by_checksum(ran)?, None),
+            Some(_) => return refuse("several files of this name, or versions of it, ran"),
+            // Debug information that is found only now names files that the recorder never saw.
+            None if kind == Kind::Native || self.versions.has_unchecked => {
+                (self.read_by_date(path)?, Some(BY_DATE.into()))
+            }
+            None => return refuse("it is not known which version of it ran"),
+        };
         let text = String::from_utf8_lossy(&bytes);
         let is_near = |number: u32| {
             sampled.range(number.saturating_sub(CONTEXT)..=number + CONTEXT).next().is_some()
@@ -73,34 +121,31 @@ impl Reading<'_> {
         });
         let lines: BTreeMap<_, _> = lines.collect();
         self.kept_bytes += lines.values().map(String::len).sum::<usize>();
-        let is_newer = !self.recorded.is_zero() && status.modified()? > UNIX_EPOCH + self.recorded;
-        let note = "The file has changed since the recording began, so its lines may have moved.";
-        Ok(SourceText { lines, note: is_newer.then(|| note.into()) })
+        Ok(SourceText { lines, note })
     }
 }
 
 impl Profile {
-    /// Reads the text around each sampled line, from the files that `open` grants.
+    /// Reads the text around each sampled line, from those files that `open` grants and that ran.
     pub fn read_sources(&mut self, open: &mut dyn FnMut(&Path) -> io::Result<File>) {
         // The program's own files come first, since the limits may leave others out.
-        let mut sampled = BTreeMap::<(bool, Rc<str>), BTreeSet<u32>>::new();
+        let mut sampled = BTreeMap::<(bool, Rc<str>, Kind), BTreeSet<u32>>::new();
         for frame in &self.frames {
             // A compiler's relative path starts at a directory that we don't know.
             let has_place = |file: &&Rc<str>| frame.kind == Kind::Ruby || file.starts_with('/');
             if let Some((file, line)) = frame.file.as_ref().filter(has_place).zip(frame.line) {
                 let is_foreign = Origin::package(frame).is_none_or(Origin::is_framework);
-                sampled.entry((is_foreign, Rc::clone(file))).or_default().insert(line);
+                sampled.entry((is_foreign, Rc::clone(file), frame.kind)).or_default().insert(line);
             }
         }
-        let recorded = Duration::from_nanos(self.start.unix_ns);
-        let mut reading = Reading { open, recorded, read_bytes: 0, kept_bytes: 0 };
-        for ((_, path), lines) in sampled {
-            let text = reading.read(Path::new(&*path), &lines).unwrap_or_else(|error| {
+        let mut reading = Reading { open, versions: &self.versions, read_bytes: 0, kept_bytes: 0 };
+        for ((_, path, kind), lines) in sampled {
+            let text = reading.read(&path, kind, &lines).unwrap_or_else(|error| {
                 let cause = match error.kind() {
                     io::ErrorKind::NotFound => "there is no such file here".into(),
                     _ => error.to_string(),
                 };
-                let note = Some(format!("Its source is not shown: {cause}."));
+                let note = Some(format!("Its source is not shown: {}.", printable(&cause)));
                 SourceText { note, ..SourceText::default() }
             });
             let known = self.sources.entry(path).or_default();

@@ -110,6 +110,7 @@ impl Sink for Cutter {
             Event::Process(process) => self.names.add_process(process),
             Event::Thread(thread) => self.names.add_thread(thread),
             Event::Source(at, source) => self.sources.insert(&at, source),
+            Event::SourceFile(file) => self.sources.insert_file(file),
             Event::Warning(warning) if self.warnings.len() < MAX_WARNINGS => {
                 self.warnings.insert(warning);
             }

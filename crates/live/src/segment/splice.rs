@@ -16,6 +16,7 @@ pub struct Splice<W> {
     span: Range<u64>,
     sources: Sources,
     described: FxHashSet<CodeAddress>,
+    described_files: FxHashSet<String>,
 }
 
 impl<W: Write> Splice<W> {
@@ -24,7 +25,8 @@ impl<W: Write> Splice<W> {
         let mut writer = Writer::new(output)?;
         let unix_ns = like.start.unix_ns + span.start;
         writer.event(Event::Start(Start { unix_ns, ..like.start.clone() }));
-        Ok(Self { writer, span, sources: like.sources.clone(), described: FxHashSet::default() })
+        let (described, described_files) = Default::default();
+        Ok(Self { writer, span, sources: like.sources.clone(), described, described_files })
     }
 
     /// `reason` says why the recording ends here, as a clause.
@@ -32,6 +34,15 @@ impl<W: Write> Splice<W> {
         let duration_ns = self.span.end.saturating_sub(self.span.start);
         self.writer.event(Event::End(End { duration_ns, reason: reason.to_owned() }));
         self.writer.finish()
+    }
+
+    fn describe_file(&mut self, path: &str) {
+        if !self.described_files.contains(path) {
+            self.described_files.insert(path.to_owned());
+            for file in self.sources.versions_of(path) {
+                self.writer.event(Event::SourceFile(file));
+            }
+        }
     }
 
     /// Says whether a time is in the span.
@@ -48,9 +59,13 @@ impl<W: Write> Sink for Splice<W> {
             if self.described.insert(at.clone())
                 && let Some(source) = self.sources.get(at)
             {
+                let files = source.frames.iter().filter_map(|frame| frame.file.as_deref());
+                files.for_each(|path| self.describe_file(path));
                 self.writer.event(Event::Source(at.clone(), source));
             }
         }
+        let files = stack.iter().filter_map(|frame| frame.file.as_deref());
+        files.for_each(|path| self.describe_file(path));
         self.writer.sample(&sample, stack);
     }
 

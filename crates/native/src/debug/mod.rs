@@ -34,7 +34,14 @@ const MINI_DEBUG_INFO: &str = ".gnu_debugdata";
 pub struct Origin {
     pub(crate) elf: Arc<Elf>,
     /// Where the paths in it lead.
-    pub(crate) root: Root,
+    pub root: Root,
+}
+
+impl Origin {
+    /// When the file was last written.
+    pub fn modified(&self) -> std::io::Result<std::time::SystemTime> {
+        self.elf.file.file().metadata()?.modified()
+    }
 }
 
 #[derive(Default)]

@@ -157,8 +157,8 @@ impl<R: Read> Reader<R> {
         }
     }
 
-    /// Once a record is read: whether its titles hold arguments only if they were asked for.
-    /// Release 0.1.0 wrote whole command lines.
+    /// Once a record is read: whether its titles hold arguments only if they were asked for, and
+    /// its source files have checksums. Release 0.1.0 wrote whole command lines, and no checksums.
     pub fn is_private(&self) -> bool {
         self.is_private
     }

@@ -41,7 +41,7 @@ interface SourceFile {
   path: string;
   /** The lines around those that were sampled, by number. */
   lines?: Record<number, string>;
-  /** Why there are none, or why they may be wrong. */
+  /** Why there are none, or how they are known to be right if not by a checksum. */
   note?: string;
 }
 

@@ -1,4 +1,4 @@
-// drive.js PAGE
+// drive.js PAGE PAGE-WITHOUT-SOURCE
 // Uses the page as a person would. The figures are those of the end-to-end tests' made-up shop.
 
 import assert from 'node:assert/strict';
@@ -190,7 +190,18 @@ const CHECKS = {
   },
 };
 
+/** For the same page made without `--source`. */
+async function givesTheCommandThatAddsSource(page) {
+  await openTab(page, 'Functions');
+  await page.locator('#functions').getByText('Shop#price').click();
+  const details = await page.innerText('#details');
+  assert.match(details, /1\.10 s\s+2\s/);
+  assert.match(details, /stackbraid report out\.braid --source --output plain\.html/);
+  assert.doesNotMatch(await page.content(), /items\.sum/);
+}
+
 await withBrowser(async (browser) => {
+  await withReport(browser, process.argv[3], givesTheCommandThatAddsSource);
   for (const [name, check] of Object.entries(CHECKS)) {
     await withReport(browser, process.argv[2], check).catch((error) => {
       console.error(`FAILED: ${name}\n${error.stack}`);

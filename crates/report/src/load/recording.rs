@@ -67,6 +67,10 @@ impl Loader {
             if !reader.is_private() {
                 command_lines.note(&record);
             }
+            if let Record::Event(Event::Start(start)) = &record {
+                profile.versions.add_start(start.unix_ns);
+                profile.versions.has_unchecked |= !reader.is_private();
+            }
             match record {
                 Record::Sample(sample, _) => {
                     let end_ns = sample.start_ns.saturating_add(sample.weights.wall_ns);
@@ -89,6 +93,7 @@ impl Loader {
                     drop(events.threads.insert(thread.key, thread))
                 }
                 Record::Event(Event::Source(at, source)) => drop(events.sources.insert(at, source)),
+                Record::Event(Event::SourceFile(file)) => profile.versions.add(file),
                 Record::Event(Event::Lost(count)) => {
                     profile.lost = profile.lost.saturating_add(count)
                 }

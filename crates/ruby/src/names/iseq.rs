@@ -143,6 +143,7 @@ type PrefixedFrame = (Option<Rc<str>>, Rc<Frame>);
 
 pub struct Iseq {
     pub identity: Identity,
+    real_path: Option<Rc<str>>,
     lines: Lines,
     /// The prefix that its frames last had.
     pub last_prefix: RefCell<Option<Rc<str>>>,
@@ -158,8 +159,19 @@ impl Iseq {
         let info = body.bytes.get(objects.layout.iseq_info as usize..)?;
         let lines = Lines::read(objects.memory, info, body.bytes.u32_at(iseq::SIZE)?.into())?;
         let call_data = body.bytes.pointer_at(objects.layout.iseq_parent + iseq::CALL_DATA)?;
+        let real_path = objects.element(body.bytes.pointer_at(iseq::PATH)?, 1);
+        let real_path = real_path.and_then(|path| objects.string(path)).map(Rc::from);
         let (last_prefix, frames, call_sites, tail_calls) = Default::default();
-        Some(Self { identity, lines, last_prefix, frames, call_data, call_sites, tail_calls })
+        Some(Self {
+            identity,
+            real_path,
+            lines,
+            last_prefix,
+            frames,
+            call_data,
+            call_sites,
+            tail_calls,
+        })
     }
 
     /// The length of its bytecode.
@@ -186,6 +198,7 @@ impl Iseq {
         let frame = Rc::new(Frame {
             role: if is_handler { Role::Handler } else { Role::Work },
             file: Some(Rc::clone(&self.identity.file)),
+            real_path: self.real_path.clone(),
             // The pc has already moved past the instruction that is running.
             line: self.lines.at((running.pc.above(*code.start()) / WORD).saturating_sub(1)),
             compiled: running.compiled,

@@ -79,6 +79,16 @@ impl Script {
         self.0.event(Event::Thread(thread));
     }
 
+    /// Says that this text of a file ran.
+    pub fn ran(&mut self, path: &str, text: &str) {
+        let checksum = Ok(Checksum::of(text.as_bytes()));
+        self.0.event(Event::SourceFile(SourceFile {
+            path: path.into(),
+            real_path: None,
+            checksum,
+        }));
+    }
+
     pub fn add(
         &mut self,
         thread: u32,
@@ -138,6 +148,7 @@ pub fn shop() -> Workspace {
     let file = workspace.write("shop.rb", SOURCE);
     workspace.write("deflate.c", "while (*scan++ == *match++);");
     let mut script = Script::begin(&workspace);
+    script.ran(&file, SOURCE);
     script.thread((100, "shop"), 100, "main");
     script.thread((100, "shop"), 101, HOSTILE);
     script.thread((200, HOSTILE), 200, "cart");

@@ -8,8 +8,9 @@ use crate::support::*;
 fn the_page_works_offline_with_no_error() {
     let workspace = shop();
     workspace.text(&["--source", "--output", "shop.html"]);
+    workspace.text(&["--output", "plain.html"]);
     if let Some(mut node) = node("drive.js") {
-        succeed(node.arg(workspace.path("shop.html")));
+        succeed(node.args(["shop.html", "plain.html"].map(|name| workspace.path(name))));
     }
 }
 
