@@ -18,10 +18,11 @@ struct Syntax {
 const NO_OPTIONS: Syntax =
     Syntax { flags: "", attached: "", valued: "", long_flags: &[], long_valued: &[] };
 
-/// As in `proc_options` of CRuby's `ruby.c`. `-e` is left out, since no script follows it.
+/// As in `proc_options` of CRuby's `ruby.c`. `-e` is left out, since no script follows it. More
+/// letters can follow the digits of `-0777` and `-W0`; `-W:` takes the rest of the word.
 const RUBY: Syntax = Syntax {
-    flags: "acdlnpsSUvwy",
-    attached: "0FiKWx",
+    flags: "01234567acdlnpsSUvwWy",
+    attached: ":Fix",
     valued: "CEIrX",
     long_flags: &["debug", "disable-", "enable-", "jit", "mjit", "rjit", "verbose", "yjit", "zjit"],
     long_valued: &[

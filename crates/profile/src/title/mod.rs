@@ -41,7 +41,8 @@ impl Titler {
         let long = all.filter(|word| word.len() >= SHORTEST_ARGUMENT).take(MAX_ARGUMENTS);
         self.arguments = long.map(str::to_owned).collect();
         // A program's name can be a title too, as with `exec -a`.
-        let program = of_own_title(words[0]);
+        let is_path = command::runs_scripts(words[0]);
+        let program = if is_path { words[0].to_owned() } else { of_own_title(words[0]) };
         Some(of_words(&[&[program.as_str()], arguments].concat()))
     }
 
