@@ -95,6 +95,7 @@ fn lines_come_from_the_pdb_in_every_tier() {
             );
         }
         assert!(rows().all(|row| !row.frames.has_run(&[SPIN, SPIN])));
+        assert!(dotnet.workspace.text(&["--format", "lines"]).contains("// @left"));
         let converts = [
             "App.Shapes.Framework",
             "System.Collections.Generic.List<T>.ConvertAll",
