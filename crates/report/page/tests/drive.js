@@ -196,7 +196,7 @@ async function givesTheCommandThatAddsSource(page) {
   await page.locator('#functions').getByText('Shop#price').click();
   const details = await page.innerText('#details');
   assert.match(details, /1\.10 s\s+2\s/);
-  assert.match(details, /stackbraid report out\.braid --source --output plain\.html/);
+  assert.match(details, /stackbraid report out\.braid --source --output out\.html/);
   assert.doesNotMatch(await page.content(), /items\.sum/);
 }
 

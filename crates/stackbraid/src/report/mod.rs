@@ -61,12 +61,11 @@ fn quoted(path: &Path) -> String {
     if word.chars().all(is_plain) { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-/// The command that writes a page of these recordings again, with source text.
-fn source_command(recordings: &[PathBuf], page: Option<&Path>) -> String {
-    let recordings: Vec<_> = recordings.iter().map(|path| quoted(path)).collect();
-    let page = page.filter(|page| Format::of(page) == Some(Format::Html));
-    let page = page.map_or("profile.html".into(), quoted);
-    format!("stackbraid report {} --source --output {page}", recordings.join(" "))
+/// The command that writes a page with source text beside the first of these recordings.
+fn source_command(recordings: &[PathBuf]) -> String {
+    let names: Vec<_> = recordings.iter().map(|path| quoted(path)).collect();
+    let page = quoted(&recordings[0].with_extension(Format::Html.extension()));
+    format!("stackbraid report {} --source --output {page}", names.join(" "))
 }
 
 /// The format `lines` is itself a request for source text.
@@ -114,7 +113,7 @@ pub fn conclude(
         if wants_source(*format, source) {
             profile.read_sources(&mut |path| attached.unwrap_or(&owned).open(path));
         } else {
-            profile.source_command = Some(source_command(&recordings, Some(path)));
+            profile.source_command = Some(source_command(&recordings));
         }
         write(&profile, *format, profile.default_weight(), Some(path))?;
         let _ = writeln!(io::stderr(), "Report:    {}", shown(path));
@@ -168,7 +167,7 @@ pub fn run(arguments: &Report) -> Result<ExitCode> {
     if wants_source(format, arguments.source) {
         profile.read_sources(&mut |path| sources.open(path));
     } else {
-        profile.source_command = Some(source_command(&arguments.files, output));
+        profile.source_command = Some(source_command(&arguments.files));
     }
     write(&profile, format, weight, output)?;
     Ok(ExitCode::SUCCESS)
