@@ -35,6 +35,37 @@ pub fn copy(
     snapshot.context = context.map(|(_, context)| context);
 }
 
+/// How a thread stands to its runtime's lock.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lock {
+    Held,
+    Released(Release),
+}
+
+/// Where a thread released the lock. Its stacks stand still from there to the root.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Release {
+    native_sp: Address,
+    method: Address,
+}
+
+/// `None` for a thread that is not the runtime's.
+pub fn lock_of(plan: &CapturePlan, memory: &dyn Memory, thread_pointer: Address) -> Option<Lock> {
+    let (reads, interpreter) = plan.lock.zip(plan.interpreter)?;
+    let (mut frozen, ends) = (Frozen::default(), StackEnds { thread_pointer, main: Address::NULL });
+    let found = Copier { memory, frozen: &mut frozen, buffer: Vec::new(), ends }.small_reads(plan);
+    if frozen.pointer(found[reads.owner]?)? == found[reads.thread]? {
+        return Some(Lock::Held);
+    }
+    let context = found[interpreter.context]?;
+    let frame = frozen.pointer(context + interpreter.frame)?;
+    let environment = memory.pointer(frame + interpreter.frame_environment)?;
+    Some(Lock::Released(Release {
+        native_sp: frozen.pointer(context + reads.released_at)?,
+        method: memory.pointer(environment + WORD - ENVIRONMENT_SIZE)?,
+    }))
+}
+
 struct Copier<'a> {
     memory: &'a dyn Memory,
     frozen: &'a mut Frozen,

@@ -13,7 +13,7 @@ pub use copy::{StackEnds, copy};
 pub use sleeper::copy_sleeper;
 use stackbraid_process::{Mapping, Process};
 use stackbraid_snapshot::{Address, CapturePlan, Pid, Snapshot, Tid};
-pub use watchpoints::{Watchpoints, Write};
+pub use watchpoints::{Watchpoint, Watchpoints, Write};
 
 /// What to sample, and how often.
 #[derive(Debug, Clone, Copy)]
@@ -84,24 +84,14 @@ pub struct Losses {
     pub warnings: Vec<String>,
 }
 
-/// Samples a process at each write to a word, until this is dropped.
-pub struct Trigger {
-    _events: Vec<perf::PerfEvent>,
-}
-
 /// A backend. It works in rounds, each of which yields events in order of time.
 pub trait Sampler {
     /// Sets what is copied from a process, and from its forks, until it runs another program.
     fn set_plan(&mut self, process: Process, plan: &CapturePlan);
 
-    /// Takes a sample whenever the process, or if `forks` a later fork of it, writes to this word.
-    /// It takes one of a thread's four debug registers, and needs eBPF.
-    fn trigger(
-        &mut self,
-        _process: Process,
-        _at: Address,
-        _forks: bool,
-    ) -> std::io::Result<Trigger> {
+    /// Takes a sample whenever the thread writes to this word. It takes one of the thread's four
+    /// debug registers, and needs eBPF.
+    fn trigger(&mut self, _tid: Tid, _at: Address) -> std::io::Result<Watchpoint> {
         Err(std::io::ErrorKind::Unsupported.into())
     }
 

@@ -1,14 +1,19 @@
 //! Hardware watchpoints, which report each write to a word without changing the target. They need
 //! no more privilege than ptrace does.
+//!
+//! None is ever inherited. The kernel swaps inherited events between related threads, and then
+//! miscounts their debug registers: once anyone adds a watchpoint, `clone` may fail with ENOSPC.
 
 use std::io;
 
 use perf_event_open_sys::bindings::{PERF_RECORD_LOST, PERF_RECORD_SAMPLE};
-use stackbraid_process::Process;
-use stackbraid_snapshot::{Address, Fields, Pid, Registers};
+use stackbraid_process::share_of_files_in_use;
+use stackbraid_snapshot::{Address, Fields, Pid, Registers, Tid};
 
-use crate::Settings;
-use crate::perf::{PerfEvent, Rings, online_cpus, unless_ended};
+use crate::perf::{PerfEvent, Rings, online_cpus};
+
+/// The rest of the limit on open files is left for libraries and debug information.
+const OPEN_FILES_UP_TO: f64 = 0.7;
 
 /// A write, reported once the instruction has run. Its value is not reported.
 #[derive(Debug, Clone, Copy)]
@@ -23,38 +28,55 @@ pub struct Write {
     pub registers: Registers,
 }
 
-/// Watchpoints on a process's threads. New threads and forks inherit them; `exec` removes them.
+/// Watches one word of one thread, until this is dropped or the thread calls `exec`.
+pub struct Watchpoint(Vec<PerfEvent>);
+
+impl Watchpoint {
+    pub(crate) fn add(&mut self, event: PerfEvent) -> io::Result<()> {
+        if share_of_files_in_use(&event) > OPEN_FILES_UP_TO {
+            return Err(io::Error::other("so many threads need a higher `ulimit -n`"));
+        }
+        self.0.push(event);
+        Ok(())
+    }
+
+    pub(crate) fn new() -> Self {
+        Self(Vec::new())
+    }
+}
+
+/// Where the watchpoints of a recording report their writes.
+#[derive(Default)]
 pub struct Watchpoints {
     rings: Rings,
 }
 
 impl Watchpoints {
-    /// Watches these addresses, each with its length.
-    pub fn open(
-        process: Process,
-        settings: &Settings,
-        places: &[(Address, u64)],
-    ) -> io::Result<Self> {
-        let (mut rings, cpus) = (Rings::default(), online_cpus()?);
-        for tid in process.threads() {
-            for (&cpu, &place) in
-                cpus.iter().flat_map(|cpu| places.iter().map(move |place| (cpu, place)))
-            {
-                if let Some(event) = unless_ended(PerfEvent::watchpoint(settings, tid, cpu, place))?
-                {
-                    rings.add(cpu, event)?;
-                }
+    /// Watches an address, with its length, on one thread.
+    pub fn watch(&mut self, tid: Tid, place: (Address, u64)) -> io::Result<Watchpoint> {
+        if self.rings.is_empty() {
+            let mut rings = Rings::default();
+            for cpu in online_cpus()? {
+                rings.add(cpu, PerfEvent::ring_owner(cpu)?)?;
             }
+            self.rings = rings;
         }
-        Ok(Self { rings })
+        let mut watchpoint = Watchpoint::new();
+        for (cpu, owner) in self.rings.owners() {
+            let event = PerfEvent::watchpoint(tid, cpu, place)?;
+            event.share_ring(owner)?;
+            watchpoint.add(event)?;
+        }
+        Ok(watchpoint)
     }
 
     /// Appends the writes since the last call, and says whether any were lost.
     pub fn collect(&mut self, writes: &mut Vec<Write>) -> bool {
         let mut lost = false;
-        self.rings.drain(|kind, _, body| {
-            lost |= kind == PERF_RECORD_LOST;
-            writes.extend(parse(body).filter(|_| kind == PERF_RECORD_SAMPLE));
+        self.rings.drain(|kind, _, body| match kind {
+            PERF_RECORD_SAMPLE => writes.extend(parse(body)),
+            PERF_RECORD_LOST => lost = true,
+            _ => {}
         });
         lost
     }

@@ -36,6 +36,9 @@ pub trait CollectorLog {
     /// How many collections have begun.
     fn count(&self) -> u64;
 
+    /// Whether the last write left the collector in a pause.
+    fn is_pausing(&self) -> bool;
+
     /// Ends the collection that is under way.
     fn finish(&mut self, time_ns: u64);
 

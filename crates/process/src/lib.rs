@@ -4,8 +4,10 @@
 #![forbid(unsafe_code)]
 
 mod bounded;
+mod call;
 mod command_line;
 mod core_dump;
+mod descriptors;
 mod files;
 mod image;
 mod mapping;
@@ -17,10 +19,12 @@ mod thread;
 mod user;
 
 pub use bounded::{BoundedFile, Headers, allowance};
+pub use call::Call;
 pub use core_dump::{CoreDump, CoreError, DumpedThread};
+pub use descriptors::share_of_files_in_use;
 pub use files::open_regular;
 pub use mapping::Mapping;
-pub use memory::LiveMemory;
+pub use memory::{LiveMemory, ProgramMemory};
 pub use process::{AccessError, Process};
 pub use root::Root;
 pub use thread::{Backoff, Schedule, Sleep, ThreadWatch};

@@ -21,6 +21,9 @@ pub enum AccessError {
          it start the program: `stackbraid record -- COMMAND`"
     )]
     Denied(Pid),
+    /// Its files in `/proc` can't be opened, and not for lack of a right.
+    #[error("can't open the files of process {0} in /proc: {1}")]
+    Files(Pid, io::Error),
     /// The id is that of a thread.
     #[error("{0} is a thread of process {1}; use --pid {1}")]
     Thread(Tid, Pid),
@@ -46,14 +49,23 @@ impl Process {
     }
 
     pub(crate) fn path(self, entry: &str) -> PathBuf {
-        format!("/proc/{}/{entry}", self.0).into()
+        let id = if entry.starts_with("task") { self.0 } else { self.living_thread() };
+        format!("/proc/{id}/{entry}").into()
+    }
+
+    /// A process may outlive its first thread, through which nothing can then be read.
+    pub fn living_thread(self) -> Tid {
+        if !LiveMemory(self.0).is_gone() {
+            return self.0;
+        }
+        self.tasks().find(|&tid| !LiveMemory(tid).is_gone()).unwrap_or(self.0)
     }
 
     fn text(self, entry: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.path(entry)).unwrap_or_default()).into_owned()
     }
 
-    fn status(self, entry: &str, key: &str) -> Option<String> {
+    pub(crate) fn status(self, entry: &str, key: &str) -> Option<String> {
         let text = self.text(entry);
         let value = text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
         Some(value.trim().to_owned())
@@ -66,7 +78,7 @@ impl Process {
 
     /// Its memory.
     pub fn memory(self) -> LiveMemory {
-        LiveMemory(self.0)
+        LiveMemory(self.living_thread())
     }
 
     /// Its mappings, in order of address.
@@ -75,13 +87,18 @@ impl Process {
         Ok(text.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect())
     }
 
-    /// Its threads, the main one first.
+    /// Its threads that have not exited, the main one first.
     pub fn threads(self) -> Vec<Tid> {
-        let entries = fs::read_dir(self.path("task")).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+        self.tasks().filter(|&tid| tid != self.0 || !LiveMemory(tid).is_gone()).collect()
     }
 
-    /// How many threads it has, found far more cheaply than by listing them.
+    fn tasks(self) -> impl Iterator<Item = Tid> {
+        let entries = fs::read_dir(self.path("task")).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    }
+
+    /// How many threads it has, found far more cheaply than by listing them. The first is counted
+    /// even after it has exited.
     pub fn thread_count(self) -> usize {
         use std::os::unix::fs::MetadataExt;
         fs::metadata(self.path("task")).map_or(0, |task| task.nlink().saturating_sub(2) as usize)
@@ -91,6 +108,17 @@ impl Process {
     pub fn children_of(self, tid: Tid) -> Vec<Pid> {
         let text = self.text(&format!("task/{tid}/children"));
         text.split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+    }
+
+    /// Whether it has not called `exec` since it was forked.
+    pub fn is_fork(self) -> bool {
+        let flags = self.stat("stat", 9).and_then(|flags| flags.parse::<u32>().ok());
+        flags.is_none_or(|flags| flags & nix::libc::PF_FORKNOEXEC as u32 != 0)
+    }
+
+    /// The id of the newest process or thread.
+    pub fn last_id() -> Option<Pid> {
+        fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().last()?.parse().ok()
     }
 
     /// Itself and its descendants, parents first. Our own process is left out.
@@ -129,26 +157,42 @@ impl Process {
         self.status(&format!("task/{tid}/status"), "NSpid")?.rsplit('\t').next()?.parse().ok()
     }
 
-    /// The debugger or tracer that holds it, if there is one.
-    pub fn tracer(self) -> Option<Pid> {
-        self.status("status", "TracerPid")?.parse().ok().filter(|&pid| pid != 0)
+    /// The debugger or tracer that holds one of its threads, if there is one.
+    pub fn tracer(self, tid: Tid) -> Option<Pid> {
+        let tracer = self.status(&format!("task/{tid}/status"), "TracerPid")?;
+        tracer.parse().ok().filter(|&pid| pid != 0)
+    }
+
+    /// How often one of its threads has gone to sleep.
+    pub fn sleeps_of(self, tid: Tid) -> Option<u64> {
+        self.status(&format!("task/{tid}/status"), "voluntary_ctxt_switches")?.parse().ok()
+    }
+
+    /// The CPU that one of its threads runs on, or last ran on.
+    pub fn cpu_of(self, tid: Tid) -> Option<usize> {
+        self.stat(&format!("task/{tid}/stat"), 39)?.parse().ok()
     }
 
     /// A field of `stat`, numbered as in `proc(5)`, from the third on.
-    fn stat(self, number: usize) -> Option<String> {
-        let text = self.text("stat");
+    fn stat(self, entry: &str, number: usize) -> Option<String> {
+        let text = self.text(entry);
         Some(text.rsplit_once(") ")?.1.split(' ').nth(number - 3)?.to_owned())
     }
 
     /// Whether it has not yet exited.
     pub fn is_alive(self) -> bool {
-        let ended = self.stat(3).is_none_or(|state| state == "Z" || state == "X");
-        !ended || self.threads().len() > 1
+        // In this order: once only one thread is left, no other can take the first one's place by `exec`.
+        self.thread_count() > 1
+            || self
+                .stat(&format!("task/{}/stat", self.0), 3)
+                .is_some_and(|state| state != "Z" && state != "X")
     }
 
     /// The root end of its main stack. Each `exec` chooses a new one, and `fork` keeps it.
     pub fn stack_start(self) -> Option<Address> {
-        self.stat(28)?.parse().ok().map(Address)?.non_null()
+        let address = |number| self.stat("stat", number)?.parse().ok().map(Address)?.non_null();
+        // `exec` sets `end_data` once the stack is built.
+        address(46).and_then(|_| address(28))
     }
 
     /// The time by which its program began, since the Unix epoch. A fork runs its parent's program.
@@ -158,11 +202,11 @@ impl Process {
         const MAX_FORKS: usize = 100;
         let stack = self.stack_start()?;
         let parent = |child: &Self| {
-            let parent = Self(child.stat(4)?.parse().ok()?);
+            let parent = Self(child.stat("stat", 4)?.parse().ok()?);
             (parent.stack_start() == Some(stack)).then_some(parent)
         };
         let first = std::iter::successors(Some(self), parent).take(MAX_FORKS).last()?;
-        let since_boot_ns = (first.stat(22)?.parse::<u64>().ok()? + 1) * TICK_NS;
+        let since_boot_ns = (first.stat("stat", 22)?.parse::<u64>().ok()? + 1) * TICK_NS;
         let read = |clock: nix::time::ClockId| {
             Some(std::time::Duration::from(clock.now().ok()?).as_nanos() as u64)
         };
@@ -181,6 +225,12 @@ impl Process {
     pub fn resident_bytes(self) -> Option<u64> {
         let pages: u64 = self.text("statm").split(' ').nth(1)?.parse().ok()?;
         Some(pages * stackbraid_snapshot::PAGE_SIZE)
+    }
+
+    /// Whether its `exec` gave it rights that its caller lacks.
+    pub(crate) fn has_gained_rights(self) -> bool {
+        let vector = fs::read(self.path("auxv")).unwrap_or_default();
+        auxiliary_value(&vector, nix::libc::AT_SECURE).is_some_and(|value| !value.is_null())
     }
 
     /// The address of the 16 random bytes that the kernel gives each new program.

@@ -1,10 +1,14 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 use stackbraid_snapshot::{Address, Registers, Tid};
 
-use crate::Process;
+use crate::{Call, Process, share_of_files_in_use};
+
+/// Past this share of the limit on open files, a thread's files are opened for each look.
+const KEEP_FILES_UP_TO: f64 = 0.4;
 
 /// The scheduler's totals for a thread. They are up to date whenever it is asleep.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
@@ -28,6 +32,8 @@ pub enum Sleep {
         pc: Address,
         /// Its stack pointer.
         sp: Address,
+        /// The system call that it sleeps in, if it is in one.
+        call: Option<Call>,
     },
 }
 
@@ -36,30 +42,29 @@ impl Sleep {
     pub fn registers(self) -> Option<Registers> {
         match self {
             Self::Awake => None,
-            Self::At { pc, sp } => Some(Registers::at(pc, sp)),
+            Self::At { pc, sp, .. } => Some(Registers::at(pc, sp)),
         }
     }
 }
 
-/// Watches a thread without disturbing it. The files stay open, which makes a look cheap and ties
-/// it to this thread even if the id is used again.
+/// Watches a thread without disturbing it.
 #[derive(Debug)]
 pub struct ThreadWatch {
-    schedstat: File,
-    syscall: File,
+    schedstat: ProcFile,
+    syscall: ProcFile,
 }
 
 impl ThreadWatch {
     /// Starts to watch a thread.
     pub fn open(process: Process, tid: Tid) -> io::Result<Self> {
-        let open = |name| File::open(process.path(&format!("task/{tid}/{name}")));
+        let open = |name| ProcFile::open(process.path(&format!("task/{tid}/{name}")));
         Ok(Self { schedstat: open("schedstat")?, syscall: open("syscall")? })
     }
 
     /// Its totals; `None` once it is gone.
     pub fn schedule(&self) -> Option<Schedule> {
         let mut buffer = [0; 80];
-        let mut numbers = fields(&self.schedstat, &mut buffer)?.map(|number| number.parse().ok());
+        let mut numbers = self.schedstat.fields(&mut buffer)?.map(|number| number.parse().ok());
         Some(Schedule {
             cpu_ns: numbers.next()??,
             queued_ns: numbers.next()??,
@@ -70,21 +75,41 @@ impl ThreadWatch {
     /// Whether it sleeps; `None` once it is gone or exiting.
     pub fn sleep(&self) -> Option<Sleep> {
         let mut buffer = [0; 200];
-        let mut from_last = fields(&self.syscall, &mut buffer)?.rev();
-        let address = |text: &str| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
-        match from_last.next()? {
-            "running" => Some(Sleep::Awake),
-            pc => Some(Sleep::At {
-                pc: Address(address(pc)?),
-                sp: Address(address(from_last.next()?)?).non_null()?,
-            }),
-        }
+        // The call's number, its six arguments if there is a call, the stack pointer and the pc.
+        let mut fields = self.syscall.fields(&mut buffer)?;
+        let number = match fields.next()? {
+            "running" => return Some(Sleep::Awake),
+            number => number.parse().ok()?,
+        };
+        let word = |text: &str| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
+        let words = fields.map(word).collect::<Option<Vec<_>>>()?;
+        let (arguments, &[sp, pc]) = words.split_last_chunk()?;
+        let call = arguments.try_into().ok().map(|arguments| Call { number, arguments });
+        Some(Sleep::At { pc: Address(pc), sp: Address(sp).non_null()?, call })
     }
 }
 
-fn fields<'a>(file: &File, buffer: &'a mut [u8]) -> Option<std::str::SplitAsciiWhitespace<'a>> {
-    let length = file.read_at(buffer, 0).ok()?;
-    Some(str::from_utf8(&buffer[..length]).ok()?.split_ascii_whitespace())
+/// A file that stays open makes a look cheap, and is tied to its thread even if the id is used again.
+#[derive(Debug)]
+enum ProcFile {
+    Open(File),
+    Closed(PathBuf),
+}
+
+impl ProcFile {
+    fn open(path: PathBuf) -> io::Result<Self> {
+        let file = File::open(&path)?;
+        let is_kept = share_of_files_in_use(&file) < KEEP_FILES_UP_TO;
+        Ok(if is_kept { Self::Open(file) } else { Self::Closed(path) })
+    }
+
+    fn fields<'a>(&self, buffer: &'a mut [u8]) -> Option<std::str::SplitAsciiWhitespace<'a>> {
+        let length = match self {
+            Self::Open(file) => file.read_at(buffer, 0),
+            Self::Closed(path) => File::open(path).and_then(|file| file.read_at(buffer, 0)),
+        };
+        Some(str::from_utf8(&buffer[..length.ok()?]).ok()?.split_ascii_whitespace())
+    }
 }
 
 /// Spaces out the looks at a thread that has long been idle, when it is one of many.

@@ -50,8 +50,9 @@ impl User {
 
     pub fn of(process: Process) -> io::Result<Self> {
         let status = fs::read(process.path("status"))?;
-        let mut user =
-            Self::parse(&String::from_utf8_lossy(&status)).ok_or(io::ErrorKind::InvalidData)?;
+        // Whoever starts a set-user-ID program may have chosen the paths that we come to late.
+        let mut user = Self::parse(&String::from_utf8_lossy(&status), process.has_gained_rights())
+            .ok_or(io::ErrorKind::InvalidData)?;
         // Any user can have every capability inside a user namespace of their own.
         if process.namespace("user") != fs::read_link("/proc/self/ns/user").ok() {
             user.capabilities = CapabilitySet::empty();
@@ -59,11 +60,20 @@ impl User {
         Ok(user)
     }
 
-    fn parse(status: &str) -> Option<Self> {
+    fn parse(status: &str, as_its_caller: bool) -> Option<Self> {
         let field = |key| status.split('\n').find_map(|line| line.strip_prefix(key));
         let ids = |key| -> Option<Vec<u32>> {
             field(key)?.split_whitespace().map(|id| id.parse().ok()).collect()
         };
+        if as_its_caller {
+            let (uid, gid) = (*ids("Uid:")?.first()?, *ids("Gid:")?.first()?);
+            return Some(Self {
+                uid,
+                gid,
+                groups: ids("Groups:")?,
+                capabilities: CapabilitySet::empty(),
+            });
+        }
         let effective = u64::from_str_radix(field("CapEff:")?.trim(), 16).ok()?;
         Some(Self {
             // The last of the four ids is the one that file systems go by.

@@ -38,7 +38,7 @@ impl Dump {
             refuses_pages: self.program.collector().is_none(),
             words: RefCell::default(),
         });
-        let mut program = self.program.forked(Rc::<Damaged>::clone(&memory));
+        let mut program = self.program.with_memory(Rc::<Damaged>::clone(&memory));
         let options = InspectOptions { fibers: true, ..InspectOptions::default() };
         let inspection = Inspector::new(options, DebugInfo::new(Vec::new())).dumped(
             &self.core,

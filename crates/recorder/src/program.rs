@@ -11,7 +11,7 @@ use stackbraid_native::{
     Binaries, Binary, Code, GarbageCollector, Object, Reading, Runtime, Signature, Unsupported,
     native_stack,
 };
-use stackbraid_process::{Mapping, Process, Root, now_ns};
+use stackbraid_process::{Mapping, Process, ProgramMemory, Root, now_ns};
 use stackbraid_profile::{HeapFigures, RuntimeVersion, Stack};
 use stackbraid_ruby::Ruby;
 use stackbraid_snapshot::{CapturePlan, Memory, Snapshot};
@@ -64,6 +64,8 @@ impl Loader {
 pub struct Program {
     pub code: Code,
     pub files: NamedFiles,
+    /// `None` in a core dump.
+    live: Option<Rc<ProgramMemory>>,
     runtime: Option<Box<dyn Runtime>>,
     is_settled: bool,
     /// Why its runtime, or its code, can never be read.
@@ -80,6 +82,7 @@ impl Program {
         Self {
             code: Code::new(memory),
             files: NamedFiles::default(),
+            live: None,
             runtime: None,
             is_settled: false,
             refusal: None,
@@ -87,6 +90,12 @@ impl Program {
             next_listing_ns: 0,
             signatures,
         }
+    }
+
+    /// The program that a process has just begun, none of whose mappings is known yet.
+    pub fn begun(process: Process) -> Self {
+        let memory = Rc::new(ProgramMemory::new(process));
+        Self { live: Some(Rc::clone(&memory)), ..Self::new(memory) }
     }
 
     /// The program that a process runs now. Fails if it has a runtime that we can't read.
@@ -112,13 +121,21 @@ impl Program {
 
     /// The program that a process runs now, whatever it is.
     pub fn listed(process: Process, loader: &mut Loader) -> Self {
-        let mut program = Self::new(Rc::new(process.memory()));
+        let mut program = Self::begun(process);
         program.list_mappings(process, loader);
         program
     }
 
-    pub fn forked(&self, memory: Rc<dyn Memory>) -> Self {
+    pub fn forked(&self, child: Process) -> Self {
+        let memory = self.live.as_ref().map(|parent| parent.forked(child));
+        let memory = Rc::new(memory.unwrap_or_else(|| ProgramMemory::new(child)));
+        Self { live: Some(Rc::clone(&memory)), ..self.with_memory(memory) }
+    }
+
+    /// The same program, read from other memory.
+    pub fn with_memory(&self, memory: Rc<dyn Memory>) -> Self {
         Self {
+            live: None,
             code: self.code.forked(memory),
             files: self.files.forked(),
             runtime: self.runtime.as_ref().map(|runtime| runtime.forked()),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::SystemTime;
 
-use stackbraid_capture::{Event as Happening, EventKind, Settings, Write};
+use stackbraid_capture::{Event as Happening, EventKind, Settings, Watchpoints, Write};
 use stackbraid_process::{Process, now_ns};
 use stackbraid_profile::{Clock, End, Event, Sink, Start};
 use stackbraid_snapshot::{Pid, Snapshot};
@@ -67,7 +67,7 @@ impl<S: Sink> Recorder<S> {
     ) -> Result<Self, E> {
         let (root, mut loader) = (Process::open(pid).map_err(Error::from)?, Loader::default());
         let mut root_program = match options.launched {
-            true => Some(Program::new(std::rc::Rc::new(root.memory()))),
+            true => Some(Program::begun(root)),
             false => Some(Program::open(root, &mut loader)?),
         };
         let attached = backend::attach(root, options)?;
@@ -89,6 +89,7 @@ impl<S: Sink> Recorder<S> {
         let (settings, sampler) = (attached.settings, attached.sampler);
         let mut shared = Shared {
             sampler,
+            watchpoints: Watchpoints::default(),
             loader,
             clock: options.clock,
             settings,
@@ -215,15 +216,15 @@ impl<S: Sink> Recorder<S> {
 
     fn collect_writes(&mut self) {
         let mut writes = Vec::from(std::mem::take(&mut self.writes));
-        let heaps = self.targets.values_mut().filter_map(Target::heap);
-        if heaps.fold(false, |lost, heap| heap.collect(&mut writes) | lost) {
-            for heap in self.targets.values_mut().filter_map(Target::heap) {
-                heap.stop_watching(
-                    "the collector ran too often to be watched",
-                    &mut self.shared,
-                    &mut self.output,
-                );
+        if self.shared.watchpoints.collect(&mut writes) {
+            let mut counts = BTreeMap::<Pid, usize>::new();
+            writes.iter().for_each(|write| *counts.entry(write.pid).or_default() += 1);
+            let busiest = counts.into_iter().max_by_key(|&(_, count)| count);
+            if let Some(heap) = busiest.and_then(|(pid, _)| self.targets.get_mut(&pid)?.heap()) {
+                let reason = "a collector ran too often to be watched";
+                heap.stop_watching(reason, &mut self.shared, &mut self.output);
             }
+            self.targets.values_mut().for_each(|target| target.writes_lost(&mut self.output));
         }
         writes.sort_by_key(|write| write.time_ns);
         self.writes = writes.into();
@@ -252,11 +253,11 @@ impl<S: Sink> Recorder<S> {
             let (process, parent) = (Process(pid), self.targets.get(&parent));
             let program = parent.map_or_else(
                 || Program::listed(process, &mut shared.loader),
-                |parent| parent.program.forked(std::rc::Rc::new(process.memory())),
+                |parent| parent.program.forked(process),
             );
             let mut child = Target::new(process, program, parent, true, shared, out);
             if let Some(parent) = parent {
-                child.inherit_heap(parent, time_ns);
+                child.inherit_heap(parent);
             }
             self.targets.insert(pid, child);
         }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use stackbraid_capture::{Sampler, Settings, Write};
+use stackbraid_capture::{Sampler, Settings, Watchpoints, Write};
 use stackbraid_native::Reading;
-use stackbraid_process::{AccessError, Mapping, Process, now_ns};
+use stackbraid_process::{AccessError, LiveMemory, Mapping, Process, now_ns};
 use stackbraid_profile::title::Titler;
 use stackbraid_profile::{Clock, Event, Stack, State, Weights};
 use stackbraid_snapshot::{Address, CapturePlan, Snapshot, Tid};
@@ -28,6 +28,7 @@ const PATIENCE_NS: u64 = 3000 * MILLISECOND;
 /// What all targets share.
 pub struct Shared {
     pub sampler: Box<dyn Sampler>,
+    pub watchpoints: Watchpoints,
     pub loader: Loader,
     pub clock: Clock,
     pub settings: Settings,
@@ -118,7 +119,7 @@ impl Target {
             && let Some(wall) = &mut self.wall
             && let Err(error) = wall.watch(tid, time_ns, is_new)
             && error.kind() != io::ErrorKind::NotFound
-            && Process(tid).stack_start().is_some()
+            && !LiveMemory(tid).is_gone()
         {
             shared.loader.warn(format!(
                 "some threads' time off the CPU is missing, since their files in /proc can't be opened: \
@@ -158,7 +159,7 @@ impl Target {
         self.thread_started(self.process.0, time_ns, false, shared);
         self.finish_heap(time_ns, out);
         self.pass_files(shared);
-        self.program = Program::new(std::rc::Rc::new(self.process.memory()));
+        self.program = Program::begun(self.process);
         self.program.files = NamedFiles::since(time_ns);
         self.names.forget_program();
         if let Some(wall) = &mut self.wall {
@@ -301,10 +302,10 @@ impl Target {
         self.heap.as_mut()?.as_mut()
     }
 
-    /// Takes over the watchpoints that a fork at this time has inherited.
-    pub fn inherit_heap(&mut self, parent: &Self, time_ns: u64) {
+    /// Takes over what is known of the collector of the process that forked it.
+    pub fn inherit_heap(&mut self, parent: &Self) {
         let inherited = parent.heap.as_ref().and_then(|heap| {
-            heap.as_ref()?.forked(self.process, self.description.key, &self.program, time_ns)
+            heap.as_ref()?.forked(self.process, self.description.key, &self.program)
         });
         self.heap = inherited.map(Some);
     }
@@ -312,6 +313,13 @@ impl Target {
     pub fn written(&mut self, write: &Write, shared: &mut Shared, out: &mut Out<'_>) {
         if let Some(Some(heap)) = &mut self.heap {
             heap.written(write, &self.program, shared, out);
+        }
+    }
+
+    /// Goes on after writes to collectors were lost, which may have been its own.
+    pub fn writes_lost(&mut self, out: &mut Out<'_>) {
+        if let Some(Some(heap)) = &mut self.heap {
+            heap.restart(&self.program, out);
         }
     }
 
@@ -344,7 +352,7 @@ impl Target {
                 next_check(self.born_ns, now, 1000 * MILLISECOND).max(now + 5 * MILLISECOND);
         }
         match &mut self.heap {
-            Some(Some(heap)) => heap.upkeep(&self.program, shared, out),
+            Some(Some(heap)) => heap.upkeep(&self.threads, &self.program, shared, out),
             _ => u64::MAX,
         }
     }

@@ -1,6 +1,6 @@
 //! What a sample of a Ruby thread must copy.
 
-use stackbraid_snapshot::plan::{Base, Interpreter};
+use stackbraid_snapshot::plan::{Base, Interpreter, LockReads};
 use stackbraid_snapshot::x86_64::TCB_DTV;
 use stackbraid_snapshot::{Address, CapturePlan, WORD};
 
@@ -45,9 +45,10 @@ fn complete(
     let context = plan.read(base, offset, layout.ec_length());
     let thread =
         plan.read(Base::Pointer { read: context, at: ec::THREAD }, 0, layout.thread_length());
-    for field in [RACTOR_ID, layout.ractor_gvl_owner] {
-        plan.read(Base::Pointer { read: thread, at: thread::RACTOR }, field, WORD);
-    }
+    let [_, owner] = [RACTOR_ID, layout.ractor_gvl_owner]
+        .map(|field| plan.read(Base::Pointer { read: thread, at: thread::RACTOR }, field, WORD));
+    plan.lock =
+        Some(LockReads { thread, owner, released_at: layout.ec_stack_start + ec::STACK_END });
     if let Some(collector) = collector {
         collector.add_to(&mut plan);
     }

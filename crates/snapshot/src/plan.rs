@@ -90,12 +90,25 @@ pub struct Interpreter {
     pub outermost_flag: u64,
 }
 
+/// How to tell whether a thread holds its runtime's lock, which it releases for blocking calls.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct LockReads {
+    /// The read that copies the runtime's own record of the thread.
+    pub thread: ReadId,
+    /// The read that copies the address of the owner's record.
+    pub owner: ReadId,
+    /// In the interpreter's context: the native stack pointer as of the last release.
+    pub released_at: u64,
+}
+
 /// What to copy beside the registers and the native stack, which are always copied.
 #[derive(Debug, Default, Clone, PartialEq, Eq)]
 pub struct CapturePlan {
     reads: Vec<Read>,
     /// The interpreter's stacks, if there are any.
     pub interpreter: Option<Interpreter>,
+    /// The runtime's lock, if there is one.
+    pub lock: Option<LockReads>,
 }
 
 impl CapturePlan {

@@ -25,7 +25,7 @@ use self::layout::{Plan, PlanKey};
 pub use self::loaded::{Loaded, Unavailable};
 use self::tracking::Tracking;
 use crate::perf::{PerfEvent, unless_ended};
-use crate::{Event, EventKind, Losses, Sampler, Settings, Trigger};
+use crate::{Event, EventKind, Losses, Sampler, Settings, Watchpoint};
 
 /// The ring is emptied after this many periods at the latest, or at a high rate after this long.
 const PERIODS_IN_ROUND: u64 = 40;
@@ -130,15 +130,10 @@ impl Sampler for Ebpf {
         }
     }
 
-    fn trigger(&mut self, process: Process, at: Address, forks: bool) -> io::Result<Trigger> {
-        let settings =
-            Settings { subprocesses: forks && self.settings.subprocesses, ..self.settings };
-        let events = process
-            .threads()
-            .into_iter()
-            .map(|tid| PerfEvent::trigger(&settings, tid, at, self.loaded.program.as_fd()));
-        let living = events.filter_map(|event| unless_ended(event).transpose());
-        Ok(Trigger { _events: living.collect::<io::Result<_>>()? })
+    fn trigger(&mut self, tid: Tid, at: Address) -> io::Result<Watchpoint> {
+        let mut watchpoint = Watchpoint::new();
+        watchpoint.add(PerfEvent::trigger(tid, at, self.loaded.program.as_fd())?)?;
+        Ok(watchpoint)
     }
 
     fn set_duty(&mut self, share: f64) {
@@ -152,7 +147,7 @@ impl Sampler for Ebpf {
         }
         // In this order, every event that came before a sample of this round is known.
         let filling_up = self.loaded.ring.refill() > 0.1;
-        let events = self.tracking.collect();
+        let events = self.tracking.collect(&self.settings);
         let round_ns = SHORTEST_ROUND_NS.max(PERIODS_IN_ROUND * self.settings.period_ns);
         self.next_round_ns =
             self.round_start_ns + if filling_up { URGENT_ROUND_NS } else { round_ns };

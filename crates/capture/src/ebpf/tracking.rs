@@ -25,11 +25,13 @@ impl Tracking {
     }
 
     /// Takes in what has been reported by now, and says whether anything was lost.
-    pub fn collect(&mut self) -> bool {
+    pub fn collect(&mut self, settings: &Settings) -> bool {
+        // A parent reports its forks even if they inherit nothing, and so will never report their end.
+        let is_followed = |event: &Event| settings.subprocesses || event.pid == settings.root.0;
         let mut lost = false;
         self.rings.drain(|kind, misc, body| {
             lost |= kind == PERF_RECORD_LOST;
-            self.events.extend(parse(kind, misc, body));
+            self.events.extend(parse(kind, misc, body).filter(is_followed));
         });
         self.events.make_contiguous().sort_by_key(|event| event.time_ns);
         lost

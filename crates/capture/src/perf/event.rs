@@ -1,4 +1,4 @@
-//! perf events. Each is bound to one thread and to what that thread starts.
+//! perf events. Each is bound to one thread; clocks and trackers also to what that thread starts.
 
 #![allow(unsafe_code)]
 
@@ -16,10 +16,14 @@ use crate::Settings;
 pub struct PerfEvent(OwnedFd);
 
 impl PerfEvent {
-    fn attributes(settings: &Settings, kind: u32, config: u32) -> perf_event_attr {
+    fn attributes(kind: u32, config: u32) -> perf_event_attr {
         let size = size_of::<perf_event_attr>() as u32;
-        let mut attributes =
-            perf_event_attr { type_: kind, size, config: config.into(), ..Default::default() };
+        perf_event_attr { type_: kind, size, config: config.into(), ..Default::default() }
+    }
+
+    /// Only a software event may be inherited: it takes nothing that a new thread could lack.
+    fn inherited(settings: &Settings, config: u32) -> perf_event_attr {
+        let mut attributes = Self::attributes(bindings::PERF_TYPE_SOFTWARE, config);
         attributes.set_inherit(1);
         attributes.set_inherit_thread((!settings.subprocesses).into());
         attributes
@@ -42,11 +46,7 @@ impl PerfEvent {
         period_ns: u64,
         program: BorrowedFd<'_>,
     ) -> io::Result<Self> {
-        let mut attributes = Self::attributes(
-            settings,
-            bindings::PERF_TYPE_SOFTWARE,
-            bindings::PERF_COUNT_SW_CPU_CLOCK,
-        );
+        let mut attributes = Self::inherited(settings, bindings::PERF_COUNT_SW_CPU_CLOCK);
         attributes.__bindgen_anon_1.sample_period = period_ns;
         attributes.set_disabled(1);
         attributes.set_enable_on_exec(settings.launched.into());
@@ -57,8 +57,25 @@ impl PerfEvent {
         Ok(event)
     }
 
-    fn breakpoint(settings: &Settings, (at, length): (Address, u64)) -> perf_event_attr {
-        let mut attributes = Self::attributes(settings, bindings::PERF_TYPE_BREAKPOINT, 0);
+    /// Reports the thread's registers and stack each time that it has used `period_ns` of CPU time.
+    pub fn stack_clock(
+        tid: Tid,
+        period_ns: u64,
+        stack_bytes: u32,
+        in_kernel_too: bool,
+    ) -> io::Result<Self> {
+        let mut attributes =
+            Self::attributes(bindings::PERF_TYPE_SOFTWARE, bindings::PERF_COUNT_SW_CPU_CLOCK);
+        attributes.__bindgen_anon_1.sample_period = period_ns;
+        attributes.sample_type =
+            (bindings::PERF_SAMPLE_REGS_USER | bindings::PERF_SAMPLE_STACK_USER).into();
+        (attributes.sample_regs_user, attributes.sample_stack_user) = (PERF_REGISTERS, stack_bytes);
+        attributes.set_exclude_kernel((!in_kernel_too).into());
+        Self::open(attributes, tid, None)
+    }
+
+    fn breakpoint((at, length): (Address, u64)) -> perf_event_attr {
+        let mut attributes = Self::attributes(bindings::PERF_TYPE_BREAKPOINT, 0);
         attributes.bp_type = bindings::HW_BREAKPOINT_W;
         attributes.__bindgen_anon_1.sample_period = 1;
         attributes.__bindgen_anon_3.bp_addr = at.0;
@@ -69,16 +86,11 @@ impl PerfEvent {
     }
 
     /// Reports the thread's writes to a place on one CPU, with its registers.
-    pub fn watchpoint(
-        settings: &Settings,
-        tid: Tid,
-        cpu: usize,
-        place: (Address, u64),
-    ) -> io::Result<Self> {
+    pub fn watchpoint(tid: Tid, cpu: usize, place: (Address, u64)) -> io::Result<Self> {
         use bindings::{
             PERF_SAMPLE_ADDR, PERF_SAMPLE_REGS_USER, PERF_SAMPLE_TID, PERF_SAMPLE_TIME,
         };
-        let mut attributes = Self::breakpoint(settings, place);
+        let mut attributes = Self::breakpoint(place);
         attributes.sample_type =
             (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_REGS_USER).into();
         attributes.sample_regs_user = PERF_REGISTERS;
@@ -87,14 +99,20 @@ impl PerfEvent {
         Self::open(attributes, tid, Some(cpu))
     }
 
+    /// An event on the calling thread that reports nothing, and holds a ring for watchpoints.
+    pub fn ring_owner(cpu: usize) -> io::Result<Self> {
+        let mut attributes =
+            Self::attributes(bindings::PERF_TYPE_SOFTWARE, bindings::PERF_COUNT_SW_DUMMY);
+        attributes.clockid = libc::CLOCK_MONOTONIC;
+        attributes.set_use_clockid(1);
+        attributes.set_exclude_kernel(1);
+        attributes.set_disabled(1);
+        Self::open(attributes, nix::unistd::gettid().as_raw() as Tid, Some(cpu))
+    }
+
     /// Runs `program` each time that the thread writes to a word.
-    pub fn trigger(
-        settings: &Settings,
-        tid: Tid,
-        at: Address,
-        program: BorrowedFd<'_>,
-    ) -> io::Result<Self> {
-        Self::running(Self::breakpoint(settings, (at, stackbraid_snapshot::WORD)), tid, program)
+    pub fn trigger(tid: Tid, at: Address, program: BorrowedFd<'_>) -> io::Result<Self> {
+        Self::running(Self::breakpoint((at, stackbraid_snapshot::WORD)), tid, program)
     }
 
     fn running(attributes: perf_event_attr, tid: Tid, program: BorrowedFd<'_>) -> io::Result<Self> {
@@ -106,8 +124,7 @@ impl PerfEvent {
 
     /// Reports the thread's forks, execs, names, exits and code mappings on one CPU.
     pub fn tracker(settings: &Settings, tid: Tid, cpu: usize) -> io::Result<Self> {
-        let mut attributes =
-            Self::attributes(settings, bindings::PERF_TYPE_SOFTWARE, bindings::PERF_COUNT_SW_DUMMY);
+        let mut attributes = Self::inherited(settings, bindings::PERF_COUNT_SW_DUMMY);
         attributes.sample_type = bindings::PERF_SAMPLE_TIME.into();
         attributes.clockid = libc::CLOCK_MONOTONIC;
         for set in [

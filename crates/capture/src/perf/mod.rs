@@ -11,11 +11,11 @@ use stackbraid_snapshot::Fields;
 pub use self::event::PerfEvent;
 use crate::ring::PerfRing;
 
-/// Several rings of this size fit in the 516 KiB for each CPU that the kernel lets any user lock.
-const RING_PAGES: usize = 32;
+/// A ring of this size fits in the 516 KiB for each CPU that the kernel lets any user lock.
+const RING_PAGES: usize = 64;
 
-/// An inherited event can have a ring only if it is bound to a CPU, so each thread has one event
-/// for each CPU, and those of a CPU share a ring.
+/// Threads can share a ring only through events that are bound to its CPU, so each thread has one
+/// event for each CPU.
 #[derive(Default)]
 pub struct Rings {
     rings: BTreeMap<usize, (PerfEvent, PerfRing)>,
@@ -38,6 +38,15 @@ impl Rings {
             self.rings.insert(cpu, (event, ring));
         }
         Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rings.is_empty()
+    }
+
+    /// Each CPU, with the event whose ring others may share.
+    pub fn owners(&self) -> impl Iterator<Item = (usize, &PerfEvent)> {
+        self.rings.iter().map(|(&cpu, (owner, _))| (cpu, owner))
     }
 
     /// Gives `take` the kind, the flags and the body of each record that waits.

@@ -1,30 +1,52 @@
 //! The backend that needs no privilege. It finds threads and children by polling, and holds a
 //! running thread only while it copies it.
 
+mod family;
 mod stop;
 mod sys;
+mod thread;
+mod timer;
+mod transfers;
 mod x86_64;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use stackbraid_process::{Backoff, Process, Sleep, ThreadWatch, now_ns};
-use stackbraid_snapshot::{Address, CapturePlan, Memory, Pid, Snapshot, Tid};
+use stackbraid_process::{Backoff, Process, now_ns};
+use stackbraid_snapshot::{CapturePlan, Pid, Snapshot, Tid};
 
+use self::family::Program;
 pub use self::stop::{StopError, Tracer, on_tracing_thread, spawn_bystander};
-use crate::{Event, EventKind, Losses, Sampler, Settings, StackEnds, copy};
+pub use self::thread::Tracee;
+use self::thread::{Attempt, Request};
+use self::timer::Timer;
+use self::transfers::CLOSE_LOOK_EVERY_NS;
+use crate::{Event, EventKind, Losses, Sampler, Settings};
 
 /// Threads and children are looked for at least this often, whatever the rate.
 const LONGEST_ROUND_NS: u64 = 10_000_000;
+/// A child calls `exec` sooner than this, and a set-user-ID program loses its rights if it is held then.
+const BEFORE_EXEC_CPU_NS: u64 = 2_000_000;
+const WITHHELD: &str = "some samples were not taken, since stopping a thread would have cut its large \
+                        blocking writes short; their time is shown as not seen. eBPF needs no stop";
 
 /// Samples by ptrace.
 pub struct Ptrace {
     settings: Settings,
     tracer: Tracer,
     processes: BTreeMap<Pid, Followed>,
+    /// The root's program if the root is a fork: processes that are not its descendants run it too.
+    shared_program: Option<Program>,
+    /// The last id that the kernel had given out, two rounds ago and one.
+    last_ids: [Pid; 2],
     events: VecDeque<Event>,
     due: Vec<(Pid, Tid)>,
     losses: Losses,
+    /// What the user has been told already.
+    warned: BTreeSet<String>,
     refusal_reported: bool,
+    /// The threads that are watched closely, and when that is next due.
+    suspects: BTreeSet<(Pid, Tid)>,
+    next_close_look_ns: u64,
     next_tick_ns: u64,
     next_round_ns: u64,
 }
@@ -32,34 +54,18 @@ pub struct Ptrace {
 struct Followed {
     plan: CapturePlan,
     program: Option<Program>,
+    /// It runs the program of the process that forked it.
+    is_fork: bool,
     threads: BTreeMap<Tid, Watched>,
 }
 
 struct Watched {
-    watch: ThreadWatch,
+    tracee: Tracee,
     backoff: Backoff,
+    /// What samples it in our place, since it must not be stopped.
+    timer: Option<Timer>,
     /// The thread's CPU time up to which samples have been given weight.
     sampled_ns: u64,
-}
-
-/// What tells one program of a process from the next.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Program {
-    stack_start: Address,
-    random_at: Address,
-    random: u64,
-}
-
-impl Program {
-    fn of(process: Process) -> Option<Self> {
-        let random_at = process.random_bytes_address()?;
-        let random = process.memory().word(random_at)?;
-        Some(Self { stack_start: process.stack_start()?, random_at, random })
-    }
-
-    fn runs_in(self, process: Process) -> bool {
-        process.memory().word(self.random_at) == Some(self.random)
-    }
 }
 
 impl Ptrace {
@@ -74,10 +80,15 @@ impl Ptrace {
             settings,
             tracer: Tracer::new(settings.launched.then_some(settings.root.0)),
             processes: BTreeMap::new(),
+            shared_program: settings.root.is_fork().then(|| Program::of(settings.root)).flatten(),
+            last_ids: [Process::last_id().unwrap_or(0); 2],
             events: VecDeque::new(),
             due: Vec::new(),
             losses: Losses::default(),
+            warned: BTreeSet::new(),
             refusal_reported: false,
+            suspects: BTreeSet::new(),
+            next_close_look_ns: 0,
             next_tick_ns: now_ns(),
             next_round_ns: 0,
         };
@@ -92,140 +103,73 @@ impl Ptrace {
         self.events.push_back(Event { pid, tid, time_ns: now_ns(), kind });
     }
 
-    fn follow(&mut self, process: Process, parent: Pid, is_new: bool) {
-        let program = Program::of(process);
-        let forked_from = self.processes.iter().find(|(_, other)| other.program == program);
-        let (parent, plan) =
-            forked_from.map_or((parent, None), |(&pid, other)| (pid, Some(other.plan.clone())));
-        self.report(process.0, process.0, EventKind::Started { parent });
-        if plan.is_none() {
-            self.report(process.0, process.0, EventKind::Exec);
-        }
-        let followed =
-            Followed { plan: plan.unwrap_or_default(), program, threads: BTreeMap::new() };
-        self.processes.insert(process.0, followed);
-        self.list_threads(process, is_new);
-    }
-
-    fn list_threads(&mut self, process: Process, are_new: bool) {
-        for tid in process.threads() {
-            let Some(followed) = self.processes.get_mut(&process.0) else { return };
-            if !followed.threads.contains_key(&tid)
-                && let Ok(watch) = ThreadWatch::open(process, tid)
-                && let Some(schedule) = watch.schedule()
-            {
-                let sampled_ns = if are_new { 0 } else { schedule.cpu_ns };
-                followed
-                    .threads
-                    .insert(tid, Watched { watch, backoff: Backoff::default(), sampled_ns });
-                self.report(process.0, tid, EventKind::Started { parent: process.0 });
-            }
+    fn warn(&mut self, warning: String) {
+        if self.warned.insert(warning.clone()) {
+            self.losses.warnings.push(warning);
         }
     }
 
-    fn adopt_children(&mut self, parent: Process, tid: Tid) {
-        for child in parent.children_of(tid).into_iter().map(Process) {
-            if child.0 != std::process::id() && !self.processes.contains_key(&child.0) {
-                if child.is_alive() {
-                    self.follow(child, parent.0, true);
-                } else if child != self.settings.root && parent.0 == std::process::id() {
-                    sys::reap(child.0);
-                }
-            }
-        }
-    }
-
-    /// Notices an `exec`, and says whether there was one.
-    fn check_program(&mut self, process: Process) -> bool {
-        let Some(followed) = self.processes.get_mut(&process.0) else { return false };
-        if followed.program.is_some_and(|program| program.runs_in(process)) {
-            return false;
-        }
-        if let Some(program) = Program::of(process) {
-            (followed.program, followed.plan) = (Some(program), CapturePlan::default());
-            self.report(process.0, process.0, EventKind::Exec);
-        } else if !process.is_alive() {
-            // The first thread was reported even if it was gone before it could be watched.
-            let threads = self
-                .processes
-                .remove(&process.0)
-                .into_iter()
-                .flat_map(|gone| gone.threads.into_keys());
-            for tid in threads.chain([process.0]) {
-                self.report(process.0, tid, EventKind::Ended);
-            }
-        }
-        true
-    }
-
-    fn poll(&mut self, process: Process, is_tick: bool) {
-        self.check_program(process);
-        let Some(followed) = self.processes.get_mut(&process.0) else { return };
-        let (mut active, mut gone, crowd) = (Vec::new(), Vec::new(), followed.threads.len());
-        for (&tid, thread) in &mut followed.threads {
-            if !thread.backoff.is_due(crowd) {
-                continue;
-            }
-            match thread.watch.schedule().zip(thread.watch.sleep()) {
-                Some((schedule, sleep)) => {
-                    if sleep == Sleep::Awake && is_tick {
-                        self.due.push((process.0, tid));
-                    }
-                    if thread.backoff.note(schedule, sleep == Sleep::Awake) {
-                        active.push(tid);
-                    }
-                }
-                None if thread.watch.schedule().is_none() => gone.push(tid),
-                None => {}
-            }
-        }
-        followed.threads.retain(|tid, _| !gone.contains(tid));
-        if process.thread_count() != followed.threads.len() {
-            self.list_threads(process, true);
-        }
-        for tid in gone {
-            self.report(process.0, tid, EventKind::Ended);
-        }
-        for tid in active.into_iter().filter(|_| self.settings.subprocesses).collect::<Vec<_>>() {
-            self.adopt_children(process, tid);
-        }
-    }
-
-    fn sample(&mut self, process: Process, tid: Tid, snapshot: &mut Snapshot) -> Option<Event> {
-        let followed = self.processes.get_mut(&process.0)?;
-        let thread = followed.threads.get_mut(&tid)?;
-        thread.watch.sleep().filter(|&sleep| sleep == Sleep::Awake)?;
-        let main = followed.program?.stack_start;
-        let copied = self.tracer.while_stopped(process.0, tid, |registers, thread_pointer| {
-            // Only now are the totals up to date. A thread that only waited for a CPU has no sample due.
-            let cpu_ns = thread.watch.schedule()?.cpu_ns.saturating_sub(thread.sampled_ns);
-            (cpu_ns >= self.settings.period_ns / 4).then(|| {
-                copy(
-                    &followed.plan,
-                    &process.memory(),
-                    registers,
-                    StackEnds { thread_pointer, main },
-                    snapshot,
-                );
-                cpu_ns
-            })
+    fn look_closely(&mut self) {
+        self.suspects.retain(|(pid, tid)| {
+            let Some(followed) = self.processes.get_mut(pid) else { return false };
+            let Some(Watched { tracee, .. }) = followed.threads.get_mut(tid) else { return false };
+            tracee.look(&followed.plan).is_some() && tracee.is_watched_closely()
         });
-        let cpu_ns = match copied {
-            Ok(cpu_ns) => cpu_ns?,
-            Err(StopError::Gone) => return None,
+        self.next_close_look_ns = now_ns() + CLOSE_LOOK_EVERY_NS;
+    }
+
+    /// Copies a thread that is due. Returns the CPU time that the copy stands for.
+    fn copy(&mut self, process: Process, tid: Tid, snapshot: &mut Snapshot) -> Option<u64> {
+        let (followed, period_ns) = (self.processes.get_mut(&process.0)?, self.settings.period_ns);
+        let Watched { tracee, sampled_ns, timer, .. } = followed.threads.get_mut(&tid)?;
+        if let Some(timer) = timer {
+            *sampled_ns = tracee.watch.schedule()?.cpu_ns;
+            return timer.next(snapshot).then(|| {
+                self.due.push((process.0, tid));
+                period_ns
+            });
+        }
+        let is_new_fork = followed.is_fork && tid == process.0;
+        if is_new_fork && tracee.watch.schedule()?.cpu_ns < BEFORE_EXEC_CPU_NS {
+            return None;
+        }
+        let (plan, main) = (&followed.plan, followed.program?.stack_start);
+        let request = Request { plan, main, least_cpu_ns: *sampled_ns + period_ns / 4, snapshot };
+        let attempt = tracee.try_copy(&mut self.tracer, request);
+        if tracee.is_watched_closely() {
+            self.suspects.insert((process.0, tid));
+        }
+        match attempt {
+            Ok(Attempt::Copied(total_ns)) => {
+                return Some(total_ns - std::mem::replace(sampled_ns, total_ns));
+            }
+            Ok(Attempt::Later) | Err(StopError::Gone) => {}
+            Ok(Attempt::Withheld) => {
+                // Its next sample must not stand for this time, which was spent elsewhere.
+                *sampled_ns = tracee.watch.schedule()?.cpu_ns;
+                if *plan == CapturePlan::default() {
+                    *timer = Timer::open(tid, period_ns).ok();
+                }
+                self.losses.samples += 1;
+                if !timer.as_ref().is_some_and(|timer| timer.sees_kernel) {
+                    self.warn(WITHHELD.to_owned());
+                }
+            }
             Err(error) => {
                 self.losses.samples += 1;
                 if !matches!(error, StopError::Slow)
                     && !std::mem::replace(&mut self.refusal_reported, true)
                 {
-                    self.losses.warnings.push(error.to_string());
+                    self.warn(error.to_string());
                 }
-                return None;
             }
-        };
-        thread.sampled_ns += cpu_ns;
-        let event =
-            Event { pid: process.0, tid, time_ns: now_ns(), kind: EventKind::Sampled { cpu_ns } };
+        }
+        None
+    }
+
+    fn sample(&mut self, process: Process, tid: Tid, snapshot: &mut Snapshot) -> Option<Event> {
+        let kind = EventKind::Sampled { cpu_ns: self.copy(process, tid, snapshot)? };
+        let event = Event { pid: process.0, tid, time_ns: now_ns(), kind };
         // Once the process is gone, the copy is still of the program that we knew.
         let replaced = self.check_program(process) && self.processes.contains_key(&process.0);
         (!replaced).then_some(event)
@@ -236,14 +180,19 @@ impl Sampler for Ptrace {
     fn set_plan(&mut self, process: Process, plan: &CapturePlan) {
         if let Some(followed) = self.processes.get_mut(&process.0) {
             followed.plan.clone_from(plan);
+            followed.threads.values_mut().for_each(|thread| thread.timer = None);
         }
     }
 
     fn begin_round(&mut self) -> Losses {
         self.tracer.release_stragglers();
         let (now, period) = (now_ns(), self.settings.period_ns);
-        let is_tick = now >= self.next_tick_ns;
+        let is_tick = now >= self.next_tick_ns.max(self.tracer.rested_ns());
         if is_tick || now >= self.next_round_ns {
+            // This comes first, since a daemon is known by a relative that may have exited.
+            if self.settings.subprocesses && !self.settings.launched {
+                self.adopt_orphans();
+            }
             for pid in self.processes.keys().copied().collect::<Vec<_>>() {
                 self.poll(Process(pid), is_tick);
             }
@@ -251,6 +200,9 @@ impl Sampler for Ptrace {
                 self.adopt_children(Process(std::process::id()), std::process::id());
             }
             self.next_round_ns = now + LONGEST_ROUND_NS.max(period.min(2 * LONGEST_ROUND_NS));
+        }
+        if now >= self.next_close_look_ns {
+            self.look_closely();
         }
         if is_tick {
             // Jitter keeps the samples out of step with periodic work.
@@ -275,7 +227,8 @@ impl Sampler for Ptrace {
 
     fn next_round_ns(&self) -> u64 {
         // However high the rate, the target runs for a while between two stops.
-        self.next_tick_ns.max(self.tracer.rested_ns()).min(self.next_round_ns)
+        let next_ns = self.next_tick_ns.max(self.tracer.rested_ns()).min(self.next_round_ns);
+        if self.suspects.is_empty() { next_ns } else { next_ns.min(self.next_close_look_ns) }
     }
 
     fn reports_mappings(&self) -> bool {

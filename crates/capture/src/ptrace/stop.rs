@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal};
-use stackbraid_process::{Process, ThreadWatch, now_ns};
-use stackbraid_snapshot::{Address, Pid, Registers, Tid};
+use stackbraid_process::{LiveMemory, Process, ThreadWatch, now_ns};
+use stackbraid_snapshot::{Pid, Tid};
 
 use super::sys::{self, Status};
-use super::x86_64::restart_interrupted_call;
+use super::x86_64::{Stopped, read_stopped, restart_interrupted_call};
 
 /// A thread that is throttled or in an uninterruptible call is not waited for longer than this.
 const PATIENCE: Duration = Duration::from_millis(40);
@@ -53,25 +53,26 @@ impl Tracer {
     /// Checks that a process may be traced. Seizing alone does not disturb it, and ending the
     /// seizing thread lets it go without a stop.
     pub fn check(process: Process) -> Result<(), StopError> {
-        let seized = std::thread::spawn(move || seize(process.0, process.0)).join();
+        let tid = process.living_thread();
+        let seized = std::thread::spawn(move || seize(process.0, tid)).join();
         seized.unwrap_or(Err(StopError::Denied(process.0)))?;
         // `join` returns a moment before the kernel lets the tracee go.
         for _ in 0..100 {
-            if process.tracer().is_none() {
+            if process.tracer(tid).is_none() {
                 break;
             }
             std::thread::sleep(Duration::from_micros(200));
         }
-        let watch = ThreadWatch::open(process, process.0);
+        let watch = ThreadWatch::open(process, tid);
         watch.map(drop).map_err(|_| StopError::Denied(process.0))
     }
 
-    /// Calls `look` with a thread's registers and thread pointer while it is stopped.
-    pub fn while_stopped<T>(
+    /// Calls `look` while a thread is stopped.
+    pub(super) fn while_stopped<T>(
         &mut self,
         pid: Pid,
         tid: Tid,
-        look: impl FnOnce(Registers, Address) -> T,
+        look: impl FnOnce(Stopped) -> T,
     ) -> Result<T, StopError> {
         if self.stragglers.contains(&(pid, tid)) {
             return Err(StopError::Slow);
@@ -92,7 +93,7 @@ impl Tracer {
         &mut self,
         pid: Pid,
         tid: Tid,
-        look: impl FnOnce(Registers, Address) -> T,
+        look: impl FnOnce(Stopped) -> T,
     ) -> Result<T, StopError> {
         seize(pid, tid)?;
         sys::interrupt(tid);
@@ -104,9 +105,7 @@ impl Tracer {
         }
         let stopped_ns = now_ns();
         let result = match status {
-            Status::Stopped { .. } => sys::registers(tid)
-                .map(|(registers, pointer)| look(registers, pointer))
-                .ok_or(StopError::Gone),
+            Status::Stopped { .. } => read_stopped(tid).map(look).ok_or(StopError::Gone),
             Status::Running => Err(StopError::Slow),
             Status::Exited | Status::Unknown => Err(StopError::Gone),
         };
@@ -123,11 +122,15 @@ impl Tracer {
         match status {
             Status::Stopped { signal } if sys::detach(tid, signal) => {}
             // A thread that is killed while stopped can't be detached, and must be reaped.
-            Status::Running | Status::Stopped { .. } => self.stragglers.push((pid, tid)),
+            Status::Stopped { .. } => self.stragglers.push((pid, tid)),
+            // Our own child seems to run even if `exec` has put a thread that we don't trace in its place.
+            Status::Running if sys::interrupt(tid) => self.stragglers.push((pid, tid)),
             Status::Exited if self.child != Some(tid) => sys::reap(tid),
-            // A thread that calls `exec` takes its process's id, and stops under that.
-            Status::Unknown if tid != pid => self.stragglers.push((pid, pid)),
-            Status::Exited | Status::Unknown => {}
+            // A thread that calls `exec` takes its process's id, and may have missed our interrupt.
+            Status::Unknown if tid != pid && sys::interrupt(pid) => {
+                self.stragglers.push((pid, pid))
+            }
+            Status::Running | Status::Exited | Status::Unknown => {}
         }
     }
 
@@ -146,11 +149,12 @@ impl Tracer {
 }
 
 fn seize(pid: Pid, tid: Tid) -> Result<(), StopError> {
-    sys::seize(tid).map_err(|error| match Process(pid).tracer() {
+    // A first thread that another's `exec` ends is refused, and then its id is that other's.
+    sys::seize(tid).or_else(|_| sys::seize(tid)).map_err(|error| match Process(pid).tracer(tid) {
         _ if error == Errno::ESRCH => StopError::Gone,
         Some(tracer) => StopError::Busy(pid, tracer),
         // A thread that is exiting is refused with the same error.
-        None if !Process(tid).is_alive() || Process(tid).stack_start().is_none() => StopError::Gone,
+        None if LiveMemory(tid).is_gone() => StopError::Gone,
         None => StopError::Denied(pid),
     })
 }

@@ -9,8 +9,7 @@ use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::time::TimeSpec;
 use nix::sys::wait::{WaitPidFlag, waitpid};
-use stackbraid_snapshot::x86_64::USER_REGS_THREAD_POINTER;
-use stackbraid_snapshot::{Address, Fields, Registers, Tid};
+use stackbraid_snapshot::{Address, Tid};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {
@@ -33,22 +32,31 @@ pub fn seize(tid: Tid) -> nix::Result<()> {
     request(libc::PTRACE_SEIZE, tid, 0)
 }
 
-pub fn interrupt(tid: Tid) {
-    // If this fails the thread is dying, and its status will say so.
-    let _ = request(libc::PTRACE_INTERRUPT, tid, 0);
+/// Says whether we trace a thread of this id.
+pub fn interrupt(tid: Tid) -> bool {
+    request(libc::PTRACE_INTERRUPT, tid, 0).is_ok()
 }
 
 pub fn detach(tid: Tid, signal: i32) -> bool {
     request(libc::PTRACE_DETACH, tid, signal as usize).is_ok()
 }
 
-/// A stopped thread's registers and thread pointer.
-pub fn registers(tid: Tid) -> Option<(Registers, Address)> {
-    let mut bytes = [0u8; mem::size_of::<libc::user_regs_struct>()];
+/// A stopped thread's `user_regs_struct`.
+pub fn registers(tid: Tid) -> Option<[u8; mem::size_of::<libc::user_regs_struct>()]> {
+    let mut bytes = [0u8; _];
     // SAFETY: the kernel writes one `user_regs_struct`, for which `bytes` has room.
     Errno::result(unsafe { libc::ptrace(libc::PTRACE_GETREGS, tid, 0usize, bytes.as_mut_ptr()) })
         .ok()?;
-    Some((Registers::from_kernel(&bytes), bytes.pointer_at(USER_REGS_THREAD_POINTER)?))
+    Some(bytes)
+}
+
+/// The head of the list of robust mutexes that a thread has registered.
+pub fn robust_list(tid: Tid) -> Option<Address> {
+    let (mut head, mut length) = (0u64, 0usize);
+    // SAFETY: the kernel writes one word to each.
+    let result =
+        unsafe { libc::syscall(libc::SYS_get_robust_list, tid, &raw mut head, &raw mut length) };
+    Errno::result(result).ok().and(Address(head).non_null())
 }
 
 /// Looks without taking: a signal that we had taken would be lost if we were killed now.

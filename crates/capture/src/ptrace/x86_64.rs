@@ -1,4 +1,4 @@
-//! Taking back the EINTR that a stop gives a thread which has just entered a system call.
+//! A thread's registers, and taking back the EINTR that a stop gives one which has just entered a call.
 
 use std::mem::offset_of;
 use std::ptr::without_provenance_mut;
@@ -6,21 +6,66 @@ use std::ptr::without_provenance_mut;
 use libc::{c_long, user_regs_struct};
 use nix::sys::ptrace::{read_user, write_user};
 use nix::unistd::Pid;
-use stackbraid_snapshot::Tid;
+use stackbraid_process::{Call, LiveMemory};
+use stackbraid_snapshot::x86_64::USER_REGS_THREAD_POINTER;
+use stackbraid_snapshot::{Address, Fields, Memory, Registers, Tid};
+
+use super::sys;
+
+/// glibc's `struct pthread` begins at the thread pointer, is aligned thus, and is smaller than a page.
+const PTHREAD_ALIGNMENT: u64 = 64;
+const PTHREAD_SELF: u64 = 16;
+
+/// A thread as a stop found it.
+pub struct Stopped {
+    pub registers: Registers,
+    pub thread_pointer: Address,
+    /// The system call that it is on its way out of.
+    pub call: Option<Call>,
+}
+
+pub fn read_stopped(tid: Tid) -> Option<Stopped> {
+    let bytes = sys::registers(tid)?;
+    let word = |offset: usize| bytes.word_at(offset as u64).unwrap_or(0);
+    let number = word(offset_of!(user_regs_struct, orig_rax)) as i64;
+    let arguments = [
+        offset_of!(user_regs_struct, rdi),
+        offset_of!(user_regs_struct, rsi),
+        offset_of!(user_regs_struct, rdx),
+        offset_of!(user_regs_struct, r10),
+        offset_of!(user_regs_struct, r8),
+        offset_of!(user_regs_struct, r9),
+    ];
+    Some(Stopped {
+        registers: Registers::from_kernel(&bytes),
+        thread_pointer: bytes.pointer_at(USER_REGS_THREAD_POINTER)?,
+        call: (number >= 0).then(|| Call { number, arguments: arguments.map(word) }),
+    })
+}
+
+/// A thread's pointer without a stop. glibc keeps the robust list in `struct pthread`, whose first
+/// and third words point at itself.
+pub fn find_thread_pointer(tid: Tid) -> Option<Address> {
+    let nearest = sys::robust_list(tid)?.0 / PTHREAD_ALIGNMENT * PTHREAD_ALIGNMENT;
+    let mut candidates = (0..32).map(|step| Address(nearest) - step * PTHREAD_ALIGNMENT);
+    candidates.find(|&at| {
+        [at, at + PTHREAD_SELF].map(|word| LiveMemory(tid).pointer(word)) == [Some(at); 2]
+    })
+}
 
 /// The kernel's own result for a call that starts again, unless a signal's handler runs first.
 const ERESTARTNOHAND: c_long = 514;
 
 /// The calls that a stop ends (`signal(7)`), and that have then done nothing. All others start
-/// again by themselves, or like `close` must not.
+/// again by themselves, or must not: `close` has closed, and `connect` has sent its SYN.
 const REPEATABLE: [c_long; 20] = [
     libc::SYS_accept,
     libc::SYS_accept4,
-    libc::SYS_connect,
     libc::SYS_epoll_pwait,
     libc::SYS_epoll_pwait2,
     libc::SYS_epoll_wait,
     libc::SYS_io_getevents,
+    libc::SYS_io_uring_enter,
     libc::SYS_read,
     libc::SYS_readv,
     libc::SYS_recvfrom,

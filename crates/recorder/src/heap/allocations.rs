@@ -4,13 +4,12 @@
 //! among those that allocate there. The one watchpoint that is left visits the heaps for moments
 //! chosen at random. Each heap's true count of objects is then shared out among its own draws.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use stackbraid_capture::Trigger;
+use stackbraid_capture::Watchpoint;
 use stackbraid_native::AllocationSite;
-use stackbraid_process::Process;
 use stackbraid_profile::{HeapFigures, SMALLEST_SLOT, Weights};
-use stackbraid_snapshot::Address;
+use stackbraid_snapshot::{Address, Tid};
 
 use crate::output::Out;
 use crate::target::Shared;
@@ -23,7 +22,7 @@ const REST_FOR_OPENING: u64 = 20;
 
 pub struct Allocations {
     sites: Vec<AllocationSite>,
-    visit: Option<Trigger>,
+    visit: Option<Vec<Watchpoint>>,
     next_ns: u64,
     draws_in_visit: u64,
     /// How long it took to set the watchpoint on every thread.
@@ -55,7 +54,7 @@ impl Allocations {
     }
 
     /// Begins or ends a visit if that is due. Returns when to call again.
-    pub fn rotate(&mut self, process: Process, now_ns: u64, shared: &mut Shared) -> u64 {
+    pub fn rotate(&mut self, threads: &BTreeSet<Tid>, now_ns: u64, shared: &mut Shared) -> u64 {
         if now_ns < self.next_ns {
             return self.next_ns;
         }
@@ -69,10 +68,10 @@ impl Allocations {
             self.agenda = (0..self.sites.len()).collect();
             fastrand::shuffle(&mut self.agenda);
         }
-        self.visit = self
-            .agenda
-            .pop()
-            .and_then(|heap| shared.sampler.trigger(process, self.sites[heap].0, false).ok());
+        self.visit = self.agenda.pop().map(|heap| {
+            let watch = |&tid| shared.sampler.trigger(tid, self.sites[heap].0).ok();
+            threads.iter().filter_map(watch).collect()
+        });
         let opened_ns = stackbraid_process::now_ns();
         (self.next_ns, self.opening_ns) = (opened_ns + VISIT_NS, opened_ns - now_ns);
         self.next_ns

@@ -1,9 +1,13 @@
 //! One process's collections: from watchpoints where they can be had, and else by polling.
+//!
+//! A new thread has no watchpoints until we have found it, so writes may be missed. Each round reads
+//! the collector's own count, and a collection is written only once that has confirmed its number.
 
 use std::collections::BTreeMap;
 
 use stackbraid_capture::Write;
 use stackbraid_native::{CollectorLog, CollectorPlaces};
+use stackbraid_process::now_ns;
 use stackbraid_profile::{Collection, Event, Frame, GcPhase, Kind, SourceFrame};
 use stackbraid_snapshot::Address;
 
@@ -14,6 +18,23 @@ use crate::program::Program;
 const MAX_CAUSES: usize = 1000;
 /// A count that has grown by more than this is of memory that the collector has given up.
 const MAX_MERGED: u64 = 100_000;
+
+/// The collector's words as they were read within a span of time.
+struct Look {
+    during_ns: std::ops::Range<u64>,
+    count: u64,
+    values: [u64; 2],
+}
+
+impl Look {
+    fn take(program: &Program, places: &CollectorPlaces) -> Option<Self> {
+        let (began_ns, word) = (now_ns(), |at| program.code.memory().word(at));
+        // The state comes last, so that it shows a collection which begins meanwhile.
+        let (count, reason, state) =
+            (word(places.count)?, word(places.reason.0)?, word(places.state.0)?);
+        Some(Self { during_ns: began_ns..now_ns(), count, values: [state, reason] })
+    }
+}
 
 pub struct Collections {
     pub places: CollectorPlaces,
@@ -26,6 +47,13 @@ pub struct Collections {
     values: [u64; 2],
     /// The last collection that has been written.
     count: u64,
+    /// The last collection whose number has been confirmed.
+    confirmed: u64,
+    /// Those that have ended, and wait to be confirmed.
+    ended: Vec<Collection>,
+    /// A look that waits for the writes that came before it.
+    look: Option<Look>,
+    last_write_ns: u64,
     /// The runtime has shut down and freed its collector.
     is_gone: bool,
     causes: BTreeMap<u64, SourceFrame>,
@@ -34,25 +62,29 @@ pub struct Collections {
 }
 
 impl Collections {
-    /// `is_watched` says that writes will be reported from now on.
-    pub fn start(
+    /// Begins with the collector as it is now.
+    pub fn start(program: &Program, places: CollectorPlaces, process_key: u32) -> Option<Self> {
+        let look = Look::take(program, &places)?;
+        Self::from_look(&look, program, places, process_key)
+    }
+
+    fn from_look(
+        look: &Look,
         program: &Program,
         places: CollectorPlaces,
         process_key: u32,
-        is_watched: bool,
     ) -> Option<Self> {
-        let word = |at| program.code.memory().word(at);
-        let (values, count) =
-            ([word(places.state.0)?, word(places.reason.0)?], word(places.count)?);
-        let log = program.collector()?.collector_log(count, values[0]);
-        let since_ns = stackbraid_process::now_ns();
         Some(Self {
             places,
             process_key,
-            log: is_watched.then_some(log),
-            since_ns,
-            values,
-            count,
+            log: Some(program.collector()?.collector_log(look.count, look.values[0])),
+            since_ns: look.during_ns.end,
+            values: look.values,
+            count: look.count,
+            confirmed: look.count,
+            ended: Vec::new(),
+            look: None,
+            last_write_ns: 0,
             is_gone: false,
             causes: BTreeMap::new(),
             trap_phases: BTreeMap::new(),
@@ -62,17 +94,18 @@ impl Collections {
     /// A fork has its parent's collector, as that was at the fork.
     pub fn forked(&self, program: &Program, process_key: u32) -> Option<Self> {
         let count = self.log.as_ref().map_or(self.count, |log| log.count());
-        let log =
-            self.log.as_ref().and(Some(program.collector()?.collector_log(count, self.values[0])));
-        Some(Self {
-            places: self.places.clone(),
-            process_key,
-            log,
-            count,
-            causes: BTreeMap::new(),
-            trap_phases: BTreeMap::new(),
-            ..*self
-        })
+        let look = match Look::take(program, &self.places) {
+            Some(look) => look,
+            None => Look { during_ns: 0..0, count, values: self.values },
+        };
+        let child = Self::from_look(&look, program, self.places.clone(), process_key)?;
+        // If we found the fork late, its parent may have gone on collecting.
+        Some(Self { count: count.min(look.count), is_gone: self.is_gone, ..child })
+    }
+
+    /// Says that no write will be reported.
+    pub fn only_poll(&mut self) {
+        self.log = None;
     }
 
     pub fn is_watched(&self) -> bool {
@@ -81,9 +114,13 @@ impl Collections {
 
     /// Returns whether the write could be understood.
     pub fn written(&mut self, write: &Write, program: &Program, out: &mut Out<'_>) -> bool {
+        if let Some(look) = self.look.take_if(|look| look.during_ns.end < write.time_ns) {
+            self.confirm(&look, false, program, out);
+        }
         let Some(log) = self.log.as_mut().filter(|_| write.time_ns >= self.since_ns) else {
             return true;
         };
+        self.last_write_ns = write.time_ns;
         if !program
             .code
             .object_at(write.registers.pc())
@@ -105,10 +142,77 @@ impl Collections {
         } else {
             log.reason_written(value);
         }
-        for collection in log.take_finished() {
-            self.write(collection, out);
-        }
+        self.ended.extend(log.take_finished());
         true
+    }
+
+    /// Compares a look with the writes up to it. `is_latest` says that no write has come since.
+    fn confirm(&mut self, look: &Look, is_latest: bool, program: &Program, out: &mut Out<'_>) {
+        let Some((log, collector)) = self.log.as_mut().zip(program.collector()) else { return };
+        let fresh = collector.collector_log(look.count, look.values[0]);
+        // In a pause, the count and the state change at different moments.
+        let is_between_pauses = self.last_write_ns < look.during_ns.start
+            && !fresh.is_pausing()
+            && (is_latest || !log.is_pausing());
+        if log.count() == look.count {
+            self.confirmed = look.count;
+            if is_between_pauses && !log.is_pausing() {
+                self.values = look.values;
+                log.state_written(look.values[0], look.during_ns.end);
+            }
+            self.write_confirmed(out);
+        } else if is_between_pauses && look.count >= self.confirmed {
+            self.give_up_unconfirmed(look.during_ns.start, out);
+            self.write_merged(
+                program,
+                self.count..look.count,
+                look.values[1],
+                look.during_ns.end,
+                out,
+            );
+            (self.log, self.values, self.confirmed) = (Some(fresh), look.values, look.count);
+        }
+    }
+
+    fn write_confirmed(&mut self, out: &mut Out<'_>) {
+        for collection in std::mem::take(&mut self.ended) {
+            if collection.count <= self.confirmed {
+                self.write(collection, out);
+            }
+        }
+    }
+
+    /// Ends the log. Which collections the writes since the last confirmation were of is not known.
+    fn give_up_unconfirmed(&mut self, time_ns: u64, out: &mut Out<'_>) {
+        if let Some(mut log) = self.log.take() {
+            if log.is_pausing() {
+                // The pause's end was missed, so its length is not known either.
+                self.confirmed = self.confirmed.min(log.count().saturating_sub(1));
+            }
+            log.finish(time_ns);
+            self.ended.extend(log.take_finished());
+        }
+        self.write_confirmed(out);
+    }
+
+    /// Begins afresh, after writes were lost.
+    pub fn restart(&mut self, program: &Program, out: &mut Out<'_>) {
+        if self.is_watched()
+            && let Some((look, collector)) =
+                Look::take(program, &self.places).zip(program.collector())
+        {
+            self.give_up_unconfirmed(look.during_ns.start, out);
+            self.write_merged(
+                program,
+                self.count..look.count,
+                look.values[1],
+                look.during_ns.end,
+                out,
+            );
+            self.log = Some(collector.collector_log(look.count, look.values[0]));
+            (self.values, self.confirmed) = (look.values, look.count);
+            (self.since_ns, self.look) = (look.during_ns.end, None);
+        }
     }
 
     /// The phase of a sample whose own state says `seen`. A watchpoint's trap takes some 15 µs,
@@ -150,20 +254,34 @@ impl Collections {
         }));
     }
 
-    /// Without watchpoints, writes one entry for all the collections since the last look.
-    pub fn poll(&mut self, program: &Program, now_ns: u64, out: &mut Out<'_>) {
-        let word = |at| program.code.memory().word(at);
-        if self.log.is_none()
-            && !self.is_gone
-            && let Some((count, reason)) = word(self.places.count).zip(word(self.places.reason.0))
-        {
-            self.write_merged(program, self.count..count, reason, now_ns, out);
+    /// What is done in each round, once its writes have been taken. Without watchpoints, it writes
+    /// one entry for all the collections since the last.
+    pub fn poll(&mut self, program: &Program, out: &mut Out<'_>) {
+        if let Some(look) = self.look.take() {
+            self.confirm(&look, true, program, out);
+        }
+        if self.is_gone {
+            return;
+        }
+        let Some(look) = Look::take(program, &self.places) else { return };
+        if self.is_watched() {
+            self.look = Some(look);
+        } else {
+            self.write_merged(
+                program,
+                self.count..look.count,
+                look.values[1],
+                look.during_ns.end,
+                out,
+            );
         }
     }
 
-    /// Writes one entry for the collections of a runtime's first moments, before it could be watched.
-    pub fn write_earlier(&mut self, program: &Program, now_ns: u64, out: &mut Out<'_>) {
-        self.write_merged(program, 0..self.count, self.values[1], now_ns, out);
+    /// Writes one entry for the collections of a process's first moments, before it could be watched.
+    /// `since_start` says that its runtime began within the recording.
+    pub fn write_earlier(&mut self, program: &Program, since_start: bool, out: &mut Out<'_>) {
+        let first = if since_start { 0 } else { self.count };
+        self.write_merged(program, first..self.confirmed, self.values[1], self.since_ns, out);
     }
 
     fn write_merged(
@@ -197,7 +315,9 @@ impl Collections {
     pub fn stop_watching(&mut self, time_ns: u64, out: &mut Out<'_>) {
         if let Some(mut log) = self.log.take() {
             log.finish(time_ns);
-            log.take_finished().into_iter().for_each(|collection| self.write(collection, out));
+            self.ended.extend(log.take_finished());
+            self.confirmed = log.count();
+            self.write_confirmed(out);
         }
     }
 }

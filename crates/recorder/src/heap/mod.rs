@@ -3,17 +3,20 @@
 mod allocations;
 mod collections;
 pub mod reader;
+mod watches;
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use stackbraid_capture::{Trigger, Watchpoints, Write};
+use stackbraid_capture::Write;
 use stackbraid_native::Reading;
 use stackbraid_process::{Process, now_ns};
 use stackbraid_profile::{Event, Frame, GcPhase, HeapFigures, HeapReading};
-use stackbraid_snapshot::Address;
+use stackbraid_snapshot::{Address, Tid};
 
 use self::allocations::Allocations;
 use self::collections::Collections;
+use self::watches::Watches;
 use crate::output::Out;
 use crate::program::Program;
 use crate::target::Shared;
@@ -21,28 +24,21 @@ use crate::wall::Sighting;
 
 /// The figures are read often at first, for the sake of short programs, and then once a second.
 const READ_EVERY_NS: std::ops::Range<u64> = 20_000_000..1_000_000_000;
-/// A fork is found within this time. Later, its id may be a new one's.
-const FORKS_FOUND_NS: u64 = 5_000_000_000;
+/// A round spends no longer than this on the watchpoints of one process's new threads.
+const WATCHING_NS: u64 = 2_000_000;
 const POLLING: &str =
     "collections are found by polling, so they have no pauses and single ones may merge";
-
-/// The watchpoints of a process, which its forks inherit and share.
-pub struct Watches {
-    pub writes: Watchpoints,
-    _cause: Option<Trigger>,
-}
 
 pub struct HeapWatch {
     process: Process,
     key: u32,
     collections: Collections,
-    watches: Option<Rc<std::cell::RefCell<Watches>>>,
+    /// `None` while we poll.
+    watches: Option<Watches>,
     allocations: Option<Allocations>,
     began_ns: u64,
-    /// The processes that were there by then. ptrace may find one of them only later.
-    earlier_family: Vec<Process>,
-    /// The runtime started within the recording, so its earlier collections belong there too.
-    owes_earlier: bool,
+    /// Until its earlier collections are written: whether the runtime started within the recording.
+    owes_earlier: Option<bool>,
     next_reading_ns: u64,
 }
 
@@ -61,29 +57,22 @@ impl HeapWatch {
             }
         });
         let places = places.ok()?;
-        let writes = Watchpoints::open(process, &shared.settings, &[places.state, places.reason])
-            .inspect_err(|error| {
-                shared
-                    .loader
-                    .warn(format!("there are no hardware watchpoints ({error}): {POLLING}"))
-            });
-        let watches = writes.ok().map(|writes| Watches {
-            writes,
-            _cause: shared.sampler.trigger(process, places.count, true).ok(),
-        });
-        let collections = Collections::start(program, places, key, watches.is_some())?;
-        Some(Self {
-            owes_earlier: is_new,
-            earlier_family: process.family(),
-            ..Self::new(process, key, collections, watches.map(|watches| Rc::new(watches.into())))
-        })
+        let (mut watches, threads) = (Watches::default(), process.threads().into_iter().collect());
+        let watched = watches.follow(&threads, &places, u64::MAX, shared);
+        let mut collections = Collections::start(program, places, key)?;
+        if let Err(error) = &watched {
+            shared.loader.warn(format!("there are no hardware watchpoints ({error}): {POLLING}"));
+            collections.only_poll();
+        }
+        Some(Self::new(process, key, collections, watched.ok().and(Some(watches)), is_new))
     }
 
     fn new(
         process: Process,
         key: u32,
         collections: Collections,
-        watches: Option<Rc<std::cell::RefCell<Watches>>>,
+        watches: Option<Watches>,
+        is_new: bool,
     ) -> Self {
         Self {
             process,
@@ -92,35 +81,31 @@ impl HeapWatch {
             watches,
             allocations: None,
             began_ns: now_ns(),
-            earlier_family: Vec::new(),
-            owes_earlier: false,
+            owes_earlier: Some(is_new),
             next_reading_ns: 0,
         }
     }
 
-    /// That of a fork which was found at this time; `None` if it came too early to inherit anything.
-    pub fn forked(
-        &self,
-        child: Process,
-        key: u32,
-        program: &Program,
-        time_ns: u64,
-    ) -> Option<Self> {
-        let is_early = time_ns <= self.began_ns
-            || time_ns < self.began_ns + FORKS_FOUND_NS && self.earlier_family.contains(&child);
-        let collections = self.collections.forked(program, key).filter(|_| !is_early)?;
-        Some(Self::new(child, key, collections, self.watches.clone()))
-    }
-
-    /// Appends the writes that wait, which may be a relative's, and says whether any were lost.
-    pub fn collect(&self, writes: &mut Vec<Write>) -> bool {
-        self.watches.as_ref().is_some_and(|watches| watches.borrow_mut().writes.collect(writes))
+    /// That of a fork. It gets its watchpoints at the round's end, by when most have called `exec`.
+    pub fn forked(&self, child: Process, key: u32, program: &Program) -> Option<Self> {
+        let mut collections = self.collections.forked(program, key)?;
+        if self.watches.is_none() {
+            collections.only_poll();
+        }
+        let watches = self.watches.as_ref().map(|_| Watches::default());
+        Some(Self::new(child, key, collections, watches, false))
     }
 
     fn write_earlier(&mut self, program: &Program, out: &mut Out<'_>) {
-        if std::mem::take(&mut self.owes_earlier) {
-            self.collections.write_earlier(program, self.began_ns, out);
+        if let Some(since_start) = self.owes_earlier.take() {
+            self.collections.write_earlier(program, since_start, out);
         }
+    }
+
+    /// Goes on after writes were lost.
+    pub fn restart(&mut self, program: &Program, out: &mut Out<'_>) {
+        self.write_earlier(program, out);
+        self.collections.restart(program, out);
     }
 
     pub fn written(
@@ -190,10 +175,26 @@ impl HeapWatch {
     }
 
     /// What is done in each round. Returns when the next is due at the latest.
-    pub fn upkeep(&mut self, program: &Program, shared: &mut Shared, out: &mut Out<'_>) -> u64 {
+    pub fn upkeep(
+        &mut self,
+        threads: &BTreeSet<Tid>,
+        program: &Program,
+        shared: &mut Shared,
+        out: &mut Out<'_>,
+    ) -> u64 {
         let now = now_ns();
         self.write_earlier(program, out);
-        self.collections.poll(program, now, out);
+        if let Some(watches) = &mut self.watches
+            && let Err(error) =
+                watches.follow(threads, &self.collections.places, now + WATCHING_NS, shared)
+        {
+            self.stop_watching(
+                &format!("a thread got no hardware watchpoints ({error})"),
+                shared,
+                out,
+            );
+        }
+        self.collections.poll(program, out);
         if now >= self.next_reading_ns {
             self.read(program, shared.allocations, out);
             // Objects are counted only up to the last reading before the process exits.
@@ -202,12 +203,14 @@ impl HeapWatch {
         }
         self.allocations
             .as_mut()
-            .map_or(u64::MAX, |allocations| allocations.rotate(self.process, now, shared))
+            .map_or(u64::MAX, |allocations| allocations.rotate(threads, now, shared))
     }
 
     pub fn finish(mut self, time_ns: u64, program: &Program, out: &mut Out<'_>) {
-        self.collections.poll(program, time_ns, out);
+        self.write_earlier(program, out);
+        self.collections.poll(program, out);
         self.collections.stop_watching(time_ns, out);
+        self.collections.poll(program, out);
         self.read(program, false, out);
     }
 }

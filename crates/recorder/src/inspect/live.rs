@@ -1,9 +1,8 @@
 //! Inspecting a running process. Only a thread that is running is stopped, and only for a moment.
 
-use stackbraid_capture::copy;
-use stackbraid_capture::ptrace::{StopError, Tracer};
+use stackbraid_capture::ptrace::{StopError, Tracee, Tracer};
 use stackbraid_native::{ListedThread, Reading};
-use stackbraid_process::{AccessError, Process, Sleep, ThreadWatch};
+use stackbraid_process::{AccessError, LiveMemory, Process, Sleep};
 use stackbraid_profile::{Activity, Frame, Inspection, Quality, Role, Stack};
 use stackbraid_snapshot::{Pid, Snapshot, Tid};
 
@@ -59,13 +58,16 @@ impl Inspector {
         };
         let mut seen = Vec::new();
         for tid in process.threads() {
-            let watch = match ThreadWatch::open(process, tid) {
-                Ok(watch) => watch,
-                Err(_) if Process(tid).stack_start().is_none() => continue,
-                Err(_) => return Err(AccessError::Denied(process.0).into()),
+            let mut tracee = match Tracee::open(process, tid) {
+                Ok(tracee) => tracee,
+                Err(_) if LiveMemory(tid).is_gone() => continue,
+                Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                    return Err(AccessError::Denied(process.0).into());
+                }
+                Err(error) => return Err(AccessError::Files(process.0, error).into()),
             };
             let mut stack = Stack::new();
-            let (reading, activity) = match live.thread(tid, &watch, &mut stack) {
+            let (reading, activity) = match live.thread(tid, &mut tracee, &mut stack) {
                 Ok(read) => read,
                 Err(StopError::Gone) => continue,
                 Err(error) => {
@@ -110,13 +112,13 @@ impl Live<'_> {
     fn thread(
         &mut self,
         tid: Tid,
-        watch: &ThreadWatch,
+        tracee: &mut Tracee,
         stack: &mut Stack,
     ) -> Result<(Reading, Activity), StopError> {
         let mut best = None;
         for tries_left in (0..TRIES).rev() {
             let mut frames = Stack::new();
-            let read = match self.try_thread(tid, watch, &mut frames) {
+            let read = match self.try_thread(tid, tracee, &mut frames) {
                 Err(StopError::Slow) if tries_left > 0 => {
                     self.tracer.release_stragglers();
                     continue;
@@ -127,7 +129,7 @@ impl Live<'_> {
             let Some((reading, activity)) = read else { continue };
             // A running thread that was caught in a call or return is simply caught again.
             let is_final = reading.quality == Quality::Exact
-                || watch.sleep() != Some(Sleep::Awake)
+                || tracee.watch.sleep() != Some(Sleep::Awake)
                 || TRIES - tries_left >= 3;
             (best, *stack) = (Some((reading, activity)), frames);
             if is_final {
@@ -140,9 +142,10 @@ impl Live<'_> {
     fn try_thread(
         &mut self,
         tid: Tid,
-        watch: &ThreadWatch,
+        tracee: &mut Tracee,
         stack: &mut Stack,
     ) -> Result<Option<(Reading, Activity)>, StopError> {
+        let watch = &tracee.watch;
         let (schedule, sleep) = watch.schedule().zip(watch.sleep()).ok_or(StopError::Gone)?;
         if sleep != Sleep::Awake {
             let thread = self.carried_by(tid);
@@ -157,15 +160,10 @@ impl Live<'_> {
             return Ok(reading.map(|reading| (reading.clone(), activity::asleep(&reading))));
         }
         let (plan, mut snapshot) = (self.program.plan(), Snapshot::default());
-        self.tracer.while_stopped(self.process.0, tid, |registers, thread_pointer| {
-            copy(
-                &plan,
-                &self.process.memory(),
-                registers,
-                self.sleepers.stack_ends(thread_pointer),
-                &mut snapshot,
-            );
-        })?;
+        let main = self.process.stack_start().unwrap_or_default();
+        if !tracee.copy_running(&mut self.tracer, &plan, main, &mut snapshot)? {
+            return Ok(None);
+        }
         let reading = self.program.read_live(self.process, self.loader, &snapshot, stack);
         Ok(Some((reading.clone(), activity::running(&reading))))
     }

@@ -15,6 +15,8 @@ const SETTLE_EVERY_NS: u64 = 1_000_000_000;
 const MAX_CARRIED_NS: u64 = 50_000_000;
 /// Less time than this in the run queue is left to add up.
 const SHORTEST_QUEUEING_NS: u64 = 1_000_000;
+/// CPU time may show up this late: the scheduler adds it at its ticks, and ptrace finds threads by polling.
+const LATE_NS: u64 = 100_000_000;
 
 /// Where a thread was seen.
 #[derive(Clone)]
@@ -83,9 +85,10 @@ pub struct Ledger {
     began_ns: u64,
     looked_ns: u64,
     settled_ns: u64,
-    /// The scheduler's totals when the ledger began, and at the last look.
-    first: Schedule,
+    /// The scheduler's totals at the last look.
     last: Schedule,
+    /// How much they have grown since the ledger began.
+    scheduled: Schedule,
     /// What has been written of each kind of time.
     cpu_ns: u64,
     queued_ns: u64,
@@ -102,8 +105,8 @@ impl Ledger {
             began_ns,
             looked_ns,
             settled_ns,
-            first,
             last: first,
+            scheduled: Schedule::default(),
             cpu_ns: 0,
             queued_ns: 0,
             asleep_ns: 0,
@@ -139,6 +142,15 @@ impl Ledger {
         sleep: Option<&Sighting>,
         out: &mut Out<'_>,
     ) {
+        // A thread that calls `exec` takes over the first one's id, and brings totals of its own.
+        let (last, longest_ns) = (self.last, now_ns.saturating_sub(self.looked_ns) + LATE_NS);
+        if let Some(cpu_ns) = schedule.cpu_ns.checked_sub(last.cpu_ns)
+            && let Some(queued_ns) = schedule.queued_ns.checked_sub(last.queued_ns)
+            && cpu_ns <= longest_ns
+        {
+            self.scheduled.cpu_ns += cpu_ns;
+            self.scheduled.queued_ns += queued_ns;
+        }
         self.last = schedule;
         if self.latest.is_none() {
             self.latest = sleep.cloned();
@@ -153,22 +165,17 @@ impl Ledger {
 
     /// A thread waits for a CPU where it was preempted or woken, which is near where it was last seen.
     fn write_queueing(&mut self, at_least_ns: u64, out: &mut Out<'_>) {
-        let due = self.last.queued_ns.saturating_sub(self.first.queued_ns + self.queued_ns);
+        let due = self.scheduled.queued_ns.saturating_sub(self.queued_ns);
         if let Some(latest) = self.latest.as_ref().filter(|_| due >= at_least_ns) {
             latest.write(self.looked_ns, State::Runnable, due, out);
             self.queued_ns += due;
         }
     }
 
-    fn scheduled_cpu_ns(&self) -> u64 {
-        self.last.cpu_ns.saturating_sub(self.first.cpu_ns)
-    }
-
     /// Sleep up to `now_ns` that has not been written. A hypervisor's thefts count as CPU time to
     /// the timer but not to the scheduler, so the larger of the two is taken.
     fn unwritten_sleep_ns(&self, now_ns: u64) -> u64 {
-        let awake = self.scheduled_cpu_ns().max(self.cpu_ns)
-            + self.last.queued_ns.saturating_sub(self.first.queued_ns);
+        let awake = self.scheduled.cpu_ns.max(self.cpu_ns) + self.scheduled.queued_ns;
         now_ns.saturating_sub(self.began_ns + awake + self.asleep_ns)
     }
 
@@ -217,7 +224,7 @@ impl Ledger {
         self.write_sleeps(ended_ns, out);
         let lifetime = ended_ns.saturating_sub(self.began_ns);
         let left = lifetime.saturating_sub(self.cpu_ns + self.queued_ns + self.asleep_ns);
-        let unseen_cpu = self.scheduled_cpu_ns().saturating_sub(self.cpu_ns);
+        let unseen_cpu = self.scheduled.cpu_ns.saturating_sub(self.cpu_ns);
         let rests = [
             (State::Running, unseen_cpu.min(left)),
             (State::Blocked, left.saturating_sub(unseen_cpu)),

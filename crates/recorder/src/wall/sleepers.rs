@@ -33,7 +33,7 @@ impl Sleepers {
         self.inner_tids.remove(&tid);
     }
 
-    pub fn stack_ends(&self, thread_pointer: Address) -> StackEnds {
+    fn stack_ends(&self, thread_pointer: Address) -> StackEnds {
         StackEnds { thread_pointer, main: self.main_stack_end }
     }
 

@@ -88,6 +88,10 @@ impl CollectorLog for Pauses {
         self.count
     }
 
+    fn is_pausing(&self) -> bool {
+        self.flags.is_collecting()
+    }
+
     fn take_finished(&mut self) -> Vec<Collection> {
         std::mem::take(&mut self.finished)
     }

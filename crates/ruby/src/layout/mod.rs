@@ -13,7 +13,8 @@ pub mod ec {
     pub const CFP: u64 = 16;
     pub const TAG: u64 = 24;
     pub const THREAD: u64 = 48;
-    /// Counted from `machine.stack_start`.
+    /// These two are counted from `machine.stack_start`.
+    pub const STACK_END: u64 = 8;
     pub const STACK_MAXSIZE: u64 = 16;
 }
 

@@ -19,6 +19,7 @@ macro_rules! releases {
             (ec::TAG, offset_of!(rb_execution_context_struct, tag)),
             (ec::THREAD, offset_of!(rb_execution_context_struct, thread_ptr)),
             (layout.ec_stack_start, offset_of!(rb_execution_context_struct, machine.stack_start)),
+            (layout.ec_stack_start + ec::STACK_END, offset_of!(rb_execution_context_struct, machine.stack_end)),
             (layout.ec_stack_start + ec::STACK_MAXSIZE, offset_of!(rb_execution_context_struct, machine.stack_maxsize)),
             (iseq::BODY, offset_of!(rb_iseq_struct, body)),
             (iseq::SIZE, offset_of!(rb_iseq_constant_body, iseq_size)),

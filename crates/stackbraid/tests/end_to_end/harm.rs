@@ -194,3 +194,21 @@ fn a_command_inherits_nothing_of_ours() {
         stdout(&alone)
     );
 }
+
+#[test]
+fn daemons_start_threads_and_children_even_beside_a_second_profiler() {
+    for backend in backends() {
+        for profilers in [1, 2] {
+            let workspace = Workspace::new();
+            // The kernel swaps perf events only between threads that follow each other on a CPU.
+            let pinned = ["taskset", "-c", "0"].map(str::to_owned).into();
+            let command = [pinned, Ruby::system().fixture("daemons.rb", &[])].concat();
+            let mut target = Running::ready(&workspace, &command);
+            let _recorders: Vec<_> =
+                (0..profilers).map(|_| recorder(&workspace, backend, &target)).collect();
+            target.say("go");
+            let answers: Vec<_> = (0..30).map(|_| target.line()).collect();
+            assert_eq!(answers, ["ok"; 30], "{backend}, {profilers} at once");
+        }
+    }
+}

@@ -50,6 +50,22 @@ fn a_debug_file_is_read_only_if_the_targets_root_user_could_read_it() {
 }
 
 #[test]
+fn a_set_user_id_programs_paths_are_opened_with_its_callers_rights() {
+    if !is_root("starting processes with other rights") {
+        return;
+    }
+    let workspace = prepared(
+        "cp /usr/bin/ruby .; chown 4242 ruby bomb.debug; chmod 4755 ruby; chmod 600 bomb.debug",
+    );
+    workspace.write("load.rb", "require './bomb'");
+    for (before, may_read) in [("--reuid=4242", true), ("--reuid=65534", false)] {
+        let caller = ["setpriv", before, "--regid=65534", "--clear-groups"];
+        let target = start(&workspace, &caller, "exec ./ruby --disable-gems load.rb");
+        assert_eq!(names_inner(&mut workspace.stackbraid(&[]), &target), may_read, "{before:?}");
+    }
+}
+
+#[test]
 fn a_link_stays_inside_the_targets_root_without_openat2() {
     if !is_root("making namespaces") {
         return;
