@@ -46,7 +46,8 @@ pub enum Lock {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Release {
     native_sp: Address,
-    method: Address,
+    /// The native method that it is in, which is the same in all threads and forks.
+    pub method: Address,
 }
 
 /// `None` for a thread that is not the runtime's.

@@ -159,7 +159,7 @@ impl Ptrace {
             if !thread.backoff.is_due(crowd) {
                 continue;
             }
-            match thread.tracee.look(&followed.plan) {
+            match thread.tracee.look(&followed.plan, &mut self.tracer) {
                 Some((schedule, sleep)) => {
                     if sleep == Sleep::Awake && is_tick || thread.timer.is_some() {
                         self.due.push((process.0, tid));

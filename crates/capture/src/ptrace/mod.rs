@@ -113,7 +113,7 @@ impl Ptrace {
         self.suspects.retain(|(pid, tid)| {
             let Some(followed) = self.processes.get_mut(pid) else { return false };
             let Some(Watched { tracee, .. }) = followed.threads.get_mut(tid) else { return false };
-            tracee.look(&followed.plan).is_some() && tracee.is_watched_closely()
+            tracee.look(&followed.plan, &mut self.tracer).is_some() && tracee.is_watched_closely()
         });
         self.next_close_look_ns = now_ns() + CLOSE_LOOK_EVERY_NS;
     }

@@ -8,6 +8,7 @@ use stackbraid_process::{LiveMemory, Process, ThreadWatch, now_ns};
 use stackbraid_snapshot::{Pid, Tid};
 
 use super::sys::{self, Status};
+use super::transfers::Methods;
 use super::x86_64::{Stopped, read_stopped, restart_interrupted_call};
 
 /// A thread that is throttled or in an uninterruptible call is not waited for longer than this.
@@ -40,6 +41,7 @@ pub struct Tracer {
     /// Threads that were interrupted and had not yet stopped.
     stragglers: Vec<(Pid, Tid)>,
     rested_ns: u64,
+    pub(super) methods: Methods,
 }
 
 impl Tracer {
@@ -47,7 +49,7 @@ impl Tracer {
     pub fn new(child: Option<Pid>) -> Self {
         // A stop is announced by this signal, which stays pending only if it is blocked.
         let _ = SigSet::from(Signal::SIGCHLD).thread_block();
-        Self { child, stragglers: Vec::new(), rested_ns: 0 }
+        Self { child, stragglers: Vec::new(), rested_ns: 0, methods: Methods::default() }
     }
 
     /// Checks that a process may be traced. Seizing alone does not disturb it, and ending the

@@ -8,7 +8,7 @@ use stackbraid_process::{LiveMemory, Process, Schedule, Sleep, ThreadWatch};
 use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot, Tid};
 
 use super::stop::{StopError, Tracer};
-use super::transfers::{CLOSE_LOOK_EVERY_NS, Transfers, Verdict};
+use super::transfers::{CLOSE_LOOK_EVERY_NS, Transfer, Transfers, Verdict};
 use super::x86_64::find_thread_pointer;
 use crate::copy::{Lock, lock_of};
 use crate::{StackEnds, copy};
@@ -70,11 +70,16 @@ impl Tracee {
     }
 
     /// Looks at it without disturbing it; `None` once it is exiting.
-    pub(super) fn look(&mut self, plan: &CapturePlan) -> Option<(Schedule, Sleep)> {
+    pub(super) fn look(
+        &mut self,
+        plan: &CapturePlan,
+        tracer: &mut Tracer,
+    ) -> Option<(Schedule, Sleep)> {
         let (schedule, sleep) = self.watch.schedule().zip(self.watch.sleep())?;
-        self.transfers.looked(schedule, sleep, || {
+        self.transfers.looked(schedule, sleep, &mut tracer.methods, |pc, sp| {
             let lock = read_lock(plan, self.tid, &mut self.thread_pointer);
-            if self.watch.schedule() == Some(schedule) { lock } else { None }
+            let transfer = Transfer::read(self.tid, pc, sp, lock);
+            (self.watch.schedule() == Some(schedule)).then_some(transfer)
         });
         Some((schedule, sleep))
     }
@@ -85,55 +90,62 @@ impl Tracee {
         tracer: &mut Tracer,
         request: Request<'_>,
     ) -> Result<Attempt, StopError> {
-        if self.look(request.plan).ok_or(StopError::Gone)?.1 != Sleep::Awake {
-            return Ok(Attempt::Later);
-        }
-        let lock = read_lock(request.plan, self.tid, &mut self.thread_pointer);
-        match self.transfers.verdict(lock) {
-            Verdict::Later => Ok(Attempt::Later),
-            Verdict::Leave => Ok(Attempt::Withheld),
-            _ if self.transfers.are_recent() => self.copy_from_its_cpu(tracer, request, lock),
-            _ => self.stop(tracer, request),
+        // Running beside us, a thread that transfers could enter the next between our look and the stop.
+        let mut visit: Option<Visit> = None;
+        loop {
+            let (schedule, sleep) = self.look(request.plan, tracer).ok_or(StopError::Gone)?;
+            if sleep != Sleep::Awake {
+                return Ok(Attempt::Later);
+            }
+            let cpu =
+                if self.transfers.are_recent() { self.process.cpu_of(self.tid) } else { None };
+            let lock = read_lock(request.plan, self.tid, &mut self.thread_pointer);
+            return match (self.transfers.verdict(lock, &tracer.methods), cpu, &visit) {
+                (Verdict::Later, ..) => Ok(Attempt::Later),
+                (Verdict::Leave, ..) => Ok(Attempt::Withheld),
+                (Verdict::Copy(registers), ..) => {
+                    Ok(self.copy_in_transfer(request, registers, lock))
+                }
+                (Verdict::Stop, None, _) => self.stop(tracer, request),
+                (Verdict::Stop, Some(cpu), None) => {
+                    let Some(arrived) = Visit::to(cpu) else { return Ok(Attempt::Withheld) };
+                    visit = Some(arrived);
+                    continue;
+                }
+                (Verdict::Stop, Some(cpu), Some(visit)) => {
+                    let stands_still = cpu == visit.cpu && self.watch.schedule() == Some(schedule);
+                    if stands_still { self.stop(tracer, request) } else { Ok(Attempt::Later) }
+                }
+            };
         }
     }
 
-    /// Running beside us, it could enter its next transfer, or leave this one, after we have looked.
-    fn copy_from_its_cpu(
+    /// Its stacks stand still for as long as it is in the call, even while it runs in the kernel.
+    fn copy_in_transfer(
         &mut self,
-        tracer: &mut Tracer,
         request: Request<'_>,
-        lock_before: Option<Lock>,
-    ) -> Result<Attempt, StopError> {
-        let Some(visit) = self.process.cpu_of(self.tid).and_then(Visit::to) else {
-            return Ok(Attempt::Withheld);
-        };
-        let (schedule, sleep) = self.look(request.plan).ok_or(StopError::Gone)?;
-        let is_here = self.process.cpu_of(self.tid) == Some(visit.cpu);
-        let lock = read_lock(request.plan, self.tid, &mut self.thread_pointer);
-        // The kernel may have let us on only when the transfer that we came for had to wait.
-        let is_due = schedule.cpu_ns >= request.least_cpu_ns
-            && if sleep == Sleep::Awake { is_here } else { lock == lock_before };
-        match self.transfers.verdict(lock) {
-            _ if !is_due || self.watch.schedule() != Some(schedule) => Ok(Attempt::Later),
-            Verdict::Stop if sleep == Sleep::Awake => self.stop(tracer, request),
-            Verdict::Copy(registers) => {
-                request.copy(self.tid, registers, self.thread_pointer.unwrap_or_default());
-                let is_whole = self.watch.schedule() == Some(schedule);
-                Ok(if is_whole { Attempt::Copied(schedule.cpu_ns) } else { Attempt::Later })
-            }
-            Verdict::Leave => Ok(Attempt::Withheld),
-            Verdict::Stop | Verdict::Later => Ok(Attempt::Later),
+        registers: Registers,
+        lock: Option<Lock>,
+    ) -> Attempt {
+        let (plan, cpu_ns) = (request.plan, self.watch.schedule().unwrap_or_default().cpu_ns);
+        if cpu_ns < request.least_cpu_ns {
+            return Attempt::Later;
         }
+        request.copy(self.tid, registers, self.thread_pointer.unwrap_or_default());
+        let is_still_there = read_lock(plan, self.tid, &mut self.thread_pointer) == lock
+            && self.transfers.place_of(lock).is_some();
+        if is_still_there { Attempt::Copied(cpu_ns) } else { Attempt::Later }
     }
 
     fn stop(&mut self, tracer: &mut Tracer, request: Request<'_>) -> Result<Attempt, StopError> {
-        tracer.while_stopped(self.process.0, self.tid, |stopped| {
+        let mut transfer = None;
+        let attempt = tracer.while_stopped(self.process.0, self.tid, |stopped| {
             let (registers, thread_pointer) = (stopped.registers, stopped.thread_pointer);
             self.thread_pointer = Some(thread_pointer);
             self.transfers.stopped();
             if stopped.call.is_some_and(|call| call.may_return_short(self.process, self.tid)) {
                 let lock = lock_of(request.plan, &LiveMemory(self.tid), thread_pointer);
-                self.transfers.found(registers, lock);
+                transfer = Some(Transfer::read(self.tid, registers.pc(), registers.sp(), lock));
             }
             // Only now are the totals up to date. A thread that only waited for a CPU has no sample due.
             let cpu_ns = self.watch.schedule().unwrap_or_default().cpu_ns;
@@ -142,7 +154,11 @@ impl Tracee {
             }
             request.copy(self.tid, registers, thread_pointer);
             Attempt::Copied(cpu_ns)
-        })
+        });
+        if transfer.is_some() {
+            self.transfers.found(transfer, &mut tracer.methods);
+        }
+        attempt
     }
 
     /// Copies it as soon as that is harmless. Returns `false` if it falls asleep first.

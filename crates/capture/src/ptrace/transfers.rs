@@ -3,12 +3,13 @@
 //! A stop cuts a large blocking write short, and the kernel does not say whether a running thread is
 //! inside a system call. But such a write sleeps again and again, and a sleeper's call can be read.
 //! So a thread whose sleeps are unexplained is watched closely before it is stopped, and one that
-//! was found in a transfer is left alone for a while.
+//! was found in a transfer is left alone for a while. A runtime that releases a lock for such calls
+//! tells more: which method the thread is in, or that it is in none.
 
 use std::collections::BTreeMap;
 
-use stackbraid_process::{Process, Schedule, Sleep, now_ns};
-use stackbraid_snapshot::{Registers, Tid};
+use stackbraid_process::{LiveMemory, Process, Schedule, Sleep, now_ns};
+use stackbraid_snapshot::{Address, Fields, Memory, Registers, Tid, WORD};
 
 use crate::copy::{Lock, Release};
 
@@ -23,7 +24,33 @@ const CALM_CPU_NS: u64 = 1_000_000;
 const SPAN_NS: u64 = 10_000_000;
 /// A transfer is remembered this long at first, and twice as long each time that there is another.
 const REMEMBER_NS: u64 = 1_000_000_000;
-const MAX_PLACES: usize = 64;
+/// A method is taken to be harmless after this many close watches that began in it.
+const WATCHES_OF_A_METHOD: u32 = 3;
+const MAX_PLACES: usize = 256;
+const MAX_METHODS: usize = 10_000;
+
+/// What is known of the methods in which threads release their runtime's lock.
+#[derive(Default)]
+pub struct Methods(BTreeMap<Address, Method>);
+
+#[derive(Default, Clone, Copy)]
+struct Method {
+    has_transferred: bool,
+    watches: u32,
+}
+
+impl Methods {
+    fn of(&self, method: Address) -> Method {
+        self.0.get(&method).copied().unwrap_or_default()
+    }
+
+    fn note(&mut self, method: Address) -> &mut Method {
+        if self.0.len() >= MAX_METHODS {
+            self.0.clear();
+        }
+        self.0.entry(method).or_default()
+    }
+}
 
 /// What may be done with a running thread.
 #[derive(Debug, Clone, Copy)]
@@ -52,9 +79,44 @@ pub struct Transfers {
     remembered_until_ns: u64,
     remember_ns: u64,
     /// Where it slept in the transfers for which it had released the runtime's lock.
-    places: BTreeMap<Release, Registers>,
+    places: BTreeMap<Release, Place>,
     /// Some native code transfers with the lock held, so holding it proves nothing.
     transfers_with_lock: bool,
+}
+
+/// Where a thread slept in a transfer.
+struct Place {
+    registers: Registers,
+    /// The words at the stack pointer that were the same each time, return addresses among them. The
+    /// calls that release and take the lock overwrite these.
+    top: Vec<Option<u64>>,
+}
+
+impl Place {
+    const TOP_WORDS: u64 = 16;
+
+    fn read_top(tid: Tid, sp: Address) -> Vec<Option<u64>> {
+        let bytes = LiveMemory(tid).bytes(sp, Self::TOP_WORDS * WORD).unwrap_or_default();
+        (0..Self::TOP_WORDS).map(|index| bytes.word_at(index * WORD)).collect()
+    }
+
+    fn holds(&self, tid: Tid) -> bool {
+        let now = Self::read_top(tid, self.registers.sp());
+        self.top.iter().zip(now).all(|(&then, now)| then.is_none() || then == now)
+    }
+}
+
+/// What a thread that stood still in a transfer showed.
+pub struct Transfer {
+    place: Place,
+    lock: Option<Lock>,
+}
+
+impl Transfer {
+    pub fn read(tid: Tid, pc: Address, sp: Address, lock: Option<Lock>) -> Self {
+        let place = Place { registers: Registers::at(pc, sp), top: Place::read_top(tid, sp) };
+        Self { place, lock }
+    }
 }
 
 #[derive(Default)]
@@ -65,6 +127,8 @@ struct Span {
 }
 
 struct CloseWatch {
+    /// What it is to explain: that method, or else so many switches.
+    method: Option<Address>,
     switches: u64,
     looks: u32,
     sleeps_seen: u32,
@@ -98,13 +162,14 @@ impl Transfers {
         now_ns() < self.remembered_until_ns
     }
 
-    /// Takes what a look found. `lock` is asked only if the thread sleeps in a transfer, and must
-    /// answer `None` if the thread has run since.
+    /// Takes what a look found. `read` is called only if the thread sleeps in a transfer, with its pc
+    /// and stack pointer, and must answer `None` if the thread has run since.
     pub fn looked(
         &mut self,
         schedule: Schedule,
         sleep: Sleep,
-        lock: impl FnOnce() -> Option<Lock>,
+        methods: &mut Methods,
+        read: impl FnOnce(Address, Address) -> Option<Transfer>,
     ) {
         let now = now_ns();
         if now >= self.span.began_ns + SPAN_NS {
@@ -115,7 +180,10 @@ impl Transfers {
             watch.looks += 1;
             watch.sleeps_seen += u32::from(sleep != Sleep::Awake);
             if watch.looks >= CLOSE_LOOKS || watch.sleeps_seen >= SLEEPS_SEEN {
-                self.explained_switches = Some(2 * watch.switches + 2);
+                match watch.method {
+                    Some(method) => methods.note(method).watches += 1,
+                    None => self.explained_switches = Some(2 * watch.switches + 2),
+                }
                 self.close_watch = None;
             }
         }
@@ -124,23 +192,36 @@ impl Transfers {
             && (has_run || self.are_recent())
             && call.may_return_short(self.process, self.tid)
         {
-            self.found(Registers::at(pc, sp), lock());
+            self.found(read(pc, sp), methods);
         }
     }
 
     /// Notes that the thread is in a transfer.
-    pub fn found(&mut self, registers: Registers, lock: Option<Lock>) {
+    pub fn found(&mut self, transfer: Option<Transfer>, methods: &mut Methods) {
         if !self.are_recent() {
             self.remember_ns = self.remember_ns.saturating_mul(2);
         }
         self.remembered_until_ns = now_ns().saturating_add(self.remember_ns);
         (self.close_watch, self.explained_switches) = (None, None);
+        let Some(Transfer { mut place, lock }) = transfer else { return };
         match lock {
             Some(Lock::Held) => self.transfers_with_lock = true,
-            Some(Lock::Released(release)) if self.places.len() < MAX_PLACES => {
-                self.places.insert(release, Registers::at(registers.pc(), registers.sp()));
+            Some(Lock::Released(release)) => {
+                methods.note(release.method).has_transferred = true;
+                if self.places.len() >= MAX_PLACES {
+                    self.places.clear();
+                }
+                let known = self.places.get(&release);
+                if let Some(known) =
+                    known.filter(|known| known.registers.sp() == place.registers.sp())
+                {
+                    for (word, earlier) in place.top.iter_mut().zip(&known.top) {
+                        word.take_if(|&mut word| Some(word) != *earlier);
+                    }
+                }
+                self.places.insert(release, place);
             }
-            _ => {}
+            None => {}
         }
     }
 
@@ -149,26 +230,43 @@ impl Transfers {
         self.sleeps.0 = self.sleeps.0.map(|sleeps| sleeps + 1);
     }
 
+    /// Its registers, if it is now in a transfer in which it has been seen before.
+    pub fn place_of(&self, lock: Option<Lock>) -> Option<Registers> {
+        let Some(Lock::Released(release)) = lock else { return None };
+        self.places.get(&release).filter(|place| place.holds(self.tid)).map(|place| place.registers)
+    }
+
     /// Of a thread that the last look found running, and that stands thus to its runtime's lock.
-    pub fn verdict(&mut self, lock: Option<Lock>) -> Verdict {
-        let is_interpreting = lock == Some(Lock::Held) && !self.transfers_with_lock;
-        if self.are_recent() {
-            return match lock {
-                _ if is_interpreting && !self.places.is_empty() => Verdict::Stop,
-                Some(Lock::Released(release)) => {
-                    self.places.get(&release).map_or(Verdict::Leave, |&place| Verdict::Copy(place))
-                }
-                _ => Verdict::Leave,
-            };
-        }
+    pub fn verdict(&mut self, lock: Option<Lock>, methods: &Methods) -> Verdict {
         let switches = self.span.switches_before.max(self.last.runs.saturating_sub(self.span.runs));
-        if is_interpreting || Some(switches) <= self.explained_switches {
+        let mut watch = CloseWatch { method: None, switches, looks: 0, sleeps_seen: 0 };
+        let is_explained = match lock {
+            Some(Lock::Released(release)) if methods.of(release.method).has_transferred => {
+                if let Some(registers) = self.place_of(lock) {
+                    return Verdict::Copy(registers);
+                }
+                watch.method = Some(release.method);
+                self.close_watch.get_or_insert(watch);
+                return Verdict::Leave;
+            }
+            _ if self.are_recent() && (lock.is_none() || self.places.is_empty()) => {
+                return Verdict::Leave;
+            }
+            Some(Lock::Released(release)) => {
+                watch.method = Some(release.method);
+                methods.of(release.method).watches >= WATCHES_OF_A_METHOD
+            }
+            Some(Lock::Held) if !self.transfers_with_lock => true,
+            _ if self.are_recent() => return Verdict::Leave,
+            _ => Some(switches) <= self.explained_switches,
+        };
+        if is_explained {
             return Verdict::Stop;
         }
         let sleeps = self.process.sleeps_of(self.tid);
         if sleeps != self.sleeps.0 {
             self.sleeps = (sleeps, self.last.cpu_ns);
-            self.close_watch.get_or_insert(CloseWatch { switches, looks: 0, sleeps_seen: 0 });
+            self.close_watch.get_or_insert(watch);
         }
         // A thread that only waits for a CPU does not sleep either.
         if self.last.cpu_ns >= self.sleeps.1 + CALM_CPU_NS { Verdict::Stop } else { Verdict::Later }
