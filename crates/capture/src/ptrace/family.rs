@@ -164,6 +164,9 @@ impl Ptrace {
                     if sleep == Sleep::Awake && is_tick || thread.timer.is_some() {
                         self.due.push((process.0, tid));
                     }
+                    if thread.tracee.is_watched_closely() {
+                        self.suspects.insert((process.0, tid));
+                    }
                     if thread.backoff.note(schedule, sleep == Sleep::Awake) {
                         active.push(tid);
                     }

@@ -126,6 +126,7 @@ struct Span {
     switches_before: u64,
 }
 
+#[derive(Default)]
 struct CloseWatch {
     /// What it is to explain: that method, or else so many switches.
     method: Option<Address>,
@@ -162,8 +163,8 @@ impl Transfers {
         now_ns() < self.remembered_until_ns
     }
 
-    /// Takes what a look found. `read` is called only if the thread sleeps in a transfer, with its pc
-    /// and stack pointer, and must answer `None` if the thread has run since.
+    /// Takes what a look found. `read` gets a sleeper's pc and stack pointer, and
+    /// must answer `None` if the thread has run since.
     pub fn looked(
         &mut self,
         schedule: Schedule,
@@ -188,11 +189,13 @@ impl Transfers {
             }
         }
         let has_run = std::mem::replace(&mut self.last, schedule) != schedule;
-        if let Sleep::At { pc, sp, call: Some(call) } = sleep
-            && (has_run || self.are_recent())
-            && call.may_return_short(self.process, self.tid)
-        {
-            self.found(read(pc, sp), methods);
+        let Sleep::At { pc, sp, call: Some(call) } = sleep else { return };
+        if has_run || self.are_recent() {
+            // A sleep may last only microseconds, so the slower question comes second.
+            let transfer = if self.are_recent() { read(pc, sp) } else { None };
+            if call.may_return_short(self.process, self.tid) {
+                self.found(transfer, methods);
+            }
         }
     }
 
@@ -202,8 +205,15 @@ impl Transfers {
             self.remember_ns = self.remember_ns.saturating_mul(2);
         }
         self.remembered_until_ns = now_ns().saturating_add(self.remember_ns);
-        (self.close_watch, self.explained_switches) = (None, None);
-        let Some(Transfer { mut place, lock }) = transfer else { return };
+        self.explained_switches = None;
+        let Some(Transfer { mut place, lock }) = transfer else {
+            // Close looks will soon show where it sleeps.
+            if self.places.is_empty() {
+                self.close_watch.get_or_insert_default();
+            }
+            return;
+        };
+        self.close_watch = None;
         match lock {
             Some(Lock::Held) => self.transfers_with_lock = true,
             Some(Lock::Released(release)) => {
@@ -239,7 +249,7 @@ impl Transfers {
     /// Of a thread that the last look found running, and that stands thus to its runtime's lock.
     pub fn verdict(&mut self, lock: Option<Lock>, methods: &Methods) -> Verdict {
         let switches = self.span.switches_before.max(self.last.runs.saturating_sub(self.span.runs));
-        let mut watch = CloseWatch { method: None, switches, looks: 0, sleeps_seen: 0 };
+        let mut watch = CloseWatch { switches, ..CloseWatch::default() };
         let is_explained = match lock {
             Some(Lock::Released(release)) if methods.of(release.method).has_transferred => {
                 if let Some(registers) = self.place_of(lock) {
