@@ -5,11 +5,10 @@
 use std::io::{self, Cursor};
 use std::sync::LazyLock;
 
-use stackbraid_machine::Interpreter;
+use stackbraid_arch::{Address, Interpreter, Memory};
 use stackbraid_profile::recording::fuzzing as recording;
 use stackbraid_recorder::fuzzing::Dump;
 use stackbraid_report::{Format, Loader, Selection};
-use stackbraid_snapshot::{Address, Memory};
 
 static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ").expect("FUZZ is set"));
 

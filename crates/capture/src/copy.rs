@@ -1,7 +1,7 @@
 //! Carries out a plan from outside. The eBPF program does the same from inside the kernel.
 
+use stackbraid_arch::abi::RED_ZONE;
 use stackbraid_snapshot::plan::*;
-use stackbraid_snapshot::x86_64::RED_ZONE;
 use stackbraid_snapshot::{Address, Fields, Frozen, Memory, Registers, Snapshot, WORD};
 
 /// Addresses past which no native stack goes. Either may be null if it is not known.

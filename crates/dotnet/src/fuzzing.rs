@@ -2,9 +2,9 @@
 
 use stackbraid_snapshot::{Address, Frozen, Registers};
 
+use crate::arch::{Listing, Rule, leave_stub};
 use crate::format::metadata::{Field, Metadata};
 use crate::format::{Table, il, names, native_map, pdb, pe, signature};
-use crate::x86_64::{Listing, Rule, leave_stub};
 
 const MAX_ROWS: u32 = 50;
 

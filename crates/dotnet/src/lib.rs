@@ -9,12 +9,13 @@
     reason = "a method is hashed by its address, not by its caches"
 )]
 
+#[cfg_attr(target_arch = "x86_64", path = "arch/x86_64/mod.rs")]
+mod arch;
 mod format;
 pub mod fuzzing;
 mod hidden;
 mod runtime;
 mod stack;
 mod vm;
-mod x86_64;
 
 pub use runtime::Dotnet;

@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use stackbraid_native::{Code, Object, Reading, Runtime, Unsupported, native_stack};
 use stackbraid_profile::{RuntimeVersion, Stack};
+use stackbraid_runtime::{Reading, Runtime, Unsupported};
 use stackbraid_snapshot::{Address, Snapshot};
+use stackbraid_unwind::{Code, Object, native_stack};
 
 use crate::stack::{Sites, Stacks};
 use crate::vm::{Known, Layout, Pages, Vm};
@@ -83,7 +84,7 @@ impl Runtime for Dotnet {
         }
     }
 
-    fn settle(&mut self, code: &Code) -> Result<bool, Unsupported> {
+    fn discover(&mut self, code: &Code) -> Result<bool, Unsupported> {
         if let State::Loading(descriptor) = self.state {
             match Layout::read(code.memory(), self.object.base, descriptor) {
                 Ok(None) => return Ok(false),

@@ -4,15 +4,15 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use stackbraid_native::{
-    Code, Cursor, GeneratedCode, MachineFrame, Object, Place, Walker, push_hidden_callers,
-};
 use stackbraid_profile::{Frame, Kind, Quality, Role, Stack};
 use stackbraid_snapshot::{Address, Snapshot, WORD};
+use stackbraid_unwind::{
+    Code, Cursor, GeneratedCode, MachineFrame, Object, Place, Walker, push_hidden_callers,
+};
 
+use crate::arch::{Rule, STUB_PUSHES};
 use crate::hidden::{self, Next};
 use crate::vm::{Body, Found, Vm};
-use crate::x86_64::{Rule, STUB_PUSHES};
 
 /// Past this many, the cache of sites starts afresh.
 const MAX_SITES: usize = 50_000;
@@ -49,7 +49,7 @@ impl GeneratedCode for Stacks<'_> {
                 let is_hijacked = |caller: &Cursor| {
                     self.code
                         .location(caller.address())
-                        .is_some_and(|at| at.callee(self.code).is_none())
+                        .is_some_and(|at| self.code.callee_at(&at).is_none())
                 };
                 site.rule
                     .as_ref()?

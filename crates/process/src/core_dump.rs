@@ -8,7 +8,7 @@ use std::path::Path;
 
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, elf};
-use stackbraid_snapshot::x86_64::{PT_REGS_SYSTEM_CALL, USER_REGS_THREAD_POINTER};
+use stackbraid_arch::kernel::{PT_REGS_SYSTEM_CALL, USER_REGS_THREAD_POINTER};
 use stackbraid_snapshot::{Address, Fields, Memory, Pid, Registers, Tid, WORD};
 
 use crate::files::open_regular;

@@ -1,7 +1,7 @@
 //! A thread's state, from what the kernel and the runtime each know.
 
-use stackbraid_native::{Gvl, Reading};
 use stackbraid_profile::{Activity, State};
+use stackbraid_runtime::{Gvl, Reading};
 
 fn gvl(reading: &Reading) -> Option<Gvl> {
     reading.thread.as_ref()?.gvl

@@ -5,9 +5,10 @@ use std::fs;
 use stackbraid_capture::Settings;
 use stackbraid_capture::ebpf::{Ebpf, Loaded};
 use stackbraid_capture::ptrace::Tracer;
-use stackbraid_native::{Binary, DebugInfo};
 use stackbraid_process::{Process, ThreadWatch};
 use stackbraid_snapshot::Pid;
+use stackbraid_symbols::DebugInfo;
+use stackbraid_unwind::Binary;
 
 use crate::program::{Loader, Program};
 

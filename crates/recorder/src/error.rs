@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use stackbraid_capture::ebpf::Unavailable;
 use stackbraid_capture::ptrace::StopError;
-use stackbraid_native::Unsupported;
 use stackbraid_process::{AccessError, CoreError};
+use stackbraid_runtime::Unsupported;
 
 /// Why a target can't be looked into. Each message names the cause and the cure.
 #[derive(Debug, thiserror::Error)]

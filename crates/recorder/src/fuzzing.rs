@@ -5,10 +5,10 @@ use std::cell::{Cell, RefCell};
 use std::path::Path;
 use std::rc::Rc;
 
-use stackbraid_native::DebugInfo;
 use stackbraid_process::CoreDump;
 use stackbraid_profile::Inspection;
 use stackbraid_snapshot::{Address, Fields, Memory, PAGE_SIZE, WORD};
+use stackbraid_symbols::DebugInfo;
 
 use crate::inspect::open_core;
 use crate::program::{Loader, Program};

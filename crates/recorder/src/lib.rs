@@ -26,8 +26,8 @@ pub use heap::reader::HeapReader;
 pub use inspect::{InspectOptions, Inspector};
 pub use recorder::{Options, Recorder};
 pub use stackbraid_capture::ptrace::{on_tracing_thread, spawn_bystander};
-pub use stackbraid_native::DebugInfo;
 pub use stackbraid_process::{Process, Root, now_ns};
+pub use stackbraid_symbols::DebugInfo;
 
 /// What a launched command gets in its environment, unless the user has set it.
 // .NET keeps a record of what it inlines only if it is told to at its start.

@@ -7,14 +7,12 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 use stackbraid_dotnet::Dotnet;
-use stackbraid_native::{
-    Binaries, Binary, Code, GarbageCollector, Object, Reading, Runtime, Signature, Unsupported,
-    native_stack,
-};
 use stackbraid_process::{Mapping, Process, ProgramMemory, Root, now_ns};
 use stackbraid_profile::{HeapFigures, RuntimeVersion, Stack};
 use stackbraid_ruby::Ruby;
+use stackbraid_runtime::{GarbageCollector, Reading, Runtime, Threads, Unsupported};
 use stackbraid_snapshot::{CapturePlan, Memory, Snapshot};
+use stackbraid_unwind::{Binaries, Binary, Code, Object, Signature, native_stack};
 
 use crate::Error;
 use crate::source_files::NamedFiles;
@@ -233,7 +231,7 @@ impl Program {
 
     pub fn settle(&mut self) -> Result<(), Unsupported> {
         if let Some(runtime) = self.runtime.as_mut().filter(|_| !self.is_settled) {
-            self.is_settled = runtime.settle(&self.code)?;
+            self.is_settled = runtime.discover(&self.code)?;
         }
         Ok(())
     }
@@ -241,6 +239,10 @@ impl Program {
     /// Its runtime, once that is running.
     pub fn runtime(&self) -> Option<&dyn Runtime> {
         self.runtime.as_deref().filter(|_| self.is_settled)
+    }
+
+    pub fn threads(&self) -> Option<&dyn Threads> {
+        self.runtime()?.threads()
     }
 
     pub fn collector(&self) -> Option<&dyn GarbageCollector> {

@@ -8,9 +8,10 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::SystemTime;
 
 use stackbraid_capture::ptrace::spawn_bystander;
-use stackbraid_native::{Binaries, DebugInfo, Origin};
 use stackbraid_process::Root;
 use stackbraid_profile::{CodeAddress, Event, Module, Source, SourceFile, Spot};
+use stackbraid_symbols::{DebugInfo, Origin};
+use stackbraid_unwind::Binaries;
 
 use crate::output::Out;
 use crate::source_files::{Deadline, Examiner, Named};

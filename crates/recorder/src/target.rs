@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::io;
 
 use stackbraid_capture::{Sampler, Settings, Watchpoints, Write};
-use stackbraid_native::Reading;
 use stackbraid_process::{AccessError, LiveMemory, Mapping, Process, now_ns};
 use stackbraid_profile::title::Titler;
 use stackbraid_profile::{Clock, Event, Stack, State, Weights};
+use stackbraid_runtime::Reading;
 use stackbraid_snapshot::{Address, CapturePlan, Snapshot, Tid};
 
 use crate::activity;

@@ -1,9 +1,9 @@
 //! Which thread of a recording a sample belongs to, and what that thread is called.
 
 use rustc_hash::FxHashMap;
-use stackbraid_native::ThreadStatus;
 use stackbraid_process::Process;
 use stackbraid_profile::{Event, Thread, ThreadKey};
+use stackbraid_runtime::ThreadStatus;
 use stackbraid_snapshot::{Address, Tid};
 
 use crate::output::Out;

@@ -1,8 +1,8 @@
 //! Asking the binary: Ruby's own small exported functions are interpreted, to see what they read.
 
-use stackbraid_machine::{Fault, Interpreter, Load, Stop};
-use stackbraid_native::Object;
+use stackbraid_arch::{Fault, Interpreter, Load, Stop};
 use stackbraid_snapshot::{Address, Memory, PAGE_SIZE, WORD};
+use stackbraid_unwind::Object;
 
 /// Addresses at which the target has no memory, so that a read there gives away an offset.
 const FAKE_THREAD_POINTER: Address = Address(0x5c00_0000_0000_0000);

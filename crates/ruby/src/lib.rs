@@ -4,23 +4,16 @@
 #![forbid(unsafe_code)]
 
 mod accessors;
-mod braid;
-mod collector;
-mod control;
-mod engine;
-mod facts;
-mod fibers;
+#[cfg_attr(target_arch = "x86_64", path = "arch/x86_64.rs")]
+mod arch;
+mod gc;
 mod layout;
 mod names;
-mod objects;
+mod object;
 mod plan;
-mod reading;
-mod rendering;
-mod reuse;
 mod runtime;
-mod tags;
+mod stack;
 mod threads;
 mod vm;
-mod x86_64;
 
 pub use runtime::Ruby;

@@ -1,16 +1,13 @@
 //! What a sample of a Ruby thread must copy.
 
+use stackbraid_arch::glibc::{DTV_ENTRY_SIZE, TCB_DTV};
 use stackbraid_snapshot::plan::{Base, Interpreter, LockReads};
-use stackbraid_snapshot::x86_64::TCB_DTV;
 use stackbraid_snapshot::{Address, CapturePlan, WORD};
 
 use crate::accessors::ThreadLocal;
-use crate::collector::Collector;
-use crate::control::LOCAL_FLAG;
+use crate::gc::Collector;
 use crate::layout::{Layout, RACTOR_ID, cfp, ec, thread};
-
-/// An entry of a thread's table of TLS blocks.
-pub const DTV_ENTRY_SIZE: u64 = 16;
+use crate::stack::control::LOCAL_FLAG;
 
 /// The plan for whichever thread is running.
 pub fn for_running(

@@ -2,23 +2,24 @@
 
 use std::cell::{Cell, OnceCell};
 
-use stackbraid_native::*;
+use stackbraid_arch::glibc::TCB_POINTER_GUARD;
 use stackbraid_profile::{Frame, HeapFigures, Quality, Role, RuntimeVersion, Stack};
-use stackbraid_snapshot::x86_64::TCB_POINTER_GUARD;
+use stackbraid_runtime::{
+    CollectorFields, CollectorLog, GarbageCollector, Gvl, ListedThread, Reading, Runtime,
+    SuspendedFiber, Threads, Unsupported,
+};
 use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot};
+use stackbraid_unwind::{Code, Object, native_stack};
 
 use crate::accessors::{self, ThreadLocal};
-use crate::collector::figures::{self, Inquiry};
-use crate::collector::pauses::{self, Pauses};
-use crate::collector::{Collector, Flags, places};
-use crate::engine::Engine;
+use crate::gc::pauses::{self, Pauses};
+use crate::gc::stat::{self, Inquiry};
+use crate::gc::{Collector, Flags, fields};
 use crate::layout::{Layout, Version};
-use crate::names::{Heap, Symbols};
-use crate::objects::Objects;
-use crate::reading::StackReader;
-use crate::tags::Tags;
-use crate::threads::Threads;
-use crate::{fibers, plan, vm, x86_64};
+use crate::object::{Heap, Objects, Symbols};
+use crate::stack::{StackReader, Tags, VmFunctions};
+use crate::threads::{ThreadList, fibers};
+use crate::{arch, plan, vm};
 
 const SUPPORTED: &str = "stackbraid reads Ruby 3.1 to 4.0";
 const LONGEST_VERSION: u64 = 16;
@@ -91,8 +92,8 @@ impl Ruby {
         Objects { memory: code.memory(), layout: self.layout }
     }
 
-    fn thread_reader<'a>(&self, code: &'a Code) -> Option<Threads<'a>> {
-        Some(Threads { objects: self.objects(code), vm: self.running.as_ref()?.roots.vm })
+    fn thread_reader<'a>(&self, code: &'a Code) -> Option<ThreadList<'a>> {
+        Some(ThreadList { objects: self.objects(code), vm: self.running.as_ref()?.roots.vm })
     }
 
     /// Fails with the name of what is not there, or not yet.
@@ -100,11 +101,11 @@ impl Ruby {
         let (objects, library) = (self.objects(code), &self.library);
         self.context_variable.ok_or("its threads' contexts")?;
         let address = vm::find(objects, library).ok_or("its VM")?;
-        let threads = Threads { objects, vm: address }.all();
+        let threads = ThreadList { objects, vm: address }.all();
         let core = threads
             .iter()
             .find_map(|thread| vm::find_interpreter_loop(objects, code, library, thread.context));
-        let engine = Engine::new(library.clone(), core.ok_or("its interpreter")?);
+        let vm_functions = VmFunctions::new(library.clone(), core.ok_or("its interpreter")?);
         let symbols = Symbols::find(objects, library).ok_or("its symbol table")?;
         self.collector = Collector::find(code.memory(), library);
         let mut tags = Tags::default();
@@ -114,7 +115,7 @@ impl Ruby {
         tags.pointer_guard = threads.iter().find_map(guard).unwrap_or(0);
         Ok(RunningVm {
             roots: Roots { vm: address, symbols, major_count: Cell::new(None) },
-            stacks: StackReader::new(engine, tags),
+            stacks: StackReader::new(vm_functions, tags),
             stat_heap: OnceCell::new(),
         })
     }
@@ -163,9 +164,8 @@ impl Ruby {
             .as_ref()
             .ok_or_else(|| Unsupported("its Ruby has not started yet; try again later".into()))?;
         let heap = running.roots.heap(self.objects(code), self.collector);
-        let main = Threads { objects: heap.objects, vm: heap.vm }.main();
-        let stat_heap =
-            running.stat_heap.get_or_init(|| figures::find_stat_heap(heap, &self.library));
+        let main = ThreadList { objects: heap.objects, vm: heap.vm }.main();
+        let stat_heap = running.stat_heap.get_or_init(|| stat::find_stat_heap(heap, &self.library));
         Ok((
             Inquiry::new(
                 heap,
@@ -180,7 +180,7 @@ impl Ruby {
     fn read_native(&self, code: &Code, snapshot: &Snapshot, stack: &mut Stack) -> Quality {
         let quality = native_stack(code, snapshot, stack);
         let Some(running) = &self.running else { return quality };
-        let runs_bytecode = |frame: &std::rc::Rc<Frame>| running.stacks.engine.is_core(frame);
+        let runs_bytecode = |frame: &std::rc::Rc<Frame>| running.stacks.vm_functions.is_core(frame);
         match stack.iter().position(runs_bytecode) {
             Some(core) => {
                 stack.insert(core + 1, Frame::gap(Role::RuntimeGap, "Ruby frames not copied"));
@@ -196,7 +196,7 @@ impl Runtime for Ruby {
         RuntimeVersion { name: "ruby".into(), version: self.version.to_string() }
     }
 
-    fn settle(&mut self, code: &Code) -> Result<bool, Unsupported> {
+    fn discover(&mut self, code: &Code) -> Result<bool, Unsupported> {
         self.context_variable = self
             .context_variable
             .or_else(|| accessors::find_context_variable(code.memory(), &self.library));
@@ -219,7 +219,7 @@ impl Runtime for Ruby {
             .export("rb_zjit_entry")
             .and_then(|at| code.memory().pointer(at)?.non_null());
         zjit.map(|_| "ZJIT").or_else(|| {
-            code.generated().find_map(|range| x86_64::jit_that_made(code.memory(), range.start))
+            code.generated().find_map(|range| arch::jit_that_made(code.memory(), range.start))
         })
     }
 
@@ -228,20 +228,30 @@ impl Runtime for Ruby {
         self.context_variable.map(plan).unwrap_or_default()
     }
 
-    fn plan_for(&self, context: Address) -> CapturePlan {
-        plan::for_context(self.layout, context, self.collector)
-    }
-
     fn read(&mut self, code: &Code, snapshot: &Snapshot, stack: &mut Stack) -> Reading {
         let braided = self.read_braided(code, snapshot, stack);
         braided.unwrap_or_else(|| Reading::native(self.read_native(code, snapshot, stack)))
     }
 
-    fn threads(&self, code: &Code) -> Vec<ListedThread> {
-        self.thread_reader(code).map(Threads::all).unwrap_or_default()
+    fn threads(&self) -> Option<&dyn Threads> {
+        Some(self)
     }
 
-    fn thread(&self, code: &Code, id: Address) -> Option<ListedThread> {
+    fn collector(&self) -> Option<&dyn GarbageCollector> {
+        Some(self)
+    }
+
+    fn forked(&self) -> Box<dyn Runtime> {
+        Box::new(self.clone())
+    }
+}
+
+impl Threads for Ruby {
+    fn list(&self, code: &Code) -> Vec<ListedThread> {
+        self.thread_reader(code).map(ThreadList::all).unwrap_or_default()
+    }
+
+    fn get(&self, code: &Code, id: Address) -> Option<ListedThread> {
         self.thread_reader(code)?.live(id)
     }
 
@@ -256,15 +266,11 @@ impl Runtime for Ruby {
     }
 
     fn saved_registers(&self, code: &Code, saved_sp: Address) -> Option<Registers> {
-        x86_64::coroutine_registers(code.memory(), saved_sp)
+        arch::coroutine_registers(code.memory(), saved_sp)
     }
 
-    fn collector(&self) -> Option<&dyn GarbageCollector> {
-        Some(self)
-    }
-
-    fn forked(&self) -> Box<dyn Runtime> {
-        Box::new(self.clone())
+    fn plan_for(&self, context: Address) -> CapturePlan {
+        plan::for_context(self.layout, context, self.collector)
     }
 }
 
@@ -273,15 +279,15 @@ impl GarbageCollector for Ruby {
         self.inquiry(code).and_then(|(mut inquiry, stat_heap)| inquiry.all(stat_heap))
     }
 
-    fn collector_places(&self, code: &Code) -> Result<CollectorPlaces, Unsupported> {
+    fn fields_to_watch(&self, code: &Code) -> Result<CollectorFields, Unsupported> {
         let (mut inquiry, stat_heap) = self.inquiry(code)?;
         inquiry.latest_gc_info()?;
         if let Some((running, collector)) = self.running.as_ref().zip(self.collector) {
-            running.roots.major_count.set(places::find_major_count(&mut inquiry, collector));
+            running.roots.major_count.set(fields::find_major_count(&mut inquiry, collector));
         }
-        let places =
-            self.collector.and_then(|collector| places::find(&mut inquiry, collector, stat_heap));
-        places.ok_or_else(|| {
+        let found =
+            self.collector.and_then(|collector| fields::find(&mut inquiry, collector, stat_heap));
+        found.ok_or_else(|| {
             Unsupported(
                 "the collector's state could not be found; please report this build of Ruby".into(),
             )

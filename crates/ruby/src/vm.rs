@@ -1,11 +1,11 @@
 //! Finding the VM, and checking that it is laid out as we expect.
 
-use stackbraid_native::{Code, Object};
 use stackbraid_snapshot::{Address, Fields, WORD};
+use stackbraid_unwind::{Code, Object};
 
 use crate::accessors;
 use crate::layout::{cfp, ec, iseq, thread, vm};
-use crate::objects::{Objects, internal};
+use crate::object::{Objects, imemo};
 
 /// The root frames among which some bytecode is looked for.
 const FRAMES_TO_SEARCH: u64 = 16;
@@ -56,24 +56,9 @@ pub fn find_interpreter_loop(
         let slot =
             objects.slot(pointer(root_end - depth * objects.layout.frame_size + cfp::ISEQ)?)?;
         let body =
-            slot.pointer_at(iseq::BODY).filter(|_| slot.internal_kind() == Some(internal::ISEQ))?;
+            slot.pointer_at(iseq::BODY).filter(|_| slot.imemo_type() == Some(imemo::ISEQ))?;
         let first_instruction = pointer(pointer(body + iseq::ENCODED)?)?;
         code.object_at(first_instruction).filter(|object| object.is(library))?;
         code.function_at(first_instruction)
     })
-}
-
-/// The library's variables, as ranges of words with their addresses.
-pub fn variables(objects: Objects<'_>, library: &Object) -> Vec<(Address, Vec<u8>)> {
-    const LARGEST: u64 = 16 << 20;
-    let ranges =
-        library.binary.data_ranges().map(|range| range.start.next_multiple_of(WORD)..range.end);
-    let read = |range: std::ops::Range<u64>| {
-        let start = library.base + range.start;
-        Some((
-            start,
-            objects.memory.bytes(start, range.end.checked_sub(range.start)?.min(LARGEST))?,
-        ))
-    };
-    ranges.filter_map(read).collect()
 }

@@ -2,17 +2,12 @@
 
 #![forbid(unsafe_code)]
 
-mod address;
 mod frozen;
-mod memory;
 pub mod plan;
-pub mod x86_64;
 
-pub use address::{Address, PAGE_SIZE, WORD};
 pub use frozen::Frozen;
-pub use memory::{Fields, Memory};
 pub use plan::CapturePlan;
-pub use x86_64::Registers;
+pub use stackbraid_arch::{Address, Fields, Memory, PAGE_SIZE, Registers, WORD};
 
 /// A process id, as we see it.
 pub type Pid = u32;

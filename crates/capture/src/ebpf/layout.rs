@@ -1,11 +1,11 @@
 //! The structs that the eBPF program shares with us. Every field is a word.
 
 use bytemuck::{Pod, Zeroable};
+use stackbraid_arch::kernel::PT_REGS_SIZE;
 use stackbraid_snapshot::plan::{
     self, Base, ENVIRONMENT_SIZE, MAX_ENVIRONMENTS, MAX_INTERPRETER_STACK, MAX_READ_LENGTH,
     MAX_READS,
 };
-use stackbraid_snapshot::x86_64::PT_REGS_SIZE;
 use stackbraid_snapshot::{CapturePlan, WORD};
 
 /// A sample is a run of records from one CPU with one time, and ends with its commit.

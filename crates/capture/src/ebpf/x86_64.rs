@@ -1,6 +1,6 @@
 //! What the kernel keeps in a place of its own on x86-64.
 
-use stackbraid_snapshot::x86_64::PT_REGS_SIZE;
+use stackbraid_arch::kernel::PT_REGS_SIZE;
 
 /// Where the program's argument holds the period of the event that fired.
 pub const CONTEXT_PERIOD: u64 = PT_REGS_SIZE;

@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use nix::errno::Errno;
 use perf_event_open_sys::bindings::{self, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
-use stackbraid_snapshot::x86_64::PERF_REGISTERS;
+use stackbraid_arch::kernel::PERF_REGISTERS;
 use stackbraid_snapshot::{Address, Tid};
 
 use crate::Settings;

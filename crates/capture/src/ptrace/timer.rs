@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::io;
 
 use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
-use stackbraid_snapshot::x86_64::PERF_REGISTERS;
+use stackbraid_arch::kernel::PERF_REGISTERS;
 use stackbraid_snapshot::{Fields, Registers, Snapshot, Tid, WORD};
 
 use crate::perf::{PerfEvent, Rings};

@@ -6,8 +6,8 @@ use std::ptr::without_provenance_mut;
 use libc::{c_long, user_regs_struct};
 use nix::sys::ptrace::{read_user, write_user};
 use nix::unistd::Pid;
+use stackbraid_arch::kernel::USER_REGS_THREAD_POINTER;
 use stackbraid_process::{Call, LiveMemory};
-use stackbraid_snapshot::x86_64::USER_REGS_THREAD_POINTER;
 use stackbraid_snapshot::{Address, Fields, Memory, Registers, Tid};
 
 use super::sys;

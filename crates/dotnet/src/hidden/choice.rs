@@ -6,13 +6,13 @@ use rustc_hash::FxHashSet;
 use stackbraid_profile::{Certainty, Frame, Recovered};
 use stackbraid_snapshot::Address;
 
-use super::gap;
 use super::merge::merge;
+use super::next::gap;
 use super::paths::{Goal, Path, Search, Step, inlined_calls};
 use super::position::Position;
+use crate::arch::{MAX_FOLLOWED, Transfer};
 use crate::format::native_map::Origin;
 use crate::vm::{Body, Method, SourceMap, Vm};
-use crate::x86_64::{MAX_FOLLOWED, Transfer};
 
 const WHOLE_METHOD: Range<u32> = 0..u32::MAX;
 

@@ -11,36 +11,18 @@
 
 mod choice;
 mod merge;
+mod next;
 mod paths;
 mod position;
 mod tail_calls;
 
-use stackbraid_profile::{Certainty, Frame, Recovered, Role};
+use stackbraid_profile::{Certainty, Frame};
 use stackbraid_snapshot::Address;
 
 use self::choice::Caller;
+pub use self::next::Next;
 use self::paths::Goal;
 use crate::vm::{Body, Callee, Owner, Vm};
-
-/// What lies directly leafward of a managed frame.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Next {
-    /// Nothing that it has called.
-    Nothing,
-    /// A stub, on the way to a method.
-    Stub,
-    Managed(Owner),
-    Native {
-        function: Option<Address>,
-        is_in_runtime: bool,
-    },
-}
-
-/// Stands where IL shows that a method is missing, but not which.
-fn gap(how: Recovered) -> Frame {
-    let recovered = Some((how, Certainty::Ambiguous));
-    Frame { recovered, ..(*Frame::gap(Role::Work, "hidden caller")).clone() }
-}
 
 /// Root first: the body's own method, and those hidden between it and `next`.
 pub fn frames(vm: Vm<'_>, body: &Body, pc: Address, is_calling: bool, next: &Next) -> Vec<Frame> {

@@ -4,8 +4,8 @@ use stackbraid_profile::{Certainty, Frame, Recovered};
 
 use super::choice::Caller;
 use super::merge::merge;
+use super::next::{Next, gap};
 use super::paths::Goal;
-use super::{Next, gap};
 use crate::format::il::Binding;
 use crate::vm::{Body, Callee, Method, Owner, Vm};
 

@@ -10,8 +10,8 @@ use super::ready_to_run::ReadyToRun;
 use super::sections::Contents;
 use super::witness::Witness;
 use super::{Method, Owner, Vm};
+use crate::arch::{LONGEST_EPILOGUE, LONGEST_UNWIND_INFO, Listing, Rule};
 use crate::format::native_map::{self, Boundary, InlineRecord, Origin};
-use crate::x86_64::{LONGEST_EPILOGUE, LONGEST_UNWIND_INFO, Listing, Rule};
 
 /// No function or map that we read is longer.
 pub(super) const LONGEST: u64 = 4 << 20;

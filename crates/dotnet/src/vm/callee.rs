@@ -6,7 +6,7 @@ use stackbraid_snapshot::Address;
 
 use super::body::MapPlace;
 use super::{Body, Found, Method, Owner, Vm};
-use crate::x86_64::{LONGEST_STUB, Operand, leave_stub};
+use crate::arch::{LONGEST_STUB, Operand, leave_stub};
 
 const MAX_STUBS: usize = 6;
 

@@ -7,8 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use stackbraid_capture::Watchpoint;
-use stackbraid_native::AllocationSite;
 use stackbraid_profile::{HeapFigures, SMALLEST_SLOT, Weights};
+use stackbraid_runtime::AllocationSite;
 use stackbraid_snapshot::{Address, Tid};
 
 use crate::output::Out;

@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 
 use stackbraid_capture::Write;
-use stackbraid_native::{CollectorLog, CollectorPlaces};
 use stackbraid_process::now_ns;
 use stackbraid_profile::{Collection, Event, Frame, GcPhase, Kind, SourceFrame};
+use stackbraid_runtime::{CollectorFields, CollectorLog};
 use stackbraid_snapshot::Address;
 
 use crate::output::Out;
@@ -27,7 +27,7 @@ struct Look {
 }
 
 impl Look {
-    fn take(program: &Program, places: &CollectorPlaces) -> Option<Self> {
+    fn take(program: &Program, places: &CollectorFields) -> Option<Self> {
         let (began_ns, word) = (now_ns(), |at| program.code.memory().word(at));
         // The state comes last, so that it shows a collection which begins meanwhile.
         let (count, reason, state) =
@@ -37,7 +37,7 @@ impl Look {
 }
 
 pub struct Collections {
-    pub places: CollectorPlaces,
+    pub places: CollectorFields,
     process_key: u32,
     /// `None` while we poll.
     log: Option<Box<dyn CollectorLog>>,
@@ -63,7 +63,7 @@ pub struct Collections {
 
 impl Collections {
     /// Begins with the collector as it is now.
-    pub fn start(program: &Program, places: CollectorPlaces, process_key: u32) -> Option<Self> {
+    pub fn start(program: &Program, places: CollectorFields, process_key: u32) -> Option<Self> {
         let look = Look::take(program, &places)?;
         Self::from_look(&look, program, places, process_key)
     }
@@ -71,7 +71,7 @@ impl Collections {
     fn from_look(
         look: &Look,
         program: &Program,
-        places: CollectorPlaces,
+        places: CollectorFields,
         process_key: u32,
     ) -> Option<Self> {
         Some(Self {

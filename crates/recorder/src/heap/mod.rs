@@ -9,9 +9,9 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use stackbraid_capture::Write;
-use stackbraid_native::Reading;
 use stackbraid_process::{Process, now_ns};
 use stackbraid_profile::{Event, Frame, GcPhase, HeapFigures, HeapReading};
+use stackbraid_runtime::Reading;
 use stackbraid_snapshot::{Address, Tid};
 
 use self::allocations::Allocations;
@@ -51,7 +51,7 @@ impl HeapWatch {
         is_new: bool,
         shared: &mut Shared,
     ) -> Option<Self> {
-        let places = program.collector()?.collector_places(&program.code).inspect_err(|reason| {
+        let places = program.collector()?.fields_to_watch(&program.code).inspect_err(|reason| {
             if process.is_alive() {
                 shared.loader.warn(format!("there are no GC figures: {reason}"));
             }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use stackbraid_capture::Watchpoint;
-use stackbraid_native::CollectorPlaces;
 use stackbraid_process::{LiveMemory, now_ns};
+use stackbraid_runtime::CollectorFields;
 use stackbraid_snapshot::Tid;
 
 use crate::target::Shared;
@@ -18,7 +18,7 @@ impl Watches {
     pub fn follow(
         &mut self,
         threads: &BTreeSet<Tid>,
-        places: &CollectorPlaces,
+        places: &CollectorFields,
         until_ns: u64,
         shared: &mut Shared,
     ) -> io::Result<()> {
@@ -43,7 +43,7 @@ impl Watches {
     }
 }
 
-fn watch(tid: Tid, places: &CollectorPlaces, shared: &mut Shared) -> io::Result<Vec<Watchpoint>> {
+fn watch(tid: Tid, places: &CollectorFields, shared: &mut Shared) -> io::Result<Vec<Watchpoint>> {
     let reason = shared.watchpoints.watch(tid, places.reason)?;
     let state = shared.watchpoints.watch(tid, places.state)?;
     // Without this one, timer samples tell what caused a collection.

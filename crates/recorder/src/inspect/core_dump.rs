@@ -4,10 +4,10 @@ use std::path::Path;
 use std::rc::Rc;
 
 use stackbraid_capture::{StackEnds, copy};
-use stackbraid_native::Object;
 use stackbraid_process::{CoreDump, Mapping};
 use stackbraid_profile::{Inspection, Stack};
 use stackbraid_snapshot::{Memory, Snapshot};
+use stackbraid_unwind::Object;
 
 use super::{Inspector, Seen};
 use crate::program::{Loader, Program};

@@ -1,9 +1,9 @@
 //! Inspecting a running process. Only a thread that is running is stopped, and only for a moment.
 
 use stackbraid_capture::ptrace::{StopError, Tracee, Tracer};
-use stackbraid_native::{ListedThread, Reading};
 use stackbraid_process::{AccessError, LiveMemory, Process, Sleep};
 use stackbraid_profile::{Activity, Frame, Inspection, Quality, Role, Stack};
+use stackbraid_runtime::{ListedThread, Reading};
 use stackbraid_snapshot::{Pid, Snapshot, Tid};
 
 use super::{Inspector, Seen};
@@ -98,13 +98,13 @@ impl Inspector {
 impl Live<'_> {
     /// The runtime's thread that a kernel thread carries now.
     fn carried_by(&mut self, tid: Tid) -> Option<ListedThread> {
-        let (runtime, code) = (self.program.runtime()?, &self.program.code);
+        let (runtime, code) = (self.program.threads()?, &self.program.code);
         let mut find = |listed: &[ListedThread]| {
             let id = listed.iter().find(|thread| self.sleepers.carries(tid, thread))?.status.id;
-            runtime.thread(code, id).filter(|thread| self.sleepers.carries(tid, thread))
+            runtime.get(code, id).filter(|thread| self.sleepers.carries(tid, thread))
         };
         find(&self.listed).or_else(|| {
-            self.listed = runtime.threads(code);
+            self.listed = runtime.list(code);
             find(&self.listed)
         })
     }

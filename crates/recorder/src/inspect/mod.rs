@@ -3,10 +3,11 @@
 mod core_dump;
 mod live;
 
-use stackbraid_native::{DebugInfo, ListedThread, Reading};
 use stackbraid_profile::title::Titler;
 use stackbraid_profile::{Activity, CodeAddress, InspectedThread, Inspection, Source, Stack, Wait};
+use stackbraid_runtime::{ListedThread, Reading};
 use stackbraid_snapshot::{Address, Pid, Tid};
+use stackbraid_symbols::DebugInfo;
 
 pub(crate) use self::core_dump::open_core;
 use crate::activity;
@@ -75,7 +76,7 @@ impl Inspector {
     ) -> Inspection {
         program.pass_warnings(&mut self.loader);
         let mut listed =
-            program.runtime().map(|runtime| runtime.threads(&program.code)).unwrap_or_default();
+            program.threads().map(|runtime| runtime.list(&program.code)).unwrap_or_default();
         for thread in &listed {
             let mut stack = Stack::new();
             if !seen.iter().any(|seen| seen.id() == Some(thread.status.id))
@@ -98,7 +99,7 @@ impl Inspector {
         });
 
         let mut fibers = Vec::new();
-        if let Some(runtime) = program.runtime() {
+        if let Some(runtime) = program.threads() {
             runtime.find_waits(&program.code, &mut listed);
             fibers.extend(
                 self.options

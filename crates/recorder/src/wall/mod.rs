@@ -10,9 +10,9 @@ pub mod sleepers;
 
 use std::collections::BTreeMap;
 
-use stackbraid_native::{ListedThread, Reading};
 use stackbraid_process::{Backoff, Process, Schedule, Sleep, ThreadWatch, now_ns};
 use stackbraid_profile::{Quality, Stack};
+use stackbraid_runtime::{ListedThread, Reading};
 use stackbraid_snapshot::Tid;
 
 use self::ledger::Ledger;
@@ -187,9 +187,9 @@ impl WallClock {
 
     /// Reads the runtime's list of threads, once in a round at most.
     fn list(&mut self, program: &Program, round_ns: u64) {
-        if let Some(runtime) = program.runtime().filter(|_| self.listed_ns < round_ns) {
+        if let Some(runtime) = program.threads().filter(|_| self.listed_ns < round_ns) {
             let began_ns = now_ns();
-            self.listed = runtime.threads(&program.code);
+            self.listed = runtime.list(&program.code);
             self.listed_ns = now_ns();
             self.parked.adopt(&self.listed, began_ns);
             if !self.parked.is_empty() {
@@ -247,5 +247,5 @@ impl WallClock {
 }
 
 fn current(program: &Program, id: stackbraid_snapshot::Address) -> Option<ListedThread> {
-    program.runtime()?.thread(&program.code, id)
+    program.threads()?.get(&program.code, id)
 }

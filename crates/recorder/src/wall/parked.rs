@@ -1,8 +1,8 @@
 //! The waiting time of M:N threads. The kernel knows nothing of them, so they are only sampled.
 
 use rustc_hash::FxHashMap;
-use stackbraid_native::{Carrier, ListedThread, Reading};
 use stackbraid_process::{Backoff, Schedule};
+use stackbraid_runtime::{Carrier, ListedThread, Reading};
 use stackbraid_snapshot::Address;
 
 use super::ledger::{Sighting, Sleeps};
@@ -84,7 +84,7 @@ impl Multiplexed {
         out: &mut Out<'_>,
     ) -> bool {
         let Some(thread) =
-            context.program.runtime().and_then(|runtime| runtime.thread(&context.program.code, id))
+            context.program.threads().and_then(|runtime| runtime.get(&context.program.code, id))
         else {
             return false;
         };

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 use stackbraid_capture::{StackEnds, copy, copy_sleeper};
-use stackbraid_native::{Carrier, ListedThread, Reading};
 use stackbraid_process::{Process, Schedule, ThreadWatch};
 use stackbraid_profile::Stack;
+use stackbraid_runtime::{Carrier, ListedThread, Reading};
 use stackbraid_snapshot::{Address, Snapshot, Tid};
 
 use crate::program::{Loader, Program};
@@ -65,7 +65,7 @@ impl Sleepers {
         stack: &mut Stack,
     ) -> Option<Reading> {
         let plan =
-            program.runtime().zip(thread).map(|(runtime, thread)| runtime.plan_for(thread.context));
+            program.threads().zip(thread).map(|(runtime, thread)| runtime.plan_for(thread.context));
         let ends =
             self.stack_ends(thread.map_or(Address::NULL, |thread| thread.carrier.thread_pointer()));
         copy_sleeper(
@@ -87,7 +87,7 @@ pub fn copy_coroutine(
     context: Address,
     saved_sp: Address,
 ) -> Option<Snapshot> {
-    let (runtime, mut snapshot) = (program.runtime()?, Snapshot::default());
+    let (runtime, mut snapshot) = (program.threads()?, Snapshot::default());
     let ends =
         StackEnds { thread_pointer: thread.carrier.thread_pointer(), ..StackEnds::default() };
     let registers = runtime.saved_registers(&program.code, saved_sp)?;
@@ -103,7 +103,7 @@ pub fn read_parked(
 ) -> Option<Reading> {
     let Carrier::Parked(saved_sp) = thread.carrier else { return None };
     let snapshot = copy_coroutine(program, thread, thread.context, saved_sp)?;
-    let after = program.runtime()?.thread(&program.code, thread.status.id)?;
+    let after = program.threads()?.get(&program.code, thread.status.id)?;
     ((after.carrier, after.context) == (thread.carrier, thread.context))
         .then(|| program.read(&snapshot, stack))
 }

@@ -9,9 +9,9 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use stackbraid_snapshot::Address;
 
-use crate::collector::Epoch;
+use crate::gc::Epoch;
 use crate::layout::Layout;
-use crate::objects::Slot;
+use crate::object::Slot;
 
 struct Entry<T> {
     value: Rc<T>,
@@ -133,7 +133,7 @@ mod tests {
 
     use super::*;
     use crate::layout::Version;
-    use crate::objects::Objects;
+    use crate::object::Objects;
 
     /// Memory in which every object has these flags.
     struct Flagged(u8);

@@ -8,10 +8,10 @@ use rustc_hash::FxHashMap;
 use stackbraid_profile::{Frame, Kind, Role};
 use stackbraid_snapshot::{Address, Fields, WORD};
 
+use super::call_site::{Bytecode, CallSite};
 use super::lines::Lines;
-use super::tail_calls::CallSite;
 use crate::layout::iseq;
-use crate::objects::{Objects, Slot};
+use crate::object::{Objects, Slot};
 
 mod kind {
     pub const METHOD: u32 = 1;
@@ -148,7 +148,7 @@ pub struct Iseq {
     /// The prefix that its frames last had.
     pub last_prefix: RefCell<Option<Rc<str>>>,
     frames: RefCell<FxHashMap<Running, PrefixedFrame>>,
-    pub(super) call_data: Address,
+    pub(super) bytecode: Bytecode,
     /// By the pc of a frame that is calling; `None` where no tail call can follow.
     pub(super) call_sites: RefCell<FxHashMap<Address, Option<CallSite>>>,
     pub(super) tail_calls: OnceCell<Vec<CallSite>>,
@@ -157,8 +157,10 @@ pub struct Iseq {
 impl Iseq {
     pub fn read(objects: Objects<'_>, body: &Body, identity: Identity) -> Option<Self> {
         let info = body.bytes.get(objects.layout.iseq_info as usize..)?;
-        let lines = Lines::read(objects.memory, info, body.bytes.u32_at(iseq::SIZE)?.into())?;
+        let words = body.bytes.u32_at(iseq::SIZE)?.into();
+        let lines = Lines::read(objects.memory, info, words)?;
         let call_data = body.bytes.pointer_at(objects.layout.iseq_parent + iseq::CALL_DATA)?;
+        let bytecode = Bytecode { start: *identity.code.start(), words, call_data };
         let real_path = objects.element(body.bytes.pointer_at(iseq::PATH)?, 1);
         let real_path = real_path.and_then(|path| objects.string(path)).map(Rc::from);
         let (last_prefix, frames, call_sites, tail_calls) = Default::default();
@@ -168,15 +170,10 @@ impl Iseq {
             lines,
             last_prefix,
             frames,
-            call_data,
+            bytecode,
             call_sites,
             tail_calls,
         })
-    }
-
-    /// The length of its bytecode.
-    pub fn words(&self) -> u64 {
-        self.identity.code.end().above(*self.identity.code.start()) / WORD
     }
 
     /// Roughly the memory that it takes, with the frames that it will have.

@@ -2,11 +2,10 @@
 //! can't be shown to belong to the sample is withheld.
 
 mod cache;
-mod classes;
+mod call_site;
 mod iseq;
 mod lines;
-mod method;
-mod symbols;
+mod method_entry;
 mod tail_calls;
 
 use std::rc::Rc;
@@ -18,28 +17,16 @@ use stackbraid_snapshot::{Address, Frozen, WORD};
 use self::cache::{Cache, Tenure, predates};
 use self::iseq::{Body, Identity};
 pub use self::iseq::{Iseq, Running};
-pub use self::method::{CMethod, Owner};
-pub use self::symbols::Symbols;
-use crate::collector::{Collector, Epoch};
-use crate::control::{ControlFrame, FrameKind, LOCAL_FLAG};
-use crate::objects::{Objects, internal};
+pub use self::method_entry::{CMethod, Owner};
+use crate::gc::Epoch;
+use crate::object::{Heap, imemo};
+use crate::stack::control::{ControlFrame, FrameKind, LOCAL_FLAG};
 
 /// How deeply blocks, handlers and evals may nest.
 const MAX_NESTING: usize = 200;
 /// Past these sizes the caches start afresh.
 const MAX_ISEQ_BYTES: usize = 24 << 20;
 const MAX_OWNERS: usize = 50_000;
-
-/// What reading a name needs.
-#[derive(Clone, Copy)]
-pub struct Heap<'a> {
-    pub objects: Objects<'a>,
-    pub symbols: &'a Symbols,
-    pub vm: Address,
-    pub collector: Option<Collector>,
-    /// Where the collector counts its major collections.
-    pub major_count: Option<Address>,
-}
 
 /// What a control frame runs.
 pub enum Named {
@@ -273,8 +260,7 @@ impl Lookup<'_> {
         }
         let objects = self.heap.objects;
         let now = self.now().filter(|_| depth < MAX_NESTING)?;
-        let slot =
-            objects.slot(address).filter(|slot| slot.internal_kind() == Some(internal::ISEQ))?;
+        let slot = objects.slot(address).filter(|slot| slot.imemo_type() == Some(imemo::ISEQ))?;
         let iseq = match self.names.iseqs.unchanged(address, &slot, objects.layout, now) {
             Some(iseq) => iseq,
             None => self.read_iseq(address, &Body::read(objects, &slot)?, depth)?,

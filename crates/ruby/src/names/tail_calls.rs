@@ -8,60 +8,14 @@ use std::rc::Rc;
 use stackbraid_profile::{Certainty, Frame, Recovered, Stack};
 use stackbraid_snapshot::{Address, Fields, WORD};
 
+use super::call_site::CallSite;
 use super::{Iseq, Lookup, Named, Owner, Running};
-use crate::control::{ControlFrame, FrameKind};
 use crate::layout::{call, cfp};
-use crate::objects::Objects;
+use crate::stack::control::{ControlFrame, FrameKind};
 
 const MAX_CHAIN: usize = 8;
 const MAX_VISITS: usize = 64;
-/// A method of more words is not searched.
-const LONGEST_CODE: u64 = 4096;
 const CALLS_SELF: u64 = 1 << 2;
-
-/// A call instruction's `rb_call_data`.
-#[derive(Debug, Clone, Copy)]
-pub struct CallSite {
-    data: Address,
-    /// The address after the operand that points at it.
-    pc: Address,
-    name: u64,
-    flags: u64,
-}
-
-impl CallSite {
-    /// The site that an operand of this iseq points at, if it does.
-    fn read(objects: Objects<'_>, iseq: &Iseq, data: Address, pc: Address) -> Option<Self> {
-        let index = data.above(iseq.call_data);
-        (index.is_multiple_of(call::DATA_SIZE) && index / call::DATA_SIZE < iseq.words())
-            .then_some(())?;
-        let (name, flags) = match objects.memory.word(data)? {
-            packed if packed & 1 == 1 => {
-                (packed >> call::PACKED_NAME, packed >> call::PACKED_FLAGS)
-            }
-            info => {
-                let info = objects.slot(Address(info))?;
-                (info.word_at(call::INFO_NAME)?, info.word_at(call::INFO_FLAGS)?)
-            }
-        };
-        Some(Self { data, pc, name, flags })
-    }
-
-    /// The call that a frame is making. Its operand is the last, or has a block after it.
-    fn before(objects: Objects<'_>, iseq: &Iseq, pc: Address) -> Option<Self> {
-        let operands = objects.memory.bytes(pc - 2 * WORD, 2 * WORD)?;
-        [WORD, 0].into_iter().find_map(|at| Self::read(objects, iseq, operands.pointer_at(at)?, pc))
-    }
-
-    fn tail_calls(objects: Objects<'_>, iseq: &Iseq) -> Vec<Self> {
-        let start = *iseq.identity.code.start();
-        let code =
-            objects.memory.bytes(start, iseq.words().min(LONGEST_CODE) * WORD).unwrap_or_default();
-        let site = |at| Self::read(objects, iseq, code.pointer_at(at)?, start + at + WORD);
-        let sites = (0..code.len() as u64).step_by(WORD as usize).filter_map(site);
-        sites.filter(|site| site.flags & objects.layout.tail_call_flag != 0).collect()
-    }
-}
 
 /// A method that has left by a tail call.
 #[derive(Clone)]
@@ -101,7 +55,7 @@ impl Lookup<'_> {
             .call_sites
             .borrow_mut()
             .entry(pc)
-            .or_insert_with(|| CallSite::before(objects, caller, pc));
+            .or_insert_with(|| CallSite::before(objects, caller.bytecode, pc));
         let site = known.filter(|site| site.name != goal)?;
         let (mut chains, mut visits) = (Vec::new(), 0);
         self.search(site, goal, &mut Vec::new(), &mut chains, &mut visits);
@@ -145,7 +99,7 @@ impl Lookup<'_> {
         let owner = self.owner(cache.pointer_at(call::CACHE_METHOD)?)?;
         let Owner::Ruby { prefix, iseq, called_as, .. } = &*owner else { return None };
         let iseq = self.current_iseq(*iseq, 0).filter(|_| *called_as == site.name)?;
-        for &exit in iseq.tail_calls.get_or_init(|| CallSite::tail_calls(objects, &iseq)) {
+        for &exit in iseq.tail_calls.get_or_init(|| CallSite::tail_calls(objects, iseq.bytecode)) {
             *visits += 1;
             let frame = iseq.frame(
                 Some(prefix),

@@ -1,6 +1,6 @@
 //! Which thread was interrupted, and where.
 
-use stackbraid_snapshot::x86_64::PT_REGS_SIZE;
+use stackbraid_arch::kernel::PT_REGS_SIZE;
 
 use super::{Listing, SCRATCH, TEMPORARY};
 use crate::ebpf::assembler::Reg::*;

@@ -1,8 +1,9 @@
 //! Copying the native stack. It goes page by page, because a read fails as a whole if one page was
 //! never touched, and straight into the ring, so that it is copied once.
 
+use stackbraid_arch::abi::RED_ZONE;
+use stackbraid_arch::kernel::PT_REGS_SP;
 use stackbraid_snapshot::plan::{FOREIGN_STACK, LARGEST_TLS, MAX_NATIVE_STACK, ROOT_FRAMES};
-use stackbraid_snapshot::x86_64::{PT_REGS_SP, RED_ZONE};
 use stackbraid_snapshot::{PAGE_SIZE, WORD};
 
 use super::{Listing, NO_WAKEUP, SCRATCH};

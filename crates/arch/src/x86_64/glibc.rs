@@ -1,0 +1,15 @@
+//! glibc's thread control block (`tcbhead_t`) and `setjmp`.
+
+use crate::Address;
+
+/// The size of an entry in the DTV, a thread's table of TLS blocks.
+pub const DTV_ENTRY_SIZE: u64 = 16;
+/// Where the thread control block points at the DTV.
+pub const TCB_DTV: u64 = 8;
+/// Where it holds the secret that `setjmp` mangles pointers with.
+pub const TCB_POINTER_GUARD: u64 = 0x30;
+
+/// Undoes what glibc's `setjmp` does to a pointer.
+pub fn demangle_pointer(mangled: u64, guard: u64) -> Address {
+    Address(mangled.rotate_right(17) ^ guard)
+}

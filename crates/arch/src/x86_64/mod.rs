@@ -1,0 +1,8 @@
+//! x86-64.
+
+pub mod abi;
+pub mod decode;
+pub mod glibc;
+pub mod interpreter;
+pub mod kernel;
+pub mod registers;

@@ -1,0 +1,26 @@
+//! What a search for hidden frames leads to, and what stands in if it fails.
+
+use stackbraid_profile::{Certainty, Frame, Recovered, Role};
+use stackbraid_snapshot::Address;
+
+use crate::vm::Owner;
+
+/// What lies directly leafward of a managed frame.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Next {
+    /// Nothing that it has called.
+    Nothing,
+    /// A stub, on the way to a method.
+    Stub,
+    Managed(Owner),
+    Native {
+        function: Option<Address>,
+        is_in_runtime: bool,
+    },
+}
+
+/// Stands where IL shows that a method is missing, but not which.
+pub fn gap(how: Recovered) -> Frame {
+    let recovered = Some((how, Certainty::Ambiguous));
+    Frame { recovered, ..(*Frame::gap(Role::Work, "hidden caller")).clone() }
+}

@@ -1,0 +1,128 @@
+//! The little of the garbage collector's state that every sample carries.
+
+use stackbraid_arch::Stop;
+use stackbraid_profile::GcPhase;
+use stackbraid_snapshot::{Address, CapturePlan, Frozen, Memory, WORD};
+use stackbraid_unwind::Object;
+
+use crate::accessors::{self, Accessors};
+
+/// Where the collector keeps its flags and its count.
+#[derive(Debug, Clone, Copy)]
+pub struct Collector {
+    pub flags: Address,
+    pub count: Address,
+}
+
+/// The collector's flags byte.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Flags(pub u8);
+
+impl Flags {
+    const DURING_GC: u8 = 1 << 5;
+    const DURING_COMPACTING: u8 = 1 << 6;
+    const MODE: u8 = 3;
+    const MARKING: u8 = 1;
+
+    /// The mode alone does not say this: it stays set while Ruby runs between two steps.
+    pub fn is_collecting(self) -> bool {
+        self.0 & Self::DURING_GC != 0
+    }
+
+    pub fn is_marking(self) -> bool {
+        self.0 & Self::MODE == Self::MARKING
+    }
+
+    /// No collection is under way, not even between two steps.
+    pub fn is_idle(self) -> bool {
+        self.0 & Self::MODE == 0
+    }
+
+    fn is_compacting(self) -> bool {
+        self.0 & Self::DURING_COMPACTING != 0
+    }
+
+    pub fn phase(self) -> Option<GcPhase> {
+        self.is_collecting().then(|| match self.0 & Self::MODE {
+            ..=Self::MARKING => GcPhase::Marking,
+            _ if self.is_compacting() => GcPhase::Compacting,
+            _ => GcPhase::Sweeping,
+        })
+    }
+}
+
+/// A span of time in which an object that is in use is neither freed nor moved.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Epoch {
+    /// How many collections have settled what is garbage.
+    pub collections: u64,
+    /// The last of them has finished moving objects, or moves none.
+    pub is_settled: bool,
+}
+
+/// The collector at one instant.
+#[derive(Debug, Clone, Copy)]
+pub struct CollectorState {
+    pub flags: Flags,
+    pub count: u64,
+}
+
+impl CollectorState {
+    /// A collection that is still marking has freed and moved nothing.
+    pub fn epoch(self) -> Epoch {
+        match self.flags.0 & Flags::MODE {
+            Flags::MARKING => Epoch { collections: self.count.saturating_sub(1), is_settled: true },
+            _ => Epoch { collections: self.count, is_settled: !self.flags.is_compacting() },
+        }
+    }
+
+    /// The last epoch in which what was in use at this instant is sure to be there. What is in use
+    /// while the collector marks is marked, and so outlives that collection.
+    pub fn last_safe_epoch(self) -> Epoch {
+        match self.flags.phase() {
+            Some(GcPhase::Marking) if !self.flags.is_compacting() => {
+                Epoch { collections: self.count, is_settled: true }
+            }
+            _ => self.epoch(),
+        }
+    }
+}
+
+impl Collector {
+    /// Finds the two fields as the last things that `rb_during_gc` and `rb_gc_count` read. Fails
+    /// for a collector that works otherwise.
+    pub fn find(memory: &dyn Memory, library: &Object) -> Option<Self> {
+        let (loads, result) = accessors::trace(memory, library, "rb_gc_count");
+        let count = loads.last().filter(|load| Some(load.value) == result)?.at;
+        let flags = accessors::trace(memory, library, "rb_during_gc").0.last()?.at;
+        let mut accessors = Accessors::new(memory, library, Address::NULL, &[]);
+        let mut says_collecting = |byte: u8| {
+            accessors.interpreter.poke(flags, &[byte]).ok()?;
+            let Ok(Stop::Returned(answer)) = accessors.call("rb_during_gc", &[])? else {
+                return None;
+            };
+            Some(answer as u8 != 0)
+        };
+        (says_collecting(Flags::DURING_GC)? && !says_collecting(!Flags::DURING_GC)?)
+            .then_some(Self { flags, count })
+    }
+
+    pub fn add_to(self, plan: &mut CapturePlan) {
+        plan.read_at(self.flags, WORD);
+        plan.read_at(self.count, WORD);
+    }
+
+    pub fn frozen(self, memory: &Frozen) -> Option<CollectorState> {
+        Some(CollectorState {
+            flags: Flags(memory.word(self.flags)? as u8),
+            count: memory.word(self.count)?,
+        })
+    }
+
+    pub fn live(self, memory: &dyn Memory) -> Option<CollectorState> {
+        Some(CollectorState {
+            flags: Flags(memory.word(self.flags)? as u8),
+            count: memory.word(self.count)?,
+        })
+    }
+}

@@ -1,0 +1,221 @@
+//! From a snapshot to a braided stack: gather the frames, braid them, and name the result.
+
+use rustc_hash::FxHashMap;
+use stackbraid_profile::{Quality, Stack};
+use stackbraid_snapshot::{Address, Snapshot};
+use stackbraid_unwind::{Anchor, Code, Place, Walker};
+
+use super::braid::{self, Control, Part, Stacks};
+use super::control::{self, ControlFrame, FrameKind};
+use super::frames::{Frames, JitFacts};
+use super::render::render;
+use super::reuse::Memo;
+use super::tags::Tags;
+use super::vm_functions::VmFunctions;
+use crate::arch::{self, Jit};
+use crate::layout::ec;
+use crate::names::{Named, Names};
+use crate::object::Heap;
+
+const MAX_MEMOS: usize = 256;
+
+/// Reads the stacks of one process.
+#[derive(Clone)]
+pub struct StackReader {
+    pub vm_functions: VmFunctions,
+    pub tags: Tags,
+    names: Names,
+    /// The last stack of each context.
+    memos: FxHashMap<Address, Memo>,
+    jit: JitFacts,
+}
+
+/// The part of a snapshot that has to be read: all of it, or what follows a cut.
+struct Rest<'a> {
+    context: Address,
+    controls: Vec<ControlFrame>,
+    anchors: Vec<Anchor>,
+    /// The tags of its `vm_exec`s, root first.
+    execs: &'a [Address],
+    is_after_cut: bool,
+    has_control_root: bool,
+    has_root_tag: bool,
+}
+
+impl StackReader {
+    pub fn new(vm_functions: VmFunctions, tags: Tags) -> Self {
+        Self {
+            vm_functions,
+            tags,
+            names: Names::default(),
+            memos: FxHashMap::default(),
+            jit: JitFacts::default(),
+        }
+    }
+
+    /// Puts the stack in `stack`. Returns its quality and whether any code was new, or `None` if
+    /// the context has no stack.
+    pub fn read(
+        &mut self,
+        heap: Heap<'_>,
+        code: &Code,
+        snapshot: &Snapshot,
+        context: Address,
+        stack: &mut Stack,
+    ) -> Option<(Quality, bool)> {
+        let memory = &snapshot.memory;
+        let (mut controls, mut tags) = (Vec::with_capacity(256), Vec::with_capacity(64));
+        let has_control_root = control::read(heap.objects.layout, memory, context, &mut controls)?;
+        let has_root_tag =
+            self.tags.read(code, &self.vm_functions.library, memory, context, &mut tags);
+        if controls.is_empty() && tags.is_empty() {
+            // No Ruby code runs, or the VM has been freed and the context with it.
+            return None;
+        }
+        let anchors: Vec<_> = tags.iter().map(|tag| tag.anchor).collect();
+        let mut execs = Vec::with_capacity(tags.len());
+        for alike in tags.chunk_by(|a, b| a.anchor.pc == b.anchor.pc).rev() {
+            if self.vm_functions.is_exec_tag(code, alike[0].anchor.pc) {
+                execs.extend(alike.iter().rev().map(|tag| tag.address));
+            }
+        }
+
+        if self.memos.len() > MAX_MEMOS {
+            self.memos.clear();
+        }
+        let mut memo = self.memos.remove(&context).unwrap_or_default();
+        let state = heap.collector.and_then(|collector| collector.frozen(memory));
+        let era = state
+            .filter(|_| has_control_root && has_root_tag)
+            .map(|state| (state.epoch(), code.generation()));
+        let cut = memo.keep_shared(era, memory, &controls, execs.iter().copied());
+        let kept_execs =
+            cut.and_then(|cut| execs.iter().position(|&tag| tag == cut.tag)).unwrap_or(0);
+        controls.drain(..cut.map_or(0, |cut| cut.controls));
+        let rest = Rest {
+            context,
+            controls,
+            anchors,
+            execs: &execs[kept_execs..],
+            is_after_cut: cut.is_some(),
+            has_control_root,
+            has_root_tag,
+        };
+        match self.read_rest(heap, code, snapshot, rest, &mut memo, stack) {
+            // How a stack with a gap is braided depends on all of it.
+            (Quality::Partial, _) if cut.is_some() => {
+                self.read(heap, code, snapshot, context, stack)
+            }
+            (quality, met_new_code) => {
+                self.memos.extend((quality != Quality::Partial).then_some((context, memo)));
+                Some((quality, met_new_code))
+            }
+        }
+    }
+
+    fn read_rest(
+        &mut self,
+        heap: Heap<'_>,
+        code: &Code,
+        snapshot: &Snapshot,
+        rest: Rest<'_>,
+        memo: &mut Memo,
+        stack: &mut Stack,
+    ) -> (Quality, bool) {
+        let Rest {
+            context,
+            mut controls,
+            anchors,
+            execs,
+            is_after_cut,
+            has_control_root,
+            has_root_tag,
+        } = rest;
+        let (layout, memory) = (heap.objects.layout, &snapshot.memory);
+        let jit = Jit {
+            library: &self.vm_functions.library,
+            may_be_zjit: layout.has_zjit,
+            is_zjit: &self.jit.is_zjit,
+        };
+        let mut machine = Vec::with_capacity(if is_after_cut { 32 } else { 256 });
+        let last = execs.first().copied().filter(|_| is_after_cut);
+        Walker { code, stack: memory, anchors: &anchors, generated: Some(&jit) }.walk(
+            snapshot.registers,
+            last,
+            &mut machine,
+        );
+
+        let mut quality = Quality::Exact;
+        if machine.last().is_some_and(|leaf| matches!(leaf.place, Place::Generated { .. })) {
+            // JIT code is calling or returning, and the frame on top is not the one that runs.
+            let is_filling = match layout.jit_publishes_frames_early {
+                true => arch::is_filling_frame(code.memory(), snapshot.registers.pc()),
+                false => Some(false),
+            };
+            if is_filling.is_none() {
+                quality = Quality::Transitional;
+            }
+            let is_off = |top: &mut ControlFrame| {
+                arch::jit_control_frame(&snapshot.registers)
+                    == Some(top.address + layout.frame_size)
+                    || is_filling != Some(false)
+            };
+            let leaf = memory.pointer(context + ec::CFP);
+            controls.pop_if(|top| Some(top.address) == leaf && is_off(top));
+        }
+        let mut named = Vec::with_capacity(controls.len());
+        let met_new_code = self.names.name(heap, memory, &controls, &mut named);
+        if has_control_root && named.pop_if(|top| matches!(top, Named::Torn)).is_some() {
+            controls.pop();
+            quality = Quality::Transitional;
+        }
+
+        let mut tags = execs.iter().peekable();
+        let mut parts: Vec<Part> =
+            machine.iter().map(|frame| self.vm_functions.part(frame)).collect();
+        for (part, frame) in parts.iter_mut().zip(&machine) {
+            if let Part::Exec { is_tagged } = part {
+                // A frame that ends in a gap has no known extent, but is the last before it.
+                let holds = |tag: Address| {
+                    frame.span.contains(&tag) || frame.span.is_empty() && frame.span.start <= tag
+                };
+                *is_tagged = tags.next_if(|&&tag| holds(tag)).is_some();
+            }
+        }
+        let kinds: Vec<Control> = controls.iter().map(control_part).collect();
+        let frames = Frames {
+            vm_functions: &self.vm_functions,
+            jit: &self.jit,
+            code,
+            machine,
+            controls,
+            named,
+        };
+        let has_machine_root = has_root_tag && tags.peek().is_none();
+        let stacks = Stacks {
+            machine: &parts,
+            controls: &kinds,
+            has_machine_root,
+            has_control_root,
+            facts: &frames,
+        };
+        let mut strands = Vec::with_capacity(parts.len() + kinds.len());
+        quality = quality.max(braid::braid(&stacks, &mut strands));
+        let mut places = Vec::with_capacity(execs.len());
+        let is_tagged = |index: usize| parts[index] == Part::Exec { is_tagged: true };
+        let note = |index, depth| places.extend(is_tagged(index).then_some((index, depth)));
+        let mut rendered = Stack::with_capacity(2 * strands.len());
+        quality = quality.max(render(&frames, &strands, &mut rendered, note));
+        let execs = execs.iter().copied().zip(places);
+        memo.complete(&frames.machine, &frames.controls, execs, rendered, stack);
+        (quality, met_new_code)
+    }
+}
+
+fn control_part(frame: &ControlFrame) -> Control {
+    match frame.kind {
+        FrameKind::Ruby { is_entry } => Control::Ruby { is_entry },
+        FrameKind::C => Control::C,
+        FrameKind::Unreadable => Control::Ruby { is_entry: false },
+    }
+}

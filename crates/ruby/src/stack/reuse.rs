@@ -1,0 +1,103 @@
+//! Reusing the root end of a thread's last stack, which is most of the next one too.
+//!
+//! A segment that began before the last sample and has not ended has kept its tag, its return
+//! addresses and its control frames. Those are compared, which is far cheaper than unwinding,
+//! braiding and naming them again.
+
+use std::rc::Rc;
+
+use stackbraid_profile::{Frame, Stack, copy_stack};
+use stackbraid_snapshot::{Address, Frozen, WORD};
+use stackbraid_unwind::MachineFrame;
+
+use super::control::{ControlFrame, FrameKind};
+use crate::gc::Epoch;
+
+/// How much of each list lies rootward of one `vm_exec`'s segment.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Cut {
+    /// The `vm_exec`'s tag.
+    pub tag: Address,
+    pub returns: usize,
+    pub controls: usize,
+    pub frames: usize,
+}
+
+/// A stack without gaps, and what it was made from. All lists are root first.
+#[derive(Default, Clone)]
+pub struct Memo {
+    /// The collector's epoch and the code's generation, in which its names hold.
+    era: Option<(Epoch, u64)>,
+    /// Each machine frame's stack pointer, and the return address just below that.
+    returns: Vec<(Address, Address)>,
+    controls: Vec<ControlFrame>,
+    frames: Vec<Rc<Frame>>,
+    cuts: Vec<Cut>,
+}
+
+impl Memo {
+    /// Keeps what still holds for a new sample, and returns where that ends. `tags` are those of
+    /// its `vm_exec`s, root first.
+    pub fn keep_shared(
+        &mut self,
+        era: Option<(Epoch, u64)>,
+        memory: &Frozen,
+        controls: &[ControlFrame],
+        tags: impl Iterator<Item = Address>,
+    ) -> Option<Cut> {
+        let is_same_era = era.is_some() && std::mem::replace(&mut self.era, era) == era;
+        let returns = self
+            .returns
+            .iter()
+            .take_while(|&&(end, to)| memory.pointer(end - WORD) == Some(to))
+            .count();
+        let same_controls =
+            self.controls.iter().zip(controls).take_while(|(old, new)| old == new).count();
+        // The entry frame of the segment after the cut may have moved on, but must be there.
+        let holds = |(cut, tag): &(&Cut, Address)| {
+            is_same_era
+                && cut.tag == *tag
+                && cut.returns <= returns
+                && cut.controls <= same_controls
+                && controls[cut.controls..]
+                    .first()
+                    .is_some_and(|entry| entry.kind == FrameKind::Ruby { is_entry: true })
+        };
+        let count = self.cuts.iter().zip(tags).take_while(holds).count();
+        self.cuts.truncate(count);
+        // The last cut is made again, with the segment after it.
+        let cut = self.cuts.pop();
+        let kept = cut.unwrap_or_default();
+        self.returns.truncate(kept.returns);
+        self.controls.truncate(kept.controls);
+        self.frames.truncate(kept.frames);
+        cut
+    }
+
+    /// Adds the rest of a sample, and puts all its frames in `stack`. Each of `execs` is a
+    /// `vm_exec`'s tag, with its place among `machine` and among `frames`.
+    pub fn complete(
+        &mut self,
+        machine: &[MachineFrame],
+        controls: &[ControlFrame],
+        execs: impl Iterator<Item = (Address, (usize, usize))>,
+        frames: Stack,
+        stack: &mut Stack,
+    ) {
+        let entries = (0..controls.len())
+            .filter(|&index| controls[index].kind == FrameKind::Ruby { is_entry: true });
+        self.cuts.extend(execs.zip(entries).map(|((tag, (in_machine, in_stack)), entry)| Cut {
+            tag,
+            returns: self.returns.len() + in_machine,
+            controls: self.controls.len() + entry,
+            frames: self.frames.len() + in_stack,
+        }));
+        // A frame that a signal interrupted has no return address, and never compares equal.
+        self.returns.extend(machine.iter().map(|frame| {
+            frame.returns_to.map_or_else(Default::default, |to| (frame.span.start, to))
+        }));
+        self.controls.extend_from_slice(controls);
+        self.frames.extend(frames);
+        copy_stack(&self.frames, stack);
+    }
+}

@@ -1,0 +1,164 @@
+//! Ruby's threads: who they are, and what they wait for.
+
+use std::rc::Rc;
+
+use stackbraid_profile::WaitReason;
+use stackbraid_runtime::{Carrier, Gvl, ListedThread, ThreadStatus};
+use stackbraid_snapshot::{Address, Fields, Frozen};
+
+use crate::layout::{FIBER_EC, Pthread, RACTOR_ID, ec, thread, vm};
+use crate::object::Objects;
+
+/// The lists change as we walk them, so no walk goes on for longer than this.
+const MAX_LIST: usize = 50_000;
+const STATUS_MASK: u32 = 3;
+const RUNNABLE: u32 = 0;
+const KILLED: u32 = 3;
+/// Where a Mutex object points at its struct.
+const MUTEX_DATA: u64 = 32;
+/// Where an entry of a thread's list of joiners points at the joiner.
+const JOINER: u64 = 8;
+
+#[derive(Clone, Copy)]
+pub struct ThreadList<'a> {
+    pub objects: Objects<'a>,
+    pub vm: Address,
+}
+
+impl ThreadList<'_> {
+    /// The thread that a snapshot's context belongs to.
+    pub fn frozen(self, memory: &Frozen, context: Address) -> Option<ThreadStatus> {
+        let id = memory.pointer(context + ec::THREAD)?;
+        self.status(id, memory.slice(id, self.objects.layout.thread_length())?, |at| {
+            memory.word(at)
+        })
+    }
+
+    fn status(
+        self,
+        id: Address,
+        fields: &[u8],
+        word: impl Fn(Address) -> Option<u64>,
+    ) -> Option<ThreadStatus> {
+        let layout = self.objects.layout;
+        (fields.pointer_at(thread::VM)? == self.vm).then_some(())?;
+        let ractor = fields.pointer_at(thread::RACTOR)?;
+        // A woken thread keeps its status until it has the GVL, but is queued for it at once. One
+        // that works without the GVL has been marked as stopped.
+        let next_in_queue = fields.pointer_at(layout.thread_ready_node)?;
+        let is_queued = !next_in_queue.is_null() && next_in_queue != id + layout.thread_ready_node;
+        let wants_gvl = is_queued || fields.u32_at(layout.thread_status)? & STATUS_MASK == RUNNABLE;
+        let gvl = word(ractor + layout.ractor_gvl_owner).map(|owner| match wants_gvl {
+            _ if owner == id.0 => Gvl::Held,
+            true => Gvl::Wanted,
+            false => Gvl::Released,
+        });
+        Some(ThreadStatus {
+            id,
+            name: self.objects.string(fields.pointer_at(layout.thread_name)?).map(Rc::from),
+            is_multiplexed: layout
+                .thread_coroutine
+                .is_some_and(|offset| fields.word_at(offset) != Some(0)),
+            ractor: word(ractor + RACTOR_ID).map(|id| id as u32),
+            gvl,
+        })
+    }
+
+    /// One thread as it is now, without what it waits for.
+    pub fn live(self, id: Address) -> Option<ListedThread> {
+        let Objects { memory, layout } = self.objects;
+        let fields = memory.bytes(id, layout.thread_length())?;
+        let status = self.status(id, &fields, |at| memory.word(at))?;
+        (fields.u32_at(layout.thread_status)? & STATUS_MASK != KILLED
+            || status.gvl == Some(Gvl::Held))
+        .then_some(())?;
+        let pthread = match layout.thread_pthread {
+            Pthread::InThread(offset) => Some(id + offset),
+            Pthread::InNativeThread(offset) => {
+                fields.pointer_at(thread::NATIVE)?.non_null().map(|native| native + offset)
+            }
+        };
+        let carrier = match pthread {
+            Some(pthread) => {
+                let ids = memory.bytes(pthread, thread::TID + 4)?;
+                // After a fork, some versions keep the parent's id for the main thread.
+                let is_main =
+                    memory.pointer(self.vm + vm::MAIN_THREAD) == Some(id) && !status.is_multiplexed;
+                Carrier::Kernel {
+                    tid: ids.u32_at(thread::TID).filter(|_| !is_main),
+                    thread_pointer: ids.pointer_at(0)?,
+                }
+            }
+            None => Carrier::Parked(memory.pointer(fields.pointer_at(layout.thread_coroutine?)?)?),
+        };
+        Some(ListedThread {
+            status,
+            carrier,
+            context: fields.pointer_at(layout.thread_ec)?,
+            waits_for: None,
+        })
+    }
+
+    pub fn main(self) -> Option<ListedThread> {
+        self.live(self.objects.memory.pointer(self.vm + vm::MAIN_THREAD)?)
+    }
+
+    /// The nodes of a circular list, without its head.
+    fn nodes(self, head: Address) -> Vec<Address> {
+        let next = |node: &Address| {
+            self.objects.memory.pointer(*node)?.non_null().filter(|&next| next != head)
+        };
+        let mut seen = rustc_hash::FxHashSet::default();
+        std::iter::successors(next(&head), next)
+            .take(MAX_LIST)
+            .take_while(|&node| seen.insert(node))
+            .collect()
+    }
+
+    /// All threads of all Ractors, the main one first.
+    pub fn all(self) -> Vec<ListedThread> {
+        let main = |offset| self.objects.memory.pointer(self.vm + offset).unwrap_or_default();
+        let (main_ractor, main_thread) = (main(vm::MAIN_RACTOR), main(vm::MAIN_THREAD));
+        // The main Ractor comes first, which tells where a Ractor keeps its link.
+        let links = self.nodes(self.vm + vm::RACTORS);
+        let link = links.first().map_or(0, |first| first.above(main_ractor));
+        let ractors =
+            [main_ractor].into_iter().chain(links.into_iter().skip(1).map(|node| node - link));
+        let others =
+            ractors.flat_map(|ractor| self.nodes(ractor + self.objects.layout.ractor_threads));
+        let ids =
+            [main_thread].into_iter().chain(others.filter(|&id| id != main_thread)).take(MAX_LIST);
+        ids.filter_map(|id| self.live(id)).collect()
+    }
+
+    /// Fills in which thread each one waits for.
+    pub fn find_waits(self, threads: &mut [ListedThread]) {
+        let Objects { memory, layout } = self.objects;
+        for index in 0..threads.len() {
+            let id = threads[index].status.id;
+            if let Some(owner) = self.owner_of_awaited_mutex(id).filter(|&owner| owner != id) {
+                threads[index].waits_for = Some((WaitReason::Mutex, owner));
+            }
+            let next = |entry: &Address| memory.pointer(*entry)?.non_null();
+            for entry in std::iter::successors(next(&(id + layout.thread_join_list)), next)
+                .take(threads.len())
+            {
+                let joiner = memory.pointer(entry + JOINER);
+                if let Some(joiner) =
+                    threads.iter_mut().find(|thread| Some(thread.status.id) == joiner)
+                {
+                    joiner.waits_for = Some((WaitReason::Join, id));
+                }
+            }
+        }
+    }
+
+    fn owner_of_awaited_mutex(self, id: Address) -> Option<Address> {
+        let pointer = |at| self.objects.memory.pointer(at)?.non_null();
+        let mutex = pointer(pointer(id + self.objects.layout.thread_locking_mutex)? + MUTEX_DATA)?;
+        match self.objects.layout.mutex_thread {
+            Some(offset) => pointer(mutex + offset),
+            None => pointer(pointer(mutex)? + FIBER_EC + ec::THREAD),
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! What a language runtime adds to the native view of a process: always stacks ([`Runtime`]), and
+//! perhaps [`Threads`] and a [`GarbageCollector`].
+
+#![forbid(unsafe_code)]
+
+mod collector;
+mod stacks;
+mod threads;
+mod unsupported;
+
+pub use collector::{AllocationSite, CollectorFields, CollectorLog, GarbageCollector};
+pub use stacks::{Reading, Runtime};
+pub use threads::{Carrier, Gvl, ListedThread, SuspendedFiber, ThreadStatus, Threads};
+pub use unsupported::Unsupported;

@@ -1,0 +1,69 @@
+//! What every runtime offers: its stacks.
+
+use stackbraid_profile::{GcPhase, Quality, RuntimeVersion, Stack};
+use stackbraid_snapshot::{CapturePlan, Snapshot};
+use stackbraid_unwind::Code;
+
+use crate::{GarbageCollector, ThreadStatus, Threads, Unsupported};
+
+/// What a snapshot shows, beside its stack.
+#[derive(Debug, Clone)]
+pub struct Reading {
+    /// How much of the stack can be trusted.
+    pub quality: Quality,
+    /// The thread, unless the runtime does not know it.
+    pub thread: Option<ThreadStatus>,
+    /// Set if the thread was collecting garbage.
+    pub gc: Option<GcPhase>,
+    /// How many collections had begun, where that is known.
+    pub collections: Option<u64>,
+    /// Names had to be read from the target, so more are likely to be needed soon.
+    pub met_new_code: bool,
+}
+
+impl Reading {
+    /// The reading of a thread that no runtime knows.
+    pub fn native(quality: Quality) -> Self {
+        Self { quality, thread: None, gc: None, collections: None, met_new_code: false }
+    }
+}
+
+/// A language runtime in one process. The defaults are for one that keeps all of a stack on the
+/// machine stack of a kernel thread.
+pub trait Runtime {
+    /// Its name and version.
+    fn version(&self) -> RuntimeVersion;
+
+    /// Looks for the runtime's structures, and says whether it has started. This also fails
+    /// while it is starting, so only a failure that lasts means that it can't be read.
+    fn discover(&mut self, code: &Code) -> Result<bool, Unsupported>;
+
+    /// The name of the JIT that it has switched on.
+    fn jit(&self, code: &Code) -> Option<&'static str>;
+
+    /// What to copy from a running thread, by what has been found so far.
+    fn plan(&self) -> CapturePlan {
+        CapturePlan::default()
+    }
+
+    /// Puts a snapshot's whole stack, native frames too, in `stack`.
+    fn read(&mut self, code: &Code, snapshot: &Snapshot, stack: &mut Stack) -> Reading;
+
+    /// Its threads, if they are more than the kernel's.
+    fn threads(&self) -> Option<&dyn Threads> {
+        None
+    }
+
+    /// Its garbage collector, if we read that.
+    fn collector(&self) -> Option<&dyn GarbageCollector> {
+        None
+    }
+
+    /// What the user has not yet been told.
+    fn take_warnings(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The same runtime in a fork of its process.
+    fn forked(&self) -> Box<dyn Runtime>;
+}

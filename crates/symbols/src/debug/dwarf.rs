@@ -1,0 +1,157 @@
+//! Reading DWARF.
+
+use std::io;
+
+use gimli::{AttributeValue, DwarfSections, LittleEndian, SectionId, UnitRef, UnitSectionOffset};
+use rustc_hash::FxHashMap;
+use stackbraid_profile::{Source, SourceFrame, Spot};
+
+use super::file::DebugFile;
+use super::units::{self, Reader, Scope, UnitIndex};
+use super::unpack;
+use crate::demangle::{LONGEST_NAME, source_name};
+
+const LONGEST_JUMP: u64 = 7;
+/// The most frames at one address.
+const MAX_INLINED: usize = 1000;
+
+/// A tail call, as the compiler recorded it.
+enum TailCall {
+    /// clang gives the jump's address.
+    At(u64),
+    /// GCC gives the address behind it.
+    Before(u64),
+}
+
+pub struct Dwarf {
+    sections: DwarfSections<Reader>,
+    shared: Option<DwarfSections<Reader>>,
+    index: UnitIndex,
+    /// `None` for a unit that is damaged or needs others. All are then opened together.
+    opened: FxHashMap<Scope, Option<Opened>>,
+}
+
+struct Opened {
+    context: addr2line::Context<Reader>,
+    tail_calls: FxHashMap<UnitSectionOffset, Vec<TailCall>>,
+}
+
+impl Dwarf {
+    /// `shared` is the file into which `dwz` has moved what several files have in common.
+    /// What is loaded is taken off `budget`.
+    pub fn load(
+        file: &DebugFile,
+        shared: Option<&DebugFile>,
+        budget: &mut u64,
+    ) -> io::Result<Self> {
+        let sections = load_sections(file, budget)?;
+        let shared = shared.map(|file| load_sections(file, budget)).transpose()?;
+        let index = UnitIndex::read(&sections.borrow_with_sup(shared.as_ref(), |&bytes| bytes))
+            .map_err(damaged)?;
+        Ok(Self { sections, shared, index, opened: FxHashMap::default() })
+    }
+
+    pub fn source(&mut self, offset: u64, spot: Spot) -> gimli::Result<Source> {
+        for scope in self.index.scope(offset).into_iter().flat_map(|scope| [scope, Scope::All]) {
+            if !self.opened.contains_key(&scope) {
+                // What fails is not tried again.
+                self.opened.insert(scope, None);
+                self.opened.insert(scope, self.open(scope)?);
+            }
+            if let Some(Some(opened)) = self.opened.get_mut(&scope) {
+                return opened.source(offset, spot);
+            }
+        }
+        Ok(Source::default())
+    }
+
+    fn open(&self, scope: Scope) -> gimli::Result<Option<Opened>> {
+        let mut dwarf = self.sections.borrow_with_sup(self.shared.as_ref(), |&bytes| bytes);
+        if let Scope::Unit(at) = scope {
+            let Some(unit) = units::alone(&dwarf, at)? else { return Ok(None) };
+            (dwarf.debug_info, dwarf.debug_aranges) = (unit.into(), Default::default());
+        }
+        let context = addr2line::Context::from_dwarf(dwarf)?;
+        Ok(Some(Opened { context, tail_calls: FxHashMap::default() }))
+    }
+}
+
+fn load_sections(file: &DebugFile, budget: &mut u64) -> io::Result<DwarfSections<Reader>> {
+    use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
+    let mut left = file.elf.file.allowance().min(*budget);
+    DwarfSections::load(|id| {
+        let bytes = match id {
+            DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes | DebugNames => {
+                Vec::new()
+            }
+            _ => unpack::section(&file.elf, id.name(), left)?,
+        };
+        left -= bytes.len() as u64;
+        *budget -= bytes.len() as u64;
+        Ok(Reader::new(bytes.leak(), LittleEndian))
+    })
+}
+
+pub fn damaged(error: gimli::Error) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, error)
+}
+
+impl Opened {
+    fn source(&mut self, offset: u64, spot: Spot) -> gimli::Result<Source> {
+        let mut source = Source::default();
+        let mut frames = self.context.find_frames(offset).skip_all_loads()?;
+        while let Some(frame) = frames.next()? {
+            if source.frames.len() == MAX_INLINED {
+                return Err(gimli::Error::TooManyIterations);
+            }
+            let name =
+                frame.function.and_then(|function| Some(source_name(&function.raw_name().ok()?)));
+            let (file, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
+            let file = file.filter(|path| path.len() <= LONGEST_NAME).map(str::to_owned);
+            source
+                .frames
+                .insert(0, SourceFrame { name, file, line: line.filter(|&line| line > 0) });
+        }
+        match spot {
+            Spot::Instruction => {}
+            // Where in the function it was is not known, so neither is its line nor what was inlined.
+            Spot::Function => {
+                source.frames.truncate(1);
+                source.frames.iter_mut().for_each(|frame| frame.line = None);
+            }
+            Spot::Jump => {
+                if let Some(unit) = self.context.find_dwarf_and_unit(offset).skip_all_loads() {
+                    let calls = match self.tail_calls.entry(unit.header.offset()) {
+                        std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
+                        std::collections::hash_map::Entry::Vacant(new) => {
+                            new.insert(tail_calls(unit)?)
+                        }
+                    };
+                    source.tail_call = calls.iter().any(|call| match *call {
+                        TailCall::At(start) => offset.wrapping_sub(start) < LONGEST_JUMP,
+                        TailCall::Before(end) => end == offset + 1,
+                    });
+                }
+            }
+        }
+        Ok(source)
+    }
+}
+
+fn tail_calls(unit: UnitRef<'_, Reader>) -> gimli::Result<Vec<TailCall>> {
+    let (mut calls, mut entries) = (Vec::new(), unit.entries());
+    while let Some(entry) = entries.next_dfs()? {
+        let is_tail = |name| matches!(entry.attr_value(name), Some(AttributeValue::Flag(true)));
+        if is_tail(gimli::DW_AT_call_tail_call) || is_tail(gimli::DW_AT_GNU_tail_call) {
+            let address = |name| unit.attr_address(entry.attr_value(name)?).ok().flatten();
+            let behind =
+                || address(gimli::DW_AT_call_return_pc).or_else(|| address(gimli::DW_AT_low_pc));
+            calls.extend(
+                address(gimli::DW_AT_call_pc)
+                    .map(TailCall::At)
+                    .or_else(|| behind().map(TailCall::Before)),
+            );
+        }
+    }
+    Ok(calls)
+}

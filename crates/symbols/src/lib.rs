@@ -1,0 +1,14 @@
+//! What an ELF file says about its own addresses: sections, symbols and DWARF. It knows nothing of
+//! stacks, or of where a process has loaded the file.
+
+#![forbid(unsafe_code)]
+
+mod debug;
+mod demangle;
+mod elf;
+mod table;
+
+pub use debug::{DebugInfo, Origin};
+pub use demangle::source_name;
+pub use elf::{Elf, ElfError, LARGEST_READ, Section, Segment};
+pub use table::{Functions, SymbolTable};

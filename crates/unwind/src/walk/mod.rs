@@ -1,0 +1,214 @@
+//! Walking a machine stack. It does no I/O on the stack: that is all in the snapshot.
+
+mod cursor;
+mod rule;
+mod scan;
+
+use std::rc::Rc;
+
+use stackbraid_snapshot::{Address, Frozen, Registers};
+
+pub use self::cursor::Cursor;
+use self::cursor::{Step, Stuck};
+use crate::{Callee, Code, Location};
+
+/// More frames than a copied stack can hold.
+const MAX_FRAMES: usize = 20_000;
+
+/// A frame that the runtime knows to be on the stack, because it did a `setjmp` there.
+#[derive(Debug, Clone, Copy)]
+pub struct Anchor {
+    /// An address in its function.
+    pub pc: Address,
+    /// Its stack pointer.
+    pub sp: Address,
+    /// Its frame pointer.
+    pub fp: Address,
+}
+
+/// A runtime's knowledge of the code that it generates.
+pub trait GeneratedCode {
+    /// The caller of a frame that lies in no file.
+    fn caller(&self, walker: &Walker<'_>, cursor: &Cursor) -> Option<Cursor>;
+
+    /// Whether it can name a frame whose caller it can't find.
+    fn knows(&self, _: &Cursor) -> bool {
+        false
+    }
+}
+
+/// What a machine frame runs.
+#[derive(Clone)]
+pub enum Place {
+    /// Code from a file.
+    Compiled(Rc<Location>),
+    /// Code that the runtime generated.
+    Generated {
+        /// Where it is.
+        pc: Address,
+        /// That is a return address.
+        is_calling: bool,
+    },
+    /// Unknown frames, and why they are.
+    Gap(&'static str),
+}
+
+/// One frame of a machine stack.
+#[derive(Clone)]
+pub struct MachineFrame {
+    /// What it runs.
+    pub place: Place,
+    /// Its return address, if the next frame leafward is what it called.
+    pub returns_to: Option<Address>,
+    /// The part of the stack that it occupies.
+    pub span: std::ops::Range<Address>,
+}
+
+impl MachineFrame {
+    /// Its location, if it has one.
+    pub fn location(&self) -> Option<&Location> {
+        match &self.place {
+            Place::Compiled(location) => Some(location),
+            _ => None,
+        }
+    }
+
+    /// The start of its function, if that is known.
+    pub fn function(&self) -> Option<Address> {
+        self.location()?.function
+    }
+
+    /// Where its call led, if it is making one.
+    pub fn callee(&self, code: &Code) -> Option<Callee> {
+        let returns_to = self.returns_to?;
+        self.location()
+            .map_or_else(|| code.decode_call(returns_to), |location| code.callee_at(location))
+    }
+}
+
+/// Walks the stack of one snapshot.
+pub struct Walker<'a> {
+    /// The process's code.
+    pub code: &'a Code,
+    /// The stack.
+    pub stack: &'a Frozen,
+    /// Leaf first.
+    pub anchors: &'a [Anchor],
+    /// The runtime, if it generates code.
+    pub generated: Option<&'a dyn GeneratedCode>,
+}
+
+impl Walker<'_> {
+    /// Puts the frames in `frames`, root first. Whatever could not be walked is a gap among them.
+    /// The walk ends early at the frame that holds the address `last`.
+    pub fn walk(
+        &self,
+        registers: Registers,
+        last: Option<Address>,
+        frames: &mut Vec<MachineFrame>,
+    ) {
+        frames.clear();
+        let mut cursor = Cursor { registers, is_calling: false };
+        let mut follows_gap = false;
+        loop {
+            let (sp, location) = (cursor.registers.sp(), self.code.location(cursor.address()));
+            let step = match frames.len() {
+                MAX_FRAMES.. => Step::Stuck(Stuck::NotCopied),
+                _ => self.step(&cursor, location.as_deref()),
+            };
+            let (caller, gap) = match step {
+                Step::Caller(caller) => (Some(caller), None),
+                Step::Root => (None, None),
+                Step::Stuck(stuck) => self.get_past(&cursor, location.as_deref(), stuck),
+            };
+            let span = sp..caller.map_or(sp, |caller| caller.registers.sp());
+            let is_last = last.is_some_and(|last| span.contains(&last));
+            let returns_to = (cursor.is_calling && !follows_gap).then(|| cursor.registers.pc());
+            let generated = || {
+                let is_known =
+                    gap.is_none() || self.generated.is_some_and(|code| code.knows(&cursor));
+                is_known.then(|| Place::Generated {
+                    pc: cursor.registers.pc(),
+                    is_calling: cursor.is_calling,
+                })
+            };
+            let place = location.map(Place::Compiled).or_else(generated);
+            let gap = gap.map(|reason| if place.is_some() { reason } else { "unknown code" });
+            frames.extend(place.map(|place| MachineFrame { place, returns_to, span }));
+            frames.extend(gap.map(|reason| MachineFrame {
+                place: Place::Gap(reason),
+                returns_to: None,
+                span: sp..sp,
+            }));
+            follows_gap = gap.is_some();
+            match caller {
+                Some(caller) if !is_last && frames.len() <= MAX_FRAMES => cursor = caller,
+                _ => break,
+            }
+        }
+        frames.reverse();
+    }
+
+    fn step(&self, cursor: &Cursor, location: Option<&Location>) -> Step {
+        match location {
+            Some(Location { rule: Some(rule), .. }) => rule::apply(rule, cursor, None, self.stack),
+            Some(location) if location.is_entry_code() => Step::Root,
+            Some(_) => Step::Stuck(Stuck::NoRule),
+            None => {
+                let generated = self.generated.filter(|_| self.code.is_code(cursor.address()));
+                let caller = generated.and_then(|generated| generated.caller(self, cursor));
+                let is_known = || generated.is_some_and(|generated| generated.knows(cursor));
+                let stuck = || if is_known() { Stuck::DidNotAdvance } else { Stuck::NoRule };
+                caller.map_or_else(|| Step::Stuck(stuck()), Step::Caller)
+            }
+        }
+    }
+
+    /// Where to go on from, and the gap that this leaves.
+    fn get_past(
+        &self,
+        cursor: &Cursor,
+        location: Option<&Location>,
+        stuck: Stuck,
+    ) -> (Option<Cursor>, Option<&'static str>) {
+        if matches!(stuck, Stuck::NoRule | Stuck::UnknownRegister)
+            && let Some(location) = location
+            && let Some(found) = self.scan(cursor, location)
+        {
+            return (Some(found.caller), (!found.is_exact).then(|| stuck.reason()));
+        }
+        let anchor = self.anchor_above(cursor.registers.sp());
+        (
+            anchor.map(|anchor| Cursor::caller(anchor.pc + 1, anchor.sp, Some(anchor.fp.0))),
+            Some(stuck.reason()),
+        )
+    }
+
+    /// The first anchor rootward of a frame with this stack pointer.
+    pub fn anchor_above(&self, sp: Address) -> Option<&Anchor> {
+        self.anchors.get(self.anchors.partition_point(|anchor| anchor.sp <= sp))
+    }
+
+    /// Whether a walk from `cursor` lands exactly on `anchor` within `max_frames` frames.
+    pub fn reaches(&self, mut cursor: Cursor, anchor: &Anchor, max_frames: usize) -> bool {
+        for _ in 0..max_frames {
+            let location =
+                self.code.is_code(cursor.address()).then(|| self.code.location(cursor.address()));
+            let Some(Some(location)) = location else { return false };
+            if cursor.registers.sp() >= anchor.sp {
+                return self.is_at(&cursor, &location, anchor);
+            }
+            let Step::Caller(caller) = self.step(&cursor, Some(&location)) else { return false };
+            cursor = caller;
+        }
+        false
+    }
+
+    fn is_at(&self, cursor: &Cursor, location: &Location, anchor: &Anchor) -> bool {
+        cursor.registers.sp() == anchor.sp
+            && self
+                .code
+                .location(anchor.pc)
+                .is_some_and(|anchor| anchor.function == location.function)
+    }
+}
