@@ -1,11 +1,11 @@
-//! These types are written to recordings: add variants at the end only, and no fields.
+//! Samples, and the events that a recording holds beside them.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{CodeAddress, Collection, HeapReading, Source, SourceFile};
 
 /// Which time a recording keeps.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Clock {
     /// Time on and off the CPU.
@@ -16,7 +16,7 @@ pub enum Clock {
 }
 
 /// How much of a stack can be trusted, best first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Quality {
     /// It reaches its thread's or fiber's root, with no gap.
@@ -28,7 +28,7 @@ pub enum Quality {
 }
 
 /// What a thread was doing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     /// On a CPU.
@@ -44,7 +44,7 @@ pub enum State {
 }
 
 /// What the garbage collector was doing on a thread.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GcPhase {
     /// Finding the live objects.
@@ -56,7 +56,7 @@ pub enum GcPhase {
 }
 
 /// The circumstances in which a stack was seen.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Activity {
     /// What the thread was doing.
     pub state: State,
@@ -69,7 +69,7 @@ pub struct Activity {
 }
 
 /// What a sample stands for.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct Weights {
     /// Timer samples on the CPU.
     pub samples: u64,
@@ -94,7 +94,7 @@ impl std::ops::AddAssign for Weights {
 pub type ThreadKey = u32;
 
 /// A timer sample, or an interval that a thread spent in one place.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Sample {
     /// Whose it is.
     pub thread: ThreadKey,
@@ -120,7 +120,7 @@ impl Sample {
 }
 
 /// How a recording was made.
-#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, PartialEq, Eq)]
 pub struct Start {
     /// When it began, since the Unix epoch.
     pub unix_ns: u64,
@@ -137,7 +137,7 @@ pub struct Start {
 }
 
 /// A language runtime.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct RuntimeVersion {
     /// Such as `ruby`.
     pub name: String,
@@ -146,7 +146,7 @@ pub struct RuntimeVersion {
 }
 
 /// A process. A later one with the same key replaces it.
-#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, PartialEq, Eq)]
 pub struct Process {
     /// Names it within one recording.
     pub key: u32,
@@ -159,7 +159,7 @@ pub struct Process {
 }
 
 /// A thread. A later one with the same key replaces it.
-#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, PartialEq, Eq)]
 pub struct Thread {
     /// What its samples call it.
     pub key: ThreadKey,
@@ -174,7 +174,7 @@ pub struct Thread {
 }
 
 /// The end of a recording.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct End {
     /// Its length.
     pub duration_ns: u64,
@@ -183,7 +183,7 @@ pub struct End {
 }
 
 /// Whatever a recording holds beside its samples.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Event {
     /// The first event.
     Start(Start),

@@ -1,8 +1,8 @@
-//! These types are written to recordings: add variants at the end only, and no fields.
+//! Frames, and what debug information says about them.
 
 use std::rc::Rc;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 /// Frames, root first.
 pub type Stack = Vec<Rc<Frame>>;
@@ -16,7 +16,7 @@ pub fn copy_stack(other: &[Rc<Frame>], stack: &mut Stack) {
 }
 
 /// What runs in a frame.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     /// Ruby code that has bytecode.
@@ -41,7 +41,7 @@ impl Kind {
 }
 
 /// What decides the views in which a frame appears.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Role {
     /// Any ordinary frame.
     Work,
@@ -58,7 +58,7 @@ pub enum Role {
 }
 
 /// How an optimiser hid a frame that was put back.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Recovered {
     /// Its code was merged into its caller's.
@@ -68,7 +68,7 @@ pub enum Recovered {
 }
 
 /// How far a recovered frame can be trusted.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Certainty {
     /// The compiler or the runtime said so.
@@ -80,7 +80,7 @@ pub enum Certainty {
 }
 
 /// An ELF file of the target.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Module {
     /// Its path as the target sees it.
     pub path: String,
@@ -96,7 +96,7 @@ impl Module {
 }
 
 /// A byte of machine code, in terms that hold on another machine.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct CodeAddress {
     /// The file that holds it.
     pub module: Rc<Module>,
@@ -107,7 +107,7 @@ pub struct CodeAddress {
 }
 
 /// What a frame's address stands for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Spot {
     /// The instruction that the frame is at.
     Instruction,
@@ -118,7 +118,7 @@ pub enum Spot {
 }
 
 /// One frame of a stack.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Frame {
     /// What runs in it.
     pub kind: Kind,
@@ -130,7 +130,6 @@ pub struct Frame {
     pub file: Option<Rc<str>>,
     /// Where that file really is, if the runtime knows better than `file`. A recording has this
     /// in a [`SourceFile`](crate::SourceFile).
-    #[serde(skip)]
     pub real_path: Option<Rc<str>>,
     /// The line that it is at.
     pub line: Option<u32>,
@@ -181,7 +180,7 @@ impl Frame {
 }
 
 /// A function and a place in it, from debug information.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 pub struct SourceFrame {
     /// The function's demangled name.
     pub name: Option<String>,
@@ -192,7 +191,7 @@ pub struct SourceFrame {
 }
 
 /// What debug information says about one [`CodeAddress`].
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Source {
     /// The physical function, then each function inlined in the one before.
     pub frames: Vec<SourceFrame>,

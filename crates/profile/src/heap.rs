@@ -1,6 +1,4 @@
-//! The garbage collector's figures. These types are written to recordings: they can gain no fields.
-
-use serde::{Deserialize, Serialize};
+//! The garbage collector's figures.
 
 use crate::SourceFrame;
 
@@ -8,7 +6,7 @@ use crate::SourceFrame;
 pub const SMALLEST_SLOT: u64 = 40;
 
 /// A value in one of the collector's hashes.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Figure {
     /// An Integer.
     Number(u64),
@@ -21,7 +19,7 @@ pub enum Figure {
 }
 
 /// One of those hashes, under Ruby's own keys and in its order.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Figures(pub Vec<(String, Figure)>);
 
 impl Figures {
@@ -40,7 +38,7 @@ impl Figures {
 }
 
 /// A process's heap at one moment.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct HeapFigures {
     /// `GC.stat`
     pub stat: Figures,
@@ -53,7 +51,7 @@ pub struct HeapFigures {
 }
 
 /// A point in the time series of a heap.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HeapReading {
     /// The process's key.
     pub process: u32,
@@ -64,7 +62,7 @@ pub struct HeapReading {
 }
 
 /// One garbage collection.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Collection {
     /// The process's key.
     pub process: u32,

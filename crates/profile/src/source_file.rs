@@ -1,11 +1,8 @@
-//! Which version of a source file ran. These types are written to recordings: add variants at the
-//! end only, and no fields.
+//! Which version of a source file ran.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-
-use serde::{Deserialize, Serialize};
 
 /// A larger file is not read.
 pub const MAX_SOURCE_BYTES: u64 = 4 << 20;
@@ -17,7 +14,7 @@ const ENDINGS: [&str; 27] = [
 ];
 
 /// A file that frames name, as it was found while recording. It holds none of the file's text.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct SourceFile {
     /// As the frames have it.
     pub path: String,
@@ -28,10 +25,10 @@ pub struct SourceFile {
 }
 
 /// Tells one version of a file from another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Checksum {
-    length: u64,
-    crc32: u32,
+    pub(crate) length: u64,
+    pub(crate) crc32: u32,
 }
 
 impl Checksum {

@@ -7,14 +7,35 @@ use zstd::stream::raw::{CParameter, DParameter, Decoder, InBuffer, Operation, Ou
 use zstd::stream::write::Encoder;
 
 use super::limits::{self, Excess};
-use super::{ReadError, VERSION};
 
 const MAGIC: &[u8; 8] = b"\x89BRAID\r\n";
+/// The format that this program writes and reads.
+const VERSION: u32 = 2;
 const COMPRESSION_LEVEL: i32 = 3;
 /// How far back a block may refer, as a power of two.
 const WINDOW_LOG: u32 = 19;
 /// A block's length and checksum.
 const FRAMING: u64 = 8;
+
+/// Why a recording can't be opened at all.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    /// The file does not begin like a recording.
+    #[error("it is not a stackbraid recording; `stackbraid record` makes one")]
+    NotARecording,
+    /// The file is in a format that no release wrote.
+    #[error("it is in format {0}, which is from before the first release; record again")]
+    TooOld(u32),
+    /// The file is in a later format.
+    #[error(
+        "it is in format {0}, and this stackbraid reads formats up to {VERSION}; \
+         upgrade stackbraid to open it"
+    )]
+    TooNew(u32),
+    /// The file could not be read, or is past a limit.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
 
 pub struct Packer<W> {
     pub output: W,

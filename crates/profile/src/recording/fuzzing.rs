@@ -27,7 +27,7 @@ pub fn read(file: &[u8]) -> Result<usize, ReadError> {
                 assert!(stack <= nodes);
                 samples += 1;
             }
-            Record::Forget => (frames, nodes) = (0, 0),
+            Record::Reset => (frames, nodes) = (0, 0),
             Record::Event(_) => {}
         }
     }

@@ -1,31 +1,12 @@
 use std::io::{self, Read};
 use std::rc::Rc;
 
-use super::blocks::{Next, Unpacker};
+use super::blocks::{Next, ReadError, Unpacker};
+use super::layout::{MovedFrame, Node, StackId, tag};
 use super::limits::{self, Excess};
 use super::samples::Recent;
-use super::{StackId, VERSION, tag};
+use super::wire::{DecodeError, Wire, take_scalar};
 use crate::{Event, Frame, Sample, Sink};
-
-/// Why a recording can't be opened at all.
-#[derive(Debug, thiserror::Error)]
-pub enum ReadError {
-    /// The file does not begin like a recording.
-    #[error("it is not a stackbraid recording; `stackbraid record` makes one")]
-    NotARecording,
-    /// The file is in a format that no release wrote.
-    #[error("it is in format {0}, which is from before the first release; record again")]
-    TooOld(u32),
-    /// The file is in a later format.
-    #[error(
-        "it is in format {0}, and this stackbraid reads formats up to {VERSION}; \
-         upgrade stackbraid to open it"
-    )]
-    TooNew(u32),
-    /// The file could not be read, or is past a limit.
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
 
 /// One record. Every number in it refers to a record that came before.
 #[derive(Debug, Clone, PartialEq)]
@@ -42,7 +23,7 @@ pub enum Record {
     /// A sample and its stack.
     Sample(Sample, StackId),
     /// Frames and stacks are numbered afresh from here.
-    Forget,
+    Reset,
     /// Anything else.
     Event(Event),
 }
@@ -53,7 +34,7 @@ pub struct Reader<R> {
     block: Vec<u8>,
     position: usize,
     frames: Vec<Frame>,
-    /// Of each stack.
+    /// The depth of each stack.
     depths: Vec<u32>,
     recent: Recent,
     is_private: bool,
@@ -61,20 +42,20 @@ pub struct Reader<R> {
     damaged: bool,
 }
 
-/// Why a record can't be had.
+/// Why a record can't be read.
 enum Fault {
     Damage,
     Excess(Excess),
 }
 
-impl From<postcard::Error> for Fault {
-    fn from(_: postcard::Error) -> Self {
+impl From<DecodeError> for Fault {
+    fn from(_: DecodeError) -> Self {
         Self::Damage
     }
 }
 
 fn require(holds: bool, otherwise: Excess) -> Result<(), Fault> {
-    holds.then_some(()).ok_or(Fault::Excess(otherwise))
+    if holds { Ok(()) } else { Err(Fault::Excess(otherwise)) }
 }
 
 impl<R: Read> Reader<R> {
@@ -139,7 +120,7 @@ impl<R: Read> Reader<R> {
                     stack.reverse();
                     sink.sample(&sample, &stack);
                 }
-                Record::Forget => (frames, nodes) = (Vec::new(), Vec::new()),
+                Record::Reset => (frames, nodes) = (Vec::new(), Vec::new()),
                 Record::Event(event) => sink.event(event),
             }
         }
@@ -170,8 +151,9 @@ impl<R: Read> Reader<R> {
         Ok(Record::Frame(frame))
     }
 
-    fn define_node(&mut self, distance: u32, frame: u32) -> Result<Record, Fault> {
-        let parent = (self.depths.len() as StackId).checked_sub(distance).ok_or(Fault::Damage)?;
+    fn define_node(&mut self, Node { distance_to_parent, frame }: Node) -> Result<Record, Fault> {
+        let parent =
+            (self.depths.len() as StackId).checked_sub(distance_to_parent).ok_or(Fault::Damage)?;
         self.frames.get(frame as usize).ok_or(Fault::Damage)?;
         let depth = self.depths.get(parent as usize).ok_or(Fault::Damage)? + 1;
         require(depth as usize <= limits::DEPTH, Excess::Depth)?;
@@ -184,37 +166,34 @@ impl<R: Read> Reader<R> {
     fn decode(&mut self, bytes: &mut &[u8]) -> Result<Option<Record>, Fault> {
         let newest = self.depths.len() as StackId - 1;
         let sample = |(stack, sample)| {
-            (stack <= newest).then_some(Record::Sample(sample, stack)).ok_or(Fault::Damage)
+            if stack <= newest { Ok(Record::Sample(sample, stack)) } else { Err(Fault::Damage) }
         };
         if bytes[0] >= tag::SHORT_SAMPLE {
             return sample(self.recent.read(bytes, newest)?).map(Some);
         }
-        let ((tag, body), rest) = postcard::take_from_bytes::<(u8, &[u8])>(bytes)?;
-        *bytes = rest;
+        // Whatever is left of a body holds the fields that later releases added.
+        let (tag, mut body): (u8, &[u8]) = take_scalar(bytes)?;
         Ok(Some(match tag {
-            tag::FRAME => self.define(postcard::from_bytes(body)?)?,
-            tag::VARIANT => {
-                let (first, line, distance): (u32, _, i64) = postcard::from_bytes(body)?;
-                let first = self.frames.get(first as usize).ok_or(Fault::Damage)?;
-                self.define(first.moved_to(line, first.offset().wrapping_add_signed(distance)))?
+            tag::FRAME => self.define(Frame::take(&mut body)?)?,
+            tag::MOVED_FRAME => {
+                let MovedFrame { original, line, offset_change } = Wire::take(&mut body)?;
+                let original = self.frames.get(original as usize).ok_or(Fault::Damage)?;
+                let offset = original.offset().wrapping_add_signed(offset_change);
+                self.define(original.moved_to(line, offset))?
             }
-            tag::NODE => {
-                let (distance, frame) = postcard::from_bytes(body)?;
-                self.define_node(distance, frame)?
-            }
-            tag::SAMPLE => sample(postcard::from_bytes(body)?)?,
-            tag::FORGET => {
+            tag::NODE => self.define_node(Node::take(&mut body)?)?,
+            tag::SAMPLE => sample(Wire::take(&mut body)?)?,
+            tag::RESET => {
                 self.frames.clear();
                 self.depths.truncate(1);
-                Record::Forget
+                Record::Reset
             }
             tag::PRIVATE => {
                 self.is_private = true;
                 return Ok(None);
             }
-            tag::EVENT => match postcard::from_bytes(body) {
-                // serde's answer to a variant that it doesn't know.
-                Err(postcard::Error::SerdeDeCustom) => return Ok(None),
+            tag::EVENT => match Wire::take(&mut body) {
+                Err(DecodeError::UnknownVariant) => return Ok(None),
                 event => {
                     self.ended |= matches!(event, Ok(Event::End(_)));
                     Record::Event(event?)

@@ -1,9 +1,7 @@
 //! A sample in a few bytes: only what differs from the last one of its kind.
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
-use super::{StackId, tag};
+use super::layout::{StackId, tag};
+use super::wire::{Decoded, Wire, take_scalar};
 use crate::{Activity, Quality, Sample, State, Weights};
 
 /// Bits of the tag: the sample's kind, and which fields follow.
@@ -35,22 +33,8 @@ impl Default for Recent {
     }
 }
 
-fn put(value: &impl Serialize, bytes: &mut Vec<u8>) {
-    postcard::to_io(value, bytes).expect("records are plain data, written to memory");
-}
-
-fn take<T: DeserializeOwned>(bytes: &mut &[u8]) -> postcard::Result<T> {
-    let value;
-    (value, *bytes) = postcard::take_from_bytes(bytes)?;
-    Ok(value)
-}
-
-fn take_or<T: DeserializeOwned>(
-    is_there: bool,
-    bytes: &mut &[u8],
-    otherwise: T,
-) -> postcard::Result<T> {
-    if is_there { take(bytes) } else { Ok(otherwise) }
+fn take_or<T: Wire>(is_present: bool, bytes: &mut &[u8], otherwise: T) -> Decoded<T> {
+    if is_present { T::take(bytes) } else { Ok(otherwise) }
 }
 
 impl Recent {
@@ -61,38 +45,28 @@ impl Recent {
         let counts = |weights: Weights| (weights.samples, weights.allocations);
         let tag_at = bytes.len();
         bytes.push(tag::SHORT_SAMPLE | if is_timed { IS_TIMED } else { 0 });
-        put(
-            &((sample.start_ns / MICROSECOND) as i64 - (last.start_ns / MICROSECOND) as i64),
-            bytes,
-        );
-        let mut field = |bit: u8, is_news: bool, write: &dyn Fn(&mut Vec<u8>)| {
-            if is_news {
+        let step_us = (sample.start_ns / MICROSECOND) as i64 - (last.start_ns / MICROSECOND) as i64;
+        step_us.put(bytes);
+        let mut field = |bit: u8, has_changed: bool, write: &dyn Fn(&mut Vec<u8>)| {
+            if has_changed {
                 bytes[tag_at] |= bit;
                 write(bytes);
             }
         };
-        field(THREAD, sample.thread != last.thread, &|bytes| put(&sample.thread, bytes));
-        field(ACTIVITY, sample.activity != last.activity, &|bytes| put(&sample.activity, bytes));
-        field(COUNTS, counts(weights) != counts(last.weights), &|bytes| {
-            put(&counts(weights), bytes)
-        });
-        field(WALL, weights.wall_ns != last.weights.wall_ns, &|bytes| put(&weights.wall_ns, bytes));
+        field(THREAD, sample.thread != last.thread, &|bytes| sample.thread.put(bytes));
+        field(ACTIVITY, sample.activity != last.activity, &|bytes| sample.activity.put(bytes));
+        field(COUNTS, counts(weights) != counts(last.weights), &|bytes| counts(weights).put(bytes));
+        field(WALL, weights.wall_ns != last.weights.wall_ns, &|bytes| weights.wall_ns.put(bytes));
         field(CPU, weights.cpu_ns != if is_timed { weights.wall_ns } else { 0 }, &|bytes| {
-            put(&weights.cpu_ns, bytes)
+            weights.cpu_ns.put(bytes)
         });
         let code = if stack == newest { 0 } else { stack + 1 };
-        field(STACK, stack != std::mem::replace(&mut self.stack, stack), &|bytes| {
-            put(&code, bytes)
-        });
+        field(STACK, stack != std::mem::replace(&mut self.stack, stack), &|bytes| code.put(bytes));
     }
 
     /// Takes a sample, with its tag, off the bytes.
-    pub fn read(
-        &mut self,
-        bytes: &mut &[u8],
-        newest: StackId,
-    ) -> postcard::Result<(StackId, Sample)> {
-        let (tag, step): (u8, i64) = take(bytes)?;
+    pub fn read(&mut self, bytes: &mut &[u8], newest: StackId) -> Decoded<(StackId, Sample)> {
+        let (tag, step): (u8, i64) = take_scalar(bytes)?;
         let has = |bit: u8| tag & bit != 0;
         let last = &mut self.samples[usize::from(has(IS_TIMED))];
         let start_ns =
@@ -104,7 +78,7 @@ impl Recent {
         let wall_ns = take_or(has(WALL), bytes, last.weights.wall_ns)?;
         let cpu_ns = take_or(has(CPU), bytes, if has(IS_TIMED) { wall_ns } else { 0 })?;
         if has(STACK) {
-            self.stack = take::<StackId>(bytes)?.checked_sub(1).unwrap_or(newest);
+            self.stack = StackId::take(bytes)?.checked_sub(1).unwrap_or(newest);
         }
         *last = Sample {
             thread,

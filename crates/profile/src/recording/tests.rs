@@ -3,6 +3,8 @@ use std::rc::Rc;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::layout::tag;
+use super::wire::Wire;
 use super::*;
 use crate::*;
 
@@ -35,7 +37,7 @@ fn read(bytes: &[u8]) -> Result<(Vec<Vec<String>>, Option<&'static str>), ReadEr
                 nodes.push([&nodes[parent as usize][..], &frames[frame as usize..][..1]].concat());
             }
             Record::Sample(_, stack) => stacks.push(nodes[stack as usize].clone()),
-            Record::Forget => (frames, nodes) = (Vec::new(), vec![Vec::new()]),
+            Record::Reset => (frames, nodes) = (Vec::new(), vec![Vec::new()]),
             Record::Event(_) => {}
         }
     }
@@ -171,6 +173,18 @@ fn records_and_events_of_later_versions_are_skipped() {
     assert_eq!(read(&fuzzing::file_of(&records)).unwrap(), (stacks, None));
 }
 
+/// The bytes follow `docs/recording-format.md`.
+#[test]
+fn later_kinds_of_frames_keep_their_names_and_later_fields_are_skipped() {
+    let frame = [tag::FRAME, 12, 40, 41, 1, b'k', 0, 0, 0, 0, 0, 0, 9, 9];
+    let node = [tag::NODE, 3, 1, 0, 9];
+    let (later_sample_field, sample) = ([100, 1, 9], [128 | 64, 0, 0]);
+    let end = [tag::EVENT, 5, 1, 0, 0, 9, 9];
+    let file = fuzzing::file_of(&[&frame[..], &node, &later_sample_field, &sample, &end].concat());
+    assert_eq!(Samples::read(&file).0[0].1, [Rc::new(Frame::new(Kind::Gap, "k"))]);
+    assert_eq!(read(&file).unwrap(), (vec![vec!["k".to_owned()]], None));
+}
+
 #[test]
 fn other_files_and_later_formats_are_refused() {
     assert!(matches!(read(b""), Err(ReadError::NotARecording)));
@@ -178,8 +192,10 @@ fn other_files_and_later_formats_are_refused() {
     assert!(matches!(read(b"\x89BRAID\r\n\x03\0\0\0"), Err(ReadError::TooNew(3))));
 }
 
-fn record(tag: u8, body: &impl serde::Serialize) -> Vec<u8> {
-    postcard::to_stdvec(&(tag, postcard::to_stdvec(body).unwrap())).unwrap()
+fn record(tag: u8, body: &impl Wire) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    body.put(&mut bytes);
+    postcard::to_stdvec(&(tag, bytes)).unwrap()
 }
 
 #[test]
@@ -208,7 +224,7 @@ fn a_file_past_a_limit_is_refused_and_one_at_it_is_not() {
 
 #[test]
 fn a_small_file_that_unpacks_to_a_terabyte_is_refused_near_its_start() {
-    let block = zstd::bulk::compress(&record(100, &vec![0u8; 10 << 20]), 1).unwrap();
+    let block = zstd::bulk::compress(&record(100, &"\0".repeat(10 << 20)), 1).unwrap();
     let (length, checksum) = (block.len() as u32, crc32fast::hash(&block));
     let block = [&length.to_le_bytes(), &block[..], &checksum.to_le_bytes()].concat();
     let bytes = [b"\x89BRAID\r\n\x02\0\0\0", &block.repeat(100_000)[..]].concat();

@@ -2,14 +2,17 @@ use std::io::{self, Write};
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use serde::Serialize;
 
 use super::blocks::Packer;
+use super::layout::{MovedFrame, Node, StackId, tag};
+use super::limits;
 use super::samples::Recent;
-use super::{BLOCK_TARGET, StackId, limits, tag};
+use super::wire::{Wire, put_scalar};
 use crate::{Event, Frame, Sample, Sink, ThreadKey};
 
-/// Past these sizes the tables start afresh, so that a long recording takes no more memory.
+/// A block is ended once it holds this much.
+const BLOCK_TARGET: usize = 1 << 20;
+/// Past these sizes the tables are reset, so that a long recording takes no more memory.
 const MAX_FRAMES: usize = 40_000;
 const MAX_NODES: usize = 400_000;
 const MAX_THREADS: usize = 1000;
@@ -69,11 +72,10 @@ impl<W: Write> Writer<W> {
         self.block.clear();
     }
 
-    fn record(&mut self, tag: u8, body: &impl Serialize) {
+    fn record(&mut self, tag: u8, body: &impl Wire) {
         self.body.clear();
-        postcard::to_io(body, &mut self.body)
-            .and_then(|body| postcard::to_io(&(tag, &body[..]), &mut self.block))
-            .expect("records are plain data, written to memory");
+        body.put(&mut self.body);
+        put_scalar(&(tag, &self.body[..]), &mut self.block);
         self.end_full_block();
     }
 
@@ -86,9 +88,13 @@ impl<W: Write> Writer<W> {
     fn define(&mut self, id: u32, frame: &Frame) {
         let offset = frame.offset();
         match *self.functions.entry(frame.moved_to(None, 0)).or_insert((id, offset)) {
-            (first, _) if first == id => self.record(tag::FRAME, &limits::shortened(frame)),
-            (first, from) => {
-                self.record(tag::VARIANT, &(first, frame.line, offset.wrapping_sub(from) as i64))
+            (first, _) if first == id => self.record(tag::FRAME, &*limits::shortened(frame)),
+            (original, from) => {
+                let offset_change = offset.wrapping_sub(from) as i64;
+                self.record(
+                    tag::MOVED_FRAME,
+                    &MovedFrame { original, line: frame.line, offset_change },
+                );
             }
         }
     }
@@ -116,7 +122,10 @@ impl<W: Write> Writer<W> {
             let next = self.nodes.len() as StackId + 1;
             node = *self.nodes.entry((parent, frame_id)).or_insert(next);
             if node == next {
-                self.record(tag::NODE, &(next - parent, frame_id));
+                self.record(
+                    tag::NODE,
+                    &Node { distance_to_parent: next - parent, frame: frame_id },
+                );
             }
             path.push((Rc::as_ptr(frame), node));
         }
@@ -126,7 +135,7 @@ impl<W: Write> Writer<W> {
 
     fn bound_tables(&mut self) {
         if self.frames_by_address.len() > MAX_FRAMES || self.nodes.len() > MAX_NODES {
-            self.record(tag::FORGET, &());
+            self.record(tag::RESET, &());
             self.frames.clear();
             self.functions.clear();
             self.frames_by_address.clear();

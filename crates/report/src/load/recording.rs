@@ -172,7 +172,7 @@ impl Loader {
                         self.add_sample(&sample, thread, stacks[stack as usize]);
                     }
                 }
-                Record::Forget => (frames, stacks) = (Vec::new(), vec![0]),
+                Record::Reset => (frames, stacks) = (Vec::new(), vec![0]),
                 Record::Event(Event::Collection(collection)) => {
                     let index = processes.get(&collection.process);
                     if let Some(process) = self.selected_process(index, collection.start_ns) {
