@@ -62,7 +62,7 @@ fn a_ruby_that_waits_for_its_script_has_native_frames() {
 fn a_short_script_has_named_ruby_frames() {
     for ruby in Ruby::all() {
         for backend in backends() {
-            measured(|| {
+            statistical(|bounds| {
                 let (report, _) = Workspace::new().record(
                     &["--backend", backend, "--rate", "1000"],
                     &ruby.fixture("shapes.rb", &["short"]),
@@ -71,9 +71,9 @@ fn a_short_script_has_named_ruby_frames() {
                     |row: &Row| row.frames.has("ruby_run_node") && !row.frames.has("ruby_cleanup");
                 let named = report.count(|row| row.frames.has("<main>") && !row.frames.has_gap());
                 let failed = report.count(|row| in_script(row) && row.frames.has_gap());
-                assert!(
+                bounds.require(
                     named > 40 && failed * 20 <= named + failed,
-                    "{ruby:?} on {backend}: {named} named, {failed} not"
+                    &format!("{ruby:?} on {backend}: {named} named, {failed} not"),
                 );
             });
         }
@@ -84,14 +84,17 @@ fn a_short_script_has_named_ruby_frames() {
 fn a_very_high_rate_is_served_as_far_as_it_can_be_and_the_summary_says_how_far() {
     for backend in backends() {
         for rate in ["10000", "1000000"] {
-            measured(|| {
+            statistical(|bounds| {
                 let workspace = Workspace::new();
                 let (report, output) = workspace.record(
                     &["--backend", backend, "--rate", rate],
                     &Ruby::system().fixture("shapes.rb", &["short"]),
                 );
                 let achieved = report.count(|_| true) as f64 / report.cpu(|_| true);
-                assert!(report.samples_in("Object#spin") > 50, "{backend} at {rate}");
+                bounds.require(
+                    report.samples_in("Object#spin") > 50,
+                    &format!("{backend} at {rate}"),
+                );
                 assert!(
                     stderr(&output).contains(&format!("at {rate} Hz ({achieved:.0} Hz achieved)")),
                     "{}",

@@ -75,9 +75,9 @@ fn a_recording_has_exactly_the_collections_that_ruby_counted() {
     for (ruby, backend) in
         Ruby::all().iter().flat_map(|ruby| backends().iter().map(move |backend| (ruby, backend)))
     {
-        measured_by(|| match check_collections(ruby, backend) {
-            ..=0.06 => Ok(()),
-            error => Err(format!("{ruby:?} on {backend}: the share of GC is off by {error}")),
+        statistical(|bounds| {
+            let what = format!("{ruby:?} on {backend}: the error in the share of GC");
+            bounds.near(check_collections(ruby, backend), 0.0, 0.06, &what);
         });
     }
 }
@@ -88,25 +88,22 @@ fn a_fork_in_a_rubys_first_moments_has_its_collections() {
         puts Process.waitall.map(&:first)";
     let command = [&Ruby::system().path, "--disable-gems", "-e", script].map(str::to_owned);
     for backend in backends() {
-        measured(|| {
-            let workspace = Workspace::new();
-            let (_, output) = workspace.record(&["--backend", backend], &command);
-            assert_eq!(stdout(&output).lines().count(), 10);
-            for pid in stdout(&output).lines() {
-                let report =
-                    json(&workspace, &["report", "out.braid", "-f", "json", "--process", pid]);
-                let collections = report["collections"].as_array().unwrap();
-                let forced = collections.iter().filter(|one| one["reason"] == "method");
-                let count: u64 = forced.map(|one| one["collections"].as_u64().unwrap()).sum();
-                assert_eq!(count, 5, "{backend}: {collections:?}");
-            }
-        });
+        let workspace = Workspace::new();
+        let (_, output) = workspace.record(&["--backend", backend], &command);
+        assert_eq!(stdout(&output).lines().count(), 10);
+        for pid in stdout(&output).lines() {
+            let report = json(&workspace, &["report", "out.braid", "-f", "json", "--process", pid]);
+            let collections = report["collections"].as_array().unwrap();
+            let forced = collections.iter().filter(|one| one["reason"] == "method");
+            let count: u64 = forced.map(|one| one["collections"].as_u64().unwrap()).sum();
+            assert_eq!(count, 5, "{backend}: {collections:?}");
+        }
     }
 }
 
 #[test]
 fn watching_prints_rates_and_totals_and_events_name_their_line() {
-    measured(|| {
+    statistical(|bounds| {
         let workspace = Workspace::new();
         let target = start(&workspace, &Ruby::system(), "serving");
         let run = |options: &[&str]| {
@@ -144,9 +141,9 @@ fn watching_prints_rates_and_totals_and_events_name_their_line() {
                     && event.contains(&format!("heap.rb:{line} in block in Object#litter"))
             })
             .count();
-        assert!(
+        bounds.require(
             events.lines().count() > 5 && (named * 2 > events.lines().count() || !has_ebpf()),
-            "{events}"
+            &events,
         );
     });
 }
@@ -154,7 +151,7 @@ fn watching_prints_rates_and_totals_and_events_name_their_line() {
 #[test]
 fn allocations_go_to_the_methods_that_make_them() {
     for ruby in Ruby::all().into_iter().filter(|_| has_ebpf()) {
-        measured(|| {
+        statistical(|bounds| {
             let (report, _) = Workspace::new()
                 .record(&["--allocations"], &ruby.running(&fixture("heap.rb"), &["taking_turns"]));
             let objects = |name: &str| {
@@ -162,7 +159,7 @@ fn allocations_go_to_the_methods_that_make_them() {
             };
             for (method, share) in [("Object#most", 0.9), ("Object#none", 0.0), ("Object#few", 0.1)]
             {
-                assert_near(
+                bounds.near(
                     objects(method) / objects("Object#taking_turns"),
                     share,
                     0.05,

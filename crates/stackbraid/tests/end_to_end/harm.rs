@@ -83,6 +83,9 @@ fn int_ends_a_recording_that_a_script_started_in_the_background() {
     let script = "\"$0\" record -o out.braid --pid $1 & sleep 0.5; kill -INT $!; wait $!";
     succeed(workspace.command("sh").args(["-c", script, STACKBRAID, &target.pid]));
     assert!(workspace.report(&[]).samples_in("Object#spin") > 0);
+    let summary = workspace.text(&[]);
+    assert!(summary.contains("until it was interrupted"), "{summary}");
+    assert!(std::fs::exists(workspace.path("out.html")).unwrap());
 }
 
 #[test]

@@ -83,9 +83,9 @@ fn churn(ruby: &Ruby, backend: &str, age: &str) -> (u64, u64) {
 fn addresses_that_are_used_again_never_get_an_old_name() {
     for ruby in Ruby::all() {
         for backend in backends() {
-            measured_by(|| {
+            statistical(|bounds| {
                 let (named, _) = churn(&ruby, backend, "young");
-                (named > 100).then_some(()).ok_or(format!("{ruby:?} on {backend}: only {named}"))
+                bounds.require(named > 100, &format!("{ruby:?} on {backend}: only {named}"));
             });
         }
     }
@@ -94,9 +94,9 @@ fn addresses_that_are_used_again_never_get_an_old_name() {
 #[test]
 fn code_that_takes_the_place_of_old_code_gets_its_own_name() {
     for ruby in Ruby::all() {
-        measured_by(|| {
+        statistical(|bounds| {
             let (named, lost) = churn(&ruby, backends()[0], "old");
-            (named > 4 * lost).then_some(()).ok_or(format!("{ruby:?}: {named} named, {lost} not"))
+            bounds.require(named > 4 * lost, &format!("{ruby:?}: {named} named, {lost} not"));
         });
     }
 }

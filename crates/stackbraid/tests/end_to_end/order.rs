@@ -17,10 +17,18 @@ struct Crossing {
     helpers: &'static str,
     /// The frames between `step` and `next`.
     between: &'static [&'static str],
+    /// The C methods that Ruby calls on the way although the code does not name them.
+    implied: &'static str,
 }
 
-const PLAIN: Crossing =
-    Crossing { ruby: "cm_@", definitions: "", c: "return self;", helpers: "", between: &[] };
+const PLAIN: Crossing = Crossing {
+    ruby: "cm_@",
+    definitions: "",
+    c: "return self;",
+    helpers: "",
+    between: &[],
+    implied: "",
+};
 const BLOCK: &str = "block in Object#step_@";
 
 const CROSSINGS: &[Crossing] = &[
@@ -42,6 +50,7 @@ const CROSSINGS: &[Crossing] = &[
     Crossing {
         ruby: "begin; cm_@; rescue ZeroDivisionError; end",
         c: "rb_ensure(divide_by_zero, self, h_@, self); return self;",
+        implied: "/ new initialize exception backtrace ===",
         helpers: "WHOLE VALUE h_@(VALUE self) { CALL_NEXT; return self; }",
         between: &["Object#cm_@", "c_@", "h_@"],
         ..PLAIN
@@ -79,9 +88,11 @@ const CROSSINGS: &[Crossing] = &[
         definitions: "cm_@",
         helpers: "WHOLE VALUE h_@(VALUE self, VALUE a, VALUE b, VALUE c, VALUE d, VALUE e, VALUE f, VALUE g) { CALL_NEXT; return self; }",
         between: &["Object#many_@", "h_@"],
+        ..PLAIN
     },
     Crossing {
         ruby: "Ghost_@.new.anything",
+        implied: "initialize",
         definitions: "class Ghost_@; def method_missing(*) = NEXT; end",
         between: &["Ghost_@#method_missing"],
         ..PLAIN
@@ -89,18 +100,21 @@ const CROSSINGS: &[Crossing] = &[
     Crossing { ruby: "eval('NEXT')", between: &["Object#step_@"], ..PLAIN },
     Crossing {
         ruby: "{ 1 => 1 }.merge(BIG)[Key_@.new]",
+        implied: "initialize []",
         definitions: "class Key_@; def hash = (NEXT; 1); end",
         between: &["Key_@#hash"],
         ..PLAIN
     },
     Crossing {
         ruby: "[Same_@.new] == [1]",
+        implied: "initialize",
         definitions: "class Same_@; def ==(_) = NEXT; end",
         between: &["Same_@#=="],
         ..PLAIN
     },
     Crossing {
         ruby: "a = Rank_@.new; [a, a].max",
+        implied: "initialize",
         definitions: "class Rank_@; def <=>(_) = (NEXT; 0); end",
         between: &["Rank_@#<=>"],
         ..PLAIN
@@ -113,6 +127,7 @@ const CROSSINGS: &[Crossing] = &[
     },
     Crossing {
         ruby: "\"#{Text_@.new}\"",
+        implied: "initialize",
         definitions: "class Text_@; def to_s = (NEXT; ''); end",
         between: &["Text_@#to_s"],
         ..PLAIN
@@ -132,10 +147,16 @@ const CROSSINGS: &[Crossing] = &[
     Crossing { ruby: "instance_eval { NEXT }", between: &[BLOCK], ..PLAIN },
     Crossing { ruby: "catch(:out) { NEXT; throw :out }", between: &[BLOCK], ..PLAIN },
     Crossing { ruby: "keep = proc { NEXT }; keep.call", between: &[BLOCK], ..PLAIN },
-    Crossing { ruby: "(1..1).lazy.map { NEXT }.first(1)", between: &[BLOCK], ..PLAIN },
+    Crossing {
+        ruby: "(1..1).lazy.map { NEXT }.first(1)",
+        implied: "each size new initialize",
+        between: &[BLOCK],
+        ..PLAIN
+    },
     Crossing { ruby: "'a'.sub(/a/) { NEXT }", between: &[BLOCK], ..PLAIN },
     Crossing {
         ruby: "begin; raise 'x'; rescue RuntimeError; NEXT; end",
+        implied: "new initialize exception backtrace ===",
         between: &["rescue in Object#step_@"],
         ..PLAIN
     },
@@ -145,6 +166,8 @@ struct Chain {
     ruby: String,
     c: String,
     truth: Vec<String>,
+    /// The code of each step, in both languages.
+    steps: Vec<String>,
 }
 
 /// Every crossing once, in a random order.
@@ -158,6 +181,7 @@ fn generate(seed: u64) -> Chain {
             static VALUE divide_by_zero(VALUE self) { return rb_funcall(INT2FIX(1), '/', 1, INT2FIX(0)); }\n"
             .to_owned(),
         truth: Vec::new(),
+        steps: Vec::new(),
     };
     let mut init = String::new();
     for (number, crossing) in order.iter().enumerate() {
@@ -180,6 +204,8 @@ fn generate(seed: u64) -> Chain {
             ))
         )
         .unwrap();
+        let code = [crossing.ruby, crossing.definitions, crossing.c, crossing.helpers];
+        chain.steps.push(fill(&[&code[..], &[crossing.implied]].concat().join(" ")));
         init += &fill("rb_define_method(rb_cObject, \"cm_@\", c_@, 0);\n");
         chain.truth.extend(["Object#step_@"].iter().chain(crossing.between).map(|name| fill(name)));
     }
@@ -209,18 +235,18 @@ fn check(ruby: &Ruby, seed: u64) {
     {
         let context = format!("{ruby:?} on {backend}, seed {seed}");
         let command = ruby.with("--disable-gems").running(&script, &[]);
-        measured_by(|| {
+        statistical(|bounds| {
             let options = ["--backend", backend, "--rate", "2000", "--clock", "cpu"];
             let (report, _) = workspace.record(&options, &command);
             // `--yjit-perf` leaves this behind.
             let _ = std::fs::remove_file(format!("/tmp/perf-{}.map", report.stacks[0].pid));
-            compare(&report, &chain, !ruby.flags.is_empty(), &context)
+            compare(&report, &chain, !ruby.flags.is_empty(), &context, bounds);
         });
     }
 }
 
-/// Panics at a wrong order, and fails if too few samples show the whole chain.
-fn compare(report: &Report, chain: &Chain, has_jit: bool, context: &str) -> Result<(), String> {
+/// Panics at a wrong order or a wrong name. Enough samples must show the whole chain.
+fn compare(report: &Report, chain: &Chain, has_jit: bool, context: &str, bounds: &mut Bounds) {
     let (mut whole, mut compiled) = (0, 0);
     for row in report.exact().filter(|row| row.frames.has("Object#step_0")) {
         let mut names = row.frames.names();
@@ -232,6 +258,7 @@ fn compare(report: &Report, chain: &Chain, has_jit: bool, context: &str) -> Resu
             chain.truth
         );
         assert!(!row.frames.has_gap(), "{context}: {:?}", row.frames.names());
+        assert_c_methods_are_called(row, chain, context);
         whole += if names.len() == chain.truth.len() { row.samples } else { 0 };
         compiled +=
             if row.frames.0.iter().any(|frame| frame.kind == "jit") { row.samples } else { 0 };
@@ -245,9 +272,23 @@ fn compare(report: &Report, chain: &Chain, has_jit: bool, context: &str) -> Resu
         .count(|row| row.frames.has("Object#step_0") && row.frames.0.iter().any(breaks_order));
     let is_enough = whole > 50 && partial * 50 < in_chain && (compiled > 0 || !has_jit);
     assert!(has_jit || compiled == 0, "{context}");
-    is_enough.then_some(()).ok_or_else(|| {
-        format!("{context}: {whole} whole, {partial} partial and {compiled} compiled of {in_chain}")
-    })
+    let counts = format!("{whole} whole, {partial} partial and {compiled} compiled of {in_chain}");
+    bounds.require(is_enough, &format!("{context}: {counts}"));
+}
+
+/// Each C method in the chain is one that the step above it calls.
+fn assert_c_methods_are_called(row: &Row, chain: &Chain, context: &str) {
+    let mut step = None;
+    for frame in &row.frames.0 {
+        if let Some(number) = frame.name.strip_prefix("Object#step_") {
+            step = chain.steps.get(number.parse::<usize>().unwrap());
+        } else if frame.kind == "cfunc"
+            && let Some(code) = step
+        {
+            let method = frame.name.rsplit(['#', '.']).next().unwrap();
+            assert!(code.contains(method), "{context}: {} under `{code}`", frame.name);
+        }
+    }
 }
 
 #[test]

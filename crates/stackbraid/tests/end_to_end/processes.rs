@@ -9,7 +9,7 @@ fn forks_daemons_and_other_programs_are_followed() {
         .flatten()
         .flat_map(|ruby| backends().iter().map(move |backend| (ruby, backend)))
     {
-        measured(|| {
+        statistical(|bounds| {
             let (workspace, context) = (Workspace::new(), format!("{ruby:?} on {backend}"));
             let command = ruby.fixture("family.rb", &[&ruby.path]);
             let (report, _) =
@@ -19,10 +19,10 @@ fn forks_daemons_and_other_programs_are_followed() {
                     row.process.contains(title) && row.quality == "exact" && row.frames.has(method)
                 })
             };
-            assert!(exact("brief child", "Object#in_brief_child") > 15, "{context}");
-            assert!(exact("daemon", "Object#in_daemon") > 50, "{context}");
-            assert!(exact("spawned", "Object#spin") > 50, "{context}");
-            assert!(exact("while [", "__libc_start_main") > 10, "{context}");
+            bounds.require(exact("brief child", "Object#in_brief_child") > 15, &context);
+            bounds.require(exact("daemon", "Object#in_daemon") > 50, &context);
+            bounds.require(exact("spawned", "Object#spin") > 50, &context);
+            bounds.require(exact("while [", "__libc_start_main") > 10, &context);
 
             let daemon =
                 report.stacks.iter().find(|row| row.frames.has("Object#in_daemon")).unwrap().pid;

@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use crate::support::*;
 
 fn assert_few_faults(ruby: &Ruby, script: &str, arguments: &[&str], method: &str) {
-    measured(|| {
+    statistical(|bounds| {
         let workspace = Workspace::new();
         let output = succeed(
             workspace
@@ -20,11 +20,10 @@ fn assert_few_faults(ruby: &Ruby, script: &str, arguments: &[&str], method: &str
         let report = workspace.report(&["--frames", "ruby"]);
         let Counts { exact, transitional, partial, lost } = report.samples;
         let all = exact + transitional + partial + lost;
-        assert!(report.samples_in(method) > 200, "{ruby:?}: {}", stderr(&output));
-        assert!(
+        bounds.require(report.samples_in(method) > 200, &format!("{ruby:?}: {}", stderr(&output)));
+        bounds.require(
             (partial + lost) * 200 <= all && transitional * 100 <= all * 3,
-            "{ruby:?}: {:?}",
-            report.samples
+            &format!("{ruby:?}: {:?}", report.samples),
         );
     });
 }

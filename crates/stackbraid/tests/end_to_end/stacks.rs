@@ -69,14 +69,14 @@ fn recursion_counts_once_in_a_total() {
 #[test]
 fn sampling_does_not_keep_step_with_a_clocked_loop() {
     for backend in backends() {
-        measured(|| {
+        statistical(|bounds| {
             let seconds = if *backend == "ebpf" { "3" } else { "8" };
             let (report, _) = Workspace::new()
                 .record(&["--backend", backend], &Ruby::system().fixture("clocked.rb", &[seconds]));
             let [short, long] =
                 ["Object#short", "Object#long"].map(|name| report.cpu(|row| row.frames.has(name)));
             assert_eq!(report.rate_hz, if *backend == "ebpf" { 249 } else { 99 });
-            assert_near(short / (short + long), 0.1, 0.04, backend);
+            bounds.near(short / (short + long), 0.1, 0.04, backend);
         });
     }
 }

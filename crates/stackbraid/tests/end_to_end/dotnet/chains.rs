@@ -12,7 +12,7 @@ fn example_built(symbol: &str) -> Option<Dotnet> {
 
 /// While the tiers change, `Hoge` has a frame of its own at first, and may then leave by a jump.
 #[track_caller]
-fn assert_whole(report: &Report, mark: &str) {
+fn check_whole(report: &Report, mark: &str, bounds: &mut Bounds) {
     let count = |hoge: &str| {
         let expected = format!("Program.Main > Program.Hoge{hoge} > {FUGA}");
         report.count(|row| chain(&row.frames, "Program.Main") == expected)
@@ -24,10 +24,8 @@ fn assert_whole(report: &Report, mark: &str) {
             .filter(|&other| !mark.is_empty() && other != mark)
             .map(count)
             .sum::<u64>();
-    assert!(
-        all > 20 && whole * 100 >= all * 99 && marked * 2 > all,
-        "{marked} and {whole} of {all}"
-    );
+    assert!(whole * 100 >= all * 99, "only {whole} of {all} have the right callers");
+    bounds.require(all > 20 && marked * 2 > all, &format!("{marked} of {all} are marked"));
 }
 
 fn hidden_caller_comes_back(symbol: &str, mark: &str) {
@@ -35,20 +33,20 @@ fn hidden_caller_comes_back(symbol: &str, mark: &str) {
     for (backend, tiering) in
         backends().iter().flat_map(|backend| [(backend, OPTIMISED), (backend, TIERED)])
     {
-        measured(|| {
+        statistical(|bounds| {
             let (report, output) =
                 dotnet.record(backend, &[tiering], &[&dotnet.host(), "Chain.dll"]);
             assert_eq!(stdout(&output), "Main\n");
-            assert_whole(&report, mark);
+            check_whole(&report, mark, bounds);
         });
-        measured(|| {
+        statistical(|bounds| {
             let target = dotnet.start(&[tiering], &["Chain.dll", "60"]);
             pause(700);
             dotnet.workspace.record(
                 &["--pid", &target.pid, "--backend", backend, "--rate", "1000", "--duration", "1s"],
                 &[],
             );
-            assert_whole(&dotnet.workspace.report(&["--frames", "ruby"]), mark);
+            check_whole(&dotnet.workspace.report(&["--frames", "ruby"]), mark, bounds);
         });
     }
 }
@@ -69,7 +67,7 @@ fn a_caller_that_the_jit_kept_is_not_marked() {
         let (report, output) =
             dotnet.record(backends()[0], &[OPTIMISED], &[&dotnet.host(), "Chain.dll", "1"]);
         assert_eq!(stdout(&output), "Hoge\n");
-        assert_whole(&report, "");
+        once(|bounds| check_whole(&report, "", bounds));
     }
 }
 
@@ -104,7 +102,7 @@ fn a_single_file_app_is_recognised() {
 
     let (report, _) =
         dotnet.record(backends()[0], &[OPTIMISED], &[&dotnet.workspace.path("single/Chain"), "1"]);
-    assert_whole(&report, "[inlined]");
+    once(|bounds| check_whole(&report, "[inlined]", bounds));
     let hoge = report.stacks.iter().find_map(|row| row.frames.find("Program.Hoge")).unwrap();
     assert_eq!(hoge.file.as_deref().map(|file| file.ends_with("dotnet/Program.cs")), Some(true));
 }
@@ -115,13 +113,15 @@ fn the_compiler_is_walked_to_its_roots() {
     let words =
         dotnet.compiler("Shapes", &[&fixture("dotnet/Library.cs"), &fixture("dotnet/Shapes.cs")]);
     for backend in backends() {
-        measured(|| {
+        statistical(|bounds| {
             dotnet.record(backend, &[], &words.iter().map(String::as_str).collect::<Vec<_>>());
             let report = dotnet.workspace.report(&["--frames", "all", "--no-recovered"]);
             let (all, cut) = (report.count(|_| true), report.count(|row| row.frames.has_gap()));
             eprintln!("{backend}: {cut} of {all} samples do not reach their root");
-            assert!(all > 200 && cut * 100 <= all, "{cut} of {all}");
-            assert!(report.samples_in("Microsoft.CodeAnalysis.CommonCompiler.CompileAndEmit") > 20);
+            bounds.require(all > 200 && cut * 100 <= all, &format!("{cut} of {all}"));
+            let compiling =
+                report.samples_in("Microsoft.CodeAnalysis.CommonCompiler.CompileAndEmit");
+            bounds.require(compiling > 20, "samples in CompileAndEmit");
         });
     }
 }

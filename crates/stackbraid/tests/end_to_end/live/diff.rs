@@ -30,20 +30,24 @@ fn deploy(workspace: &Workspace, name: &str, options: &[&str], seconds: &str, fa
 
 #[test]
 fn one_program_shows_no_change_and_a_method_that_is_a_fifth_slower_heads_the_list() {
-    measured(|| {
+    statistical(|bounds| {
         let workspace = Workspace::new();
         deploy(&workspace, "first", &["--rate", "2000"], "6", "1");
         deploy(&workspace, "same", &["--clock", "cpu"], "3", "1");
         deploy(&workspace, "slower", &["--rate", "1500"], "7", "1.2");
         let same = diff(&workspace, &["first.braid", "same.braid"]);
-        assert!(same.contains("No significant change in the shares of time on the CPU"), "{same}");
+        bounds.require(
+            same.contains("No significant change in the shares of time on the CPU"),
+            &same,
+        );
 
         let slower = diff(&workspace, &["first.braid", "slower.braid"]);
-        assert!(
-            slower.contains("1 significant change") && head(&slower)[4] == "Shop#price",
-            "{slower}"
-        );
-        assert_near(head(&slower)[0].trim_end_matches('%').parse().unwrap(), 20.0, 10.0, &slower);
+        let is_found = slower.contains("1 significant change") && head(&slower)[4] == "Shop#price";
+        bounds.require(is_found, &slower);
+        if !is_found {
+            return;
+        }
+        bounds.near(head(&slower)[0].trim_end_matches('%').parse().unwrap(), 20.0, 10.0, &slower);
 
         workspace.write(
             "first.txt",
@@ -58,7 +62,8 @@ fn one_program_shows_no_change_and_a_method_that_is_a_fifth_slower_heads_the_lis
             .stdout,
         );
         let mixed = diff(&workspace, &["first.txt", "slower.braid", "--weight", "cpu"]);
-        assert_eq!(head(&mixed)[4], "Shop#price", "{mixed}");
+        bounds
+            .require(!mixed.contains("No significant") && head(&mixed)[4] == "Shop#price", &mixed);
         assert_refused(
             &workspace.run(&["diff", "first.braid", "same.braid", "--weight", "wall"]),
             &["same.braid", "--clock cpu"],
@@ -166,17 +171,18 @@ fn idle_threads_are_left_out_and_a_longer_wait_is_found() {
         );
         [Ruby::system().path, "--disable-gems".into(), "-e".into(), code]
     };
-    measured(|| {
+    statistical(|bounds| {
         for (name, idlers, wait) in [("few", 1, 0.01), ("many", 6, 0.01), ("slow", 1, 0.04)] {
             workspace.record(&["--rate", "500"], &script(idlers, wait));
             fs::rename(workspace.path("out.braid"), workspace.path(name)).unwrap();
         }
         let same = diff(&workspace, &["few", "many"]);
-        assert!(
-            same.contains("No significant change") && same.contains("without 6 idle threads"),
-            "{same}"
-        );
+        assert!(same.contains("without 6 idle threads"), "{same}");
+        bounds.require(same.contains("No significant change"), &same);
         let slower = diff(&workspace, &["few", "slow"]);
-        assert!(slower.contains("1 significant") && head(&slower)[4] == "Object#query", "{slower}");
+        bounds.require(
+            slower.contains("1 significant") && head(&slower)[4] == "Object#query",
+            &slower,
+        );
     });
 }

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod bounds;
 mod json;
 mod rubies;
 mod running;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 
+pub use bounds::*;
 pub use json::*;
 pub use rubies::*;
 pub use running::*;
@@ -85,25 +87,6 @@ pub fn assert_near(found: f64, expected: f64, tolerance: f64, what: &str) {
         (found - expected).abs() <= tolerance,
         "{what}: {found:.4}, not {expected:.4} ± {tolerance:.4}"
     );
-}
-
-/// Runs a check of shares or counts of samples, which a stall of the machine can spoil. The bounds
-/// must hold in one of three runs. Nothing that must always hold belongs in here.
-pub fn measured(check: impl Fn()) {
-    measured_by(|| {
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(&check))
-            .map_err(|_| "three runs failed, as printed above".into())
-    });
-}
-
-/// The same for a run that is also checked for what must always hold: only an `Err` is tried again.
-pub fn measured_by(run: impl Fn() -> Result<(), String>) {
-    // A shared machine stalls in spells, which would span runs that follow each other at once.
-    let after = |seconds| {
-        std::thread::sleep(std::time::Duration::from_secs(seconds));
-        run()
-    };
-    run().or_else(|_| after(5)).or_else(|_| after(30)).unwrap();
 }
 
 /// Checks for status 1 and one message with these words in it.
