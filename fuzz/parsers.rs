@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use stackbraid_arch::{Address, Interpreter, Memory};
 use stackbraid_profile::recording::fuzzing as recording;
-use stackbraid_recorder::fuzzing::Dump;
+use stackbraid_inspect::fuzzing::Dump;
 use stackbraid_report::{Format, Loader, Selection};
 
 static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ").expect("FUZZ is set"));

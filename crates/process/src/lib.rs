@@ -27,7 +27,7 @@ pub use mapping::Mapping;
 pub use memory::{LiveMemory, ProgramMemory};
 pub use process::{AccessError, Process};
 pub use root::Root;
-pub use thread::{Backoff, Schedule, Sleep, ThreadWatch};
+pub use thread::{Backoff, Schedule, Sleep, ThreadFiles, ThreadWatch};
 
 /// Nanoseconds on the monotonic clock, which all our timestamps use.
 pub fn now_ns() -> u64 {

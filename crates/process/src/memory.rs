@@ -84,6 +84,11 @@ impl ProgramMemory {
         Self { process, reader: LiveMemory(process.0).into(), argv: Argv::of(process).into() }
     }
 
+    /// The process that the program runs in.
+    pub fn process(&self) -> Process {
+        self.process
+    }
+
     /// That of the same program in a fork.
     pub fn forked(&self, child: Process) -> Self {
         Self { process: child, reader: LiveMemory(child.0).into(), argv: self.argv.clone() }

@@ -7,7 +7,7 @@ use stackbraid_snapshot::{Address, Registers, Tid};
 
 use crate::{Call, Process, share_of_files_in_use};
 
-/// Past this share of the limit on open files, a thread's files are opened for each look.
+/// Past this share of the limit on open files, a thread's files are opened for each poll.
 const KEEP_FILES_UP_TO: f64 = 0.4;
 
 /// The scheduler's totals for a thread. They are up to date whenever it is asleep.
@@ -47,6 +47,15 @@ impl Sleep {
     }
 }
 
+/// A thread's `schedstat` and `syscall` files.
+pub trait ThreadFiles {
+    /// Its totals; `None` once it is gone.
+    fn schedule(&self) -> Option<Schedule>;
+
+    /// Whether it sleeps; `None` once it is gone or exiting.
+    fn sleep(&self) -> Option<Sleep>;
+}
+
 /// Watches a thread without disturbing it.
 #[derive(Debug)]
 pub struct ThreadWatch {
@@ -60,9 +69,10 @@ impl ThreadWatch {
         let open = |name| ProcFile::open(process.path(&format!("task/{tid}/{name}")));
         Ok(Self { schedstat: open("schedstat")?, syscall: open("syscall")? })
     }
+}
 
-    /// Its totals; `None` once it is gone.
-    pub fn schedule(&self) -> Option<Schedule> {
+impl ThreadFiles for ThreadWatch {
+    fn schedule(&self) -> Option<Schedule> {
         let mut buffer = [0; 80];
         let mut numbers = self.schedstat.fields(&mut buffer)?.map(|number| number.parse().ok());
         Some(Schedule {
@@ -72,8 +82,7 @@ impl ThreadWatch {
         })
     }
 
-    /// Whether it sleeps; `None` once it is gone or exiting.
-    pub fn sleep(&self) -> Option<Sleep> {
+    fn sleep(&self) -> Option<Sleep> {
         let mut buffer = [0; 200];
         // The call's number, its six arguments if there is a call, the stack pointer and the pc.
         let mut fields = self.syscall.fields(&mut buffer)?;
@@ -89,7 +98,7 @@ impl ThreadWatch {
     }
 }
 
-/// A file that stays open makes a look cheap, and is tied to its thread even if the id is used again.
+/// A file that stays open makes a poll cheap, and is tied to its thread even if the id is used again.
 #[derive(Debug)]
 enum ProcFile {
     Open(File),
@@ -112,11 +121,11 @@ impl ProcFile {
     }
 }
 
-/// Spaces out the looks at a thread that has long been idle, when it is one of many.
+/// Spaces out the polls of a thread that has long been idle, when it is one of many.
 #[derive(Debug, Default)]
 pub struct Backoff {
     last: Schedule,
-    idle_looks: u32,
+    idle_polls: u32,
     skipped: u32,
 }
 
@@ -124,18 +133,18 @@ impl Backoff {
     const CROWD: usize = 32;
     const LONGEST_SKIP: u32 = 15;
 
-    /// Whether to look in this round, at one of `threads` threads.
+    /// Whether to poll in this round. It is one of `threads` threads.
     pub fn is_due(&mut self, threads: usize) -> bool {
         let due =
-            threads < Self::CROWD || self.skipped >= (self.idle_looks / 2).min(Self::LONGEST_SKIP);
+            threads < Self::CROWD || self.skipped >= (self.idle_polls / 2).min(Self::LONGEST_SKIP);
         self.skipped = if due { 0 } else { self.skipped + 1 };
         due
     }
 
-    /// Takes what a look found, and says whether the thread has been active since the last.
+    /// Takes what a poll found, and says whether the thread has been active since the last.
     pub fn note(&mut self, schedule: Schedule, awake: bool) -> bool {
         let active = std::mem::replace(&mut self.last, schedule) != schedule || awake;
-        self.idle_looks = if active { 0 } else { self.idle_looks.saturating_add(1) };
+        self.idle_polls = if active { 0 } else { self.idle_polls.saturating_add(1) };
         active
     }
 }

@@ -5,37 +5,11 @@ use stackbraid_capture::ptrace::Ptrace;
 use stackbraid_capture::{Sampler, Settings};
 use stackbraid_process::Process;
 
-use crate::{Error, Options};
+use crate::error::Error;
+use crate::options::{Backend, Options};
 
 /// Above this, eBPF's interrupts would leave the target too little time to run.
 const HIGHEST_EBPF_RATE: u32 = 10_000;
-
-/// A way to take samples.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Backend {
-    /// In the kernel, without stopping the target.
-    Ebpf,
-    /// By stopping each running thread for a moment.
-    Ptrace,
-}
-
-impl Backend {
-    /// Its name in recordings and on the command line.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ebpf => "ebpf",
-            Self::Ptrace => "ptrace",
-        }
-    }
-
-    /// Odd, so as not to keep step with periodic work.
-    fn default_rate(self) -> u32 {
-        match self {
-            Self::Ebpf => 249,
-            Self::Ptrace => 99,
-        }
-    }
-}
 
 /// A backend that is sampling.
 pub struct Attached {

@@ -1,30 +1,30 @@
-//! The pipeline: it follows processes, picks each one's runtime, and yields samples and events.
+//! Follows a family of processes, and yields their samples and events.
+//!
+//! [`Recorder`] keeps a table of targets and hands each the sampler's events. A target is in one
+//! explicit state (`target/state.rs`), and passes what it hears to its observers (`observers/`).
 
 #![forbid(unsafe_code)]
 
-mod activity;
 mod backend;
-pub mod doctor;
+mod context;
+mod debug_thread;
 mod error;
-pub mod fuzzing;
-mod heap;
-mod inspect;
+mod observers;
+mod options;
 mod output;
 mod pace;
-mod program;
 mod recorder;
 mod source_files;
-mod sources;
 mod switching;
+mod system;
 mod target;
+#[cfg(test)]
+mod tests;
 mod thread_names;
-mod wall;
 
-pub use backend::Backend;
 pub use error::Error;
-pub use heap::reader::HeapReader;
-pub use inspect::{InspectOptions, Inspector};
-pub use recorder::{Options, Recorder};
+pub use options::{Backend, Options};
+pub use recorder::Recorder;
 pub use stackbraid_capture::ptrace::{on_tracing_thread, spawn_bystander};
 pub use stackbraid_process::{Process, Root, now_ns};
 pub use stackbraid_symbols::DebugInfo;

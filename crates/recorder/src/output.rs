@@ -6,7 +6,7 @@ use stackbraid_profile::{
     Activity, Event, Frame, Quality, Role, Sample, Sink, State, ThreadKey, Weights,
 };
 
-/// What is the same for every process of a recording.
+/// A sink, and the keys that have been given out in it.
 pub struct Output<S: ?Sized> {
     /// When the recording began, on the monotonic clock.
     pub start_ns: u64,

@@ -6,10 +6,10 @@ use std::ops::Range;
 pub const MILLISECOND: u64 = 1_000_000;
 /// While new code turns up, samples are read as they come, for this long.
 const HURRY_NS: u64 = 30 * MILLISECOND;
-/// The time between two looks at the threads that are not running. It varies, so as not to keep
+/// The time between two polls of the threads that are not running. It varies, so as not to keep
 /// step with periodic work.
-const LOOK_EVERY_NS: Range<u64> = 7 * MILLISECOND..13 * MILLISECOND;
-/// When nothing has changed for this long, the looks are this many times further apart.
+const POLL_EVERY_NS: Range<u64> = 7 * MILLISECOND..13 * MILLISECOND;
+/// When nothing has changed for this long, the polls are this many times further apart.
 const CALM_AFTER_NS: u64 = 2000 * MILLISECOND;
 const CALM_STRETCH: u64 = 3;
 
@@ -23,7 +23,7 @@ pub struct Pace {
     hurry_until_ns: u64,
     hurried_round_ns: u64,
     changed_ns: u64,
-    next_look_ns: u64,
+    next_poll_ns: u64,
 }
 
 impl Pace {
@@ -33,7 +33,7 @@ impl Pace {
             hurry_until_ns: 0,
             hurried_round_ns: 0,
             changed_ns: now_ns,
-            next_look_ns: 0,
+            next_poll_ns: 0,
         }
     }
 
@@ -51,24 +51,24 @@ impl Pace {
     }
 
     /// A process is so new that its runtime may start at any moment.
-    pub fn note_youth(&mut self, now_ns: u64) {
+    pub fn note_young_process(&mut self, now_ns: u64) {
         self.note_new_code(now_ns);
         self.hurried_round_ns = MILLISECOND;
     }
 
-    /// A look that is almost due is taken now, which saves waking for it.
-    pub fn is_look_due(&self, now_ns: u64) -> bool {
-        let early_ns = if now_ns > self.hurry_until_ns { LOOK_EVERY_NS.start / 2 } else { 0 };
-        now_ns + early_ns >= self.next_look_ns
+    /// A poll that is almost due is taken now, which saves waking for it.
+    pub fn is_poll_due(&self, now_ns: u64) -> bool {
+        let early_ns = if now_ns > self.hurry_until_ns { POLL_EVERY_NS.start / 2 } else { 0 };
+        now_ns + early_ns >= self.next_poll_ns
     }
 
-    pub fn looked(&mut self, now_ns: u64) {
+    pub fn polled(&mut self, now_ns: u64) {
         let stretch = if now_ns > self.changed_ns + CALM_AFTER_NS { CALM_STRETCH } else { 1 };
-        self.next_look_ns = now_ns + stretch * fastrand::u64(LOOK_EVERY_NS);
+        self.next_poll_ns = now_ns + stretch * fastrand::u64(POLL_EVERY_NS);
     }
 
     pub fn next_round_ns(&self, now_ns: u64) -> u64 {
         let hurried = (now_ns < self.hurry_until_ns).then(|| now_ns + self.hurried_round_ns);
-        self.next_look_ns.min(hurried.unwrap_or(u64::MAX))
+        self.next_poll_ns.min(hurried.unwrap_or(u64::MAX))
     }
 }

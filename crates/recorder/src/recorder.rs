@@ -3,58 +3,42 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::SystemTime;
 
-use stackbraid_capture::{Event as Happening, EventKind, Settings, Watchpoints, Write};
-use stackbraid_process::{Process, now_ns};
-use stackbraid_profile::{Clock, End, Event, Sink, Start};
+use stackbraid_capture::{Event as Captured, EventKind, Settings, Watchpoints, Write};
+use stackbraid_process::Process;
+use stackbraid_profile::{End, Event, Sink, Start};
+use stackbraid_program::{Loader, Program};
 use stackbraid_snapshot::{Pid, Snapshot};
 
-use crate::Error;
-use crate::backend::{self, Backend};
+use crate::backend::{self, Attached};
+use crate::context::{Probes, Recording};
+use crate::debug_thread::DebugThread;
+use crate::error::Error;
+use crate::options::{Backend, Options};
 use crate::output::Output;
 use crate::pace::{Pace, next_check};
-use crate::program::{Loader, Program};
-use crate::sources::Sources;
 use crate::switching::Switching;
-use crate::target::{Shared, Target};
+use crate::system::{Linux, System};
+use crate::target::{Origin, Target, Wanted};
 
 /// How often new code is handed to the thread that reads debug information, once a recording is old.
 const EXCHANGE_EVERY_NS: u64 = 200_000_000;
 /// A launched command's first names must be read before it can end, so nothing competes for this long.
 const START_UP_NS: u64 = 500_000_000;
 
-/// How to record.
-#[derive(Debug, Clone)]
-pub struct Options {
-    /// `None` takes eBPF where it works, and ptrace elsewhere.
-    pub backend: Option<Backend>,
-    /// `None` takes the backend's default.
-    pub rate_hz: Option<u32>,
-    /// Which time to keep.
-    pub clock: Clock,
-    /// Whether to follow the process's descendants.
-    pub subprocesses: bool,
-    /// The process is our child, and waits to `exec` the command.
-    pub launched: bool,
-    /// Whether to find the stacks that allocate.
-    pub allocations: bool,
-    /// Whether a process's title keeps its command's arguments.
-    pub values: bool,
-    /// Where to look for debug information first; `None` if none is wanted.
-    pub debug_directories: Option<Vec<std::path::PathBuf>>,
-}
-
 /// A recording in progress. It must stay on one thread, whose end lets go of any thread that
 /// ptrace still holds.
 pub struct Recorder<S> {
-    shared: Shared,
-    output: Output<S>,
+    cx: Recording<S>,
+    probes: Probes,
+    settings: Settings,
+    wanted: Wanted,
     targets: BTreeMap<Pid, Target>,
     snapshot: Snapshot,
     pace: Pace,
-    own_pid: Pid,
     switching: Switching,
     /// Writes to collectors that have not been handled, the earliest first.
     writes: VecDeque<Write>,
+    debug_thread: Option<DebugThread>,
     next_exchange_ns: u64,
 }
 
@@ -65,10 +49,11 @@ impl<S: Sink> Recorder<S> {
         options: &Options,
         sink: impl FnOnce() -> Result<S, E>,
     ) -> Result<Self, E> {
-        let (root, mut loader) = (Process::open(pid).map_err(Error::from)?, Loader::default());
-        let mut root_program = match options.launched {
-            true => Some(Program::begun(root)),
-            false => Some(Program::open(root, &mut loader)?),
+        let mut loader = Loader::default();
+        let root = Process::open(pid).map_err(|error| Error::Program(error.into()))?;
+        let program = match options.launched {
+            true => Program::of(root),
+            false => Program::open(root, &mut loader).map_err(Error::from)?,
         };
         let attached = backend::attach(root, options)?;
         if options.allocations && attached.backend != Backend::Ebpf {
@@ -76,61 +61,64 @@ impl<S: Sink> Recorder<S> {
                 attached.fallback_reason.unwrap_or_else(|| "leave out `--backend ptrace`".into());
             return Err(Error::AllocationsNeedEbpf(reason).into());
         }
-        let start_ns = now_ns();
-        let mut output = Output::new(sink()?, start_ns);
-        output.event(Event::Start(Start {
+        Ok(Self::new(Box::new(Linux), attached, program, loader, options, sink()?))
+    }
+
+    /// `root_program` is that of the process which the sampler started from.
+    pub(crate) fn new(
+        system: Box<dyn System>,
+        Attached { sampler, backend, settings, rate_hz, fallback_reason }: Attached,
+        root_program: Program,
+        loader: Loader,
+        options: &Options,
+        sink: S,
+    ) -> Self {
+        let (start_ns, &Options { clock, allocations, values, .. }) = (system.now_ns(), options);
+        let mut out = Output::new(sink, start_ns);
+        out.event(Event::Start(Start {
             unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
-            backend: attached.backend.name().to_owned(),
-            fallback_reason: attached.fallback_reason,
-            rate_hz: attached.rate_hz,
-            clock: options.clock,
-            allocations: options.allocations,
+            backend: backend.name().to_owned(),
+            fallback_reason,
+            rate_hz,
+            clock,
+            allocations,
         }));
-        let (settings, sampler) = (attached.settings, attached.sampler);
-        let mut shared = Shared {
-            sampler,
-            watchpoints: Watchpoints::default(),
-            loader,
-            clock: options.clock,
+        let mut recorder = Self {
+            cx: Recording { system, loader, out },
+            probes: Probes { sampler, watchpoints: Watchpoints::default() },
             settings,
-            allocations: options.allocations,
-            values: options.values,
-            sources: options.debug_directories.clone().map(Sources::start),
-            stack: Vec::new(),
-        };
-        let mut targets = BTreeMap::new();
-        for process in settings.processes() {
-            let program =
-                root_program.take().unwrap_or_else(|| Program::listed(process, &mut shared.loader));
-            let mut target = Target::new(process, program, None, false, &shared, &mut output);
-            target.settle(&mut shared);
-            match options.launched {
-                true => target.thread_started(pid, start_ns, false, &mut shared),
-                false => target.resynchronise(start_ns, &mut shared, &mut output),
-            }
-            targets.insert(process.0, target);
-        }
-        Ok(Self {
-            shared,
-            output,
-            targets,
+            wanted: Wanted { clock, period_ns: settings.period_ns, allocations, values },
+            targets: BTreeMap::new(),
             snapshot: Snapshot::default(),
-            own_pid: std::process::id(),
             pace: Pace::new(settings.period_ns, start_ns),
             switching: Switching::default(),
             writes: VecDeque::new(),
+            debug_thread: options.debug_directories.clone().map(DebugThread::start),
             next_exchange_ns: if options.launched { start_ns + START_UP_NS } else { 0 },
-        })
+        };
+        let (root, cx) = (settings.root, &mut recorder.cx);
+        let mut target = Target::new(root, root_program, Origin::Found, recorder.wanted, cx);
+        if options.launched {
+            target.thread_started(root.0, start_ns, false, cx);
+        }
+        recorder.targets.insert(root.0, target);
+        if !options.launched {
+            recorder.resynchronise(start_ns);
+        }
+        for target in recorder.targets.values_mut() {
+            target.advance(start_ns, &mut recorder.probes, &mut recorder.cx);
+        }
+        recorder
     }
 
     /// Where the results go.
     pub fn sink(&mut self) -> &mut S {
-        &mut self.output.sink
+        &mut self.cx.out.sink
     }
 
     /// When the recording began, on the monotonic clock.
     pub fn start_ns(&self) -> u64 {
-        self.output.start_ns
+        self.cx.out.start_ns
     }
 
     /// Whether this process is still being followed.
@@ -140,58 +128,60 @@ impl<S: Sink> Recorder<S> {
 
     /// Whether any process is left that has a runtime.
     pub fn has_runtime(&self) -> bool {
-        self.targets.values().any(|target| target.program.version().is_some())
+        self.targets.values().any(|target| target.program().version().is_some())
     }
 
     /// The same, or one that is so new that it may get one.
     pub fn has_work(&self) -> bool {
-        self.has_runtime() || self.targets.values().any(|target| target.is_young(now_ns()))
+        let now_ns = self.cx.system.now_ns();
+        self.has_runtime() || self.targets.values().any(|target| target.is_young(now_ns))
     }
 
     /// Does one round. Returns when the next is due, on the monotonic clock.
     pub fn poll(&mut self) -> u64 {
-        let round_ns = now_ns();
-        let losses = self.shared.sampler.begin_round();
+        let round_ns = self.cx.system.now_ns();
+        let losses = self.probes.sampler.begin_round();
         self.collect_writes();
-        while let Some(happening) = self.shared.sampler.next_event(&mut self.snapshot) {
-            self.handle_writes(happening.time_ns.min(round_ns));
-            self.handle(happening);
+        while let Some(event) = self.probes.sampler.next_event(&mut self.snapshot) {
+            self.handle_writes(event.time_ns.min(round_ns));
+            self.handle(event);
         }
         self.handle_writes(round_ns);
         if losses.samples > 0 {
-            self.output.event(Event::Lost(losses.samples));
+            self.cx.out.event(Event::Lost(losses.samples));
         }
+        let now_ns = self.cx.system.now_ns();
         if losses.events {
-            self.resynchronise();
+            self.resynchronise(now_ns);
         }
-        let now = now_ns();
-        let looks = self.pace.is_look_due(now);
-        let mut due_ns = u64::MAX;
+        let (polls, mut due_ns) = (self.pace.is_poll_due(now_ns), u64::MAX);
         for target in self.targets.values_mut() {
-            due_ns = due_ns.min(target.upkeep(&mut self.shared, &mut self.output));
-            if looks && target.look(&mut self.shared, &mut self.output) {
-                self.pace.note_change(now);
+            due_ns = due_ns.min(target.tick(&mut self.probes, &mut self.cx));
+            if polls && target.poll_waits(&mut self.cx) {
+                self.pace.note_change(now_ns);
             }
-            if target.is_young(now) && target.program.runtime().is_none() {
-                self.pace.note_youth(now);
+            if target.is_young(now_ns) && !target.is_running() {
+                self.pace.note_young_process(now_ns);
             }
+            pass_files(target, &self.debug_thread);
         }
-        if looks {
-            self.pace.looked(now_ns());
-            self.ease_off(now);
+        if polls {
+            self.pace.polled(self.cx.system.now_ns());
+            self.ease_off(now_ns);
         }
-        if let Some(sources) = self.shared.sources.as_ref().filter(|_| now >= self.next_exchange_ns)
+        if now_ns >= self.next_exchange_ns
+            && let Some(debug_thread) = &self.debug_thread
         {
-            sources.exchange(&self.shared.loader.binaries, &mut self.output);
-            self.next_exchange_ns = next_check(self.output.start_ns, now, EXCHANGE_EVERY_NS);
+            debug_thread.exchange(&self.cx.loader.binaries, &mut self.cx.out);
+            self.next_exchange_ns = next_check(self.start_ns(), now_ns, EXCHANGE_EVERY_NS);
         }
-        self.output.warn(losses.warnings.into_iter().chain(self.shared.loader.warnings.drain(..)));
-        self.shared.sampler.next_round_ns().min(self.pace.next_round_ns(now)).min(due_ns)
+        self.cx.out.warn(losses.warnings.into_iter().chain(self.cx.loader.warnings.drain(..)));
+        self.probes.sampler.next_round_ns().min(self.pace.next_round_ns(now_ns)).min(due_ns)
     }
 
     /// Yields the waits that have been seen, which otherwise come up to a second late.
-    pub fn settle_waits(&mut self) {
-        self.targets.values_mut().for_each(|target| target.settle_waits(&mut self.output));
+    pub fn flush_waits(&mut self) {
+        self.targets.values_mut().for_each(|target| target.flush_waits(&mut self.cx));
     }
 
     fn ease_off(&mut self, now_ns: u64) {
@@ -201,30 +191,28 @@ impl<S: Sink> Recorder<S> {
         let mut duty = 1f64;
         for target in self.targets.values_mut() {
             let share = self.switching.affordable_share(target.take_switches(), now_ns);
-            if let Some(heap) = target.heap().filter(|_| share < 1.0) {
-                heap.stop_watching(
+            if share < 1.0 {
+                target.stop_watching(
                     "a process switches threads too often to be watched",
-                    &mut self.shared,
-                    &mut self.output,
+                    &mut self.cx,
                 );
             }
             duty = duty.min(share);
         }
-        self.shared.sampler.set_duty(duty);
+        self.probes.sampler.set_duty(duty);
         self.switching.restart(now_ns);
     }
 
     fn collect_writes(&mut self) {
         let mut writes = Vec::from(std::mem::take(&mut self.writes));
-        if self.shared.watchpoints.collect(&mut writes) {
+        if self.probes.watchpoints.collect(&mut writes) {
             let mut counts = BTreeMap::<Pid, usize>::new();
             writes.iter().for_each(|write| *counts.entry(write.pid).or_default() += 1);
             let busiest = counts.into_iter().max_by_key(|&(_, count)| count);
-            if let Some(heap) = busiest.and_then(|(pid, _)| self.targets.get_mut(&pid)?.heap()) {
-                let reason = "a collector ran too often to be watched";
-                heap.stop_watching(reason, &mut self.shared, &mut self.output);
+            if let Some(target) = busiest.and_then(|(pid, _)| self.targets.get_mut(&pid)) {
+                target.stop_watching("a collector ran too often to be watched", &mut self.cx);
             }
-            self.targets.values_mut().for_each(|target| target.writes_lost(&mut self.output));
+            self.targets.values_mut().for_each(|target| target.writes_lost(&mut self.cx));
         }
         writes.sort_by_key(|write| write.time_ns);
         self.writes = writes.into();
@@ -233,14 +221,13 @@ impl<S: Sink> Recorder<S> {
     fn handle_writes(&mut self, until_ns: u64) {
         while let Some(write) = self.writes.pop_front_if(|write| write.time_ns <= until_ns) {
             if let Some(target) = self.targets.get_mut(&write.pid) {
-                target.written(&write, &mut self.shared, &mut self.output);
+                target.written(&write, &mut self.cx);
             }
         }
     }
 
-    fn handle(&mut self, Happening { pid, tid, time_ns, kind }: Happening) {
-        let (shared, out) = (&mut self.shared, &mut self.output);
-        if pid == self.own_pid {
+    fn handle(&mut self, Captured { pid, tid, time_ns, kind }: Captured) {
+        if pid == std::process::id() {
             return;
         }
         if !matches!(kind, EventKind::Sampled { .. }) {
@@ -248,92 +235,104 @@ impl<S: Sink> Recorder<S> {
         }
         if let EventKind::Started { parent } = kind
             && parent != pid
-            && !self.targets.contains_key(&pid)
+            && !self.follows(pid)
         {
-            let (process, parent) = (Process(pid), self.targets.get(&parent));
-            let program = parent.map_or_else(
-                || Program::listed(process, &mut shared.loader),
-                |parent| parent.program.forked(process),
-            );
-            let mut child = Target::new(process, program, parent, true, shared, out);
-            if let Some(parent) = parent {
-                child.inherit_heap(parent);
-            }
-            self.targets.insert(pid, child);
+            self.forked(Process(pid), parent);
         }
+        let (probes, cx) = (&mut self.probes, &mut self.cx);
         let Some(target) = self.targets.get_mut(&pid) else {
             if matches!(kind, EventKind::Sampled { .. }) {
-                out.event(Event::Lost(1));
+                cx.out.event(Event::Lost(1));
             }
             return;
         };
+        let mut met_new_code = false;
         match kind {
             EventKind::Sampled { cpu_ns } => {
-                if target.sampled(tid, time_ns, cpu_ns, &self.snapshot, shared, out) {
-                    self.pace.note_new_code(now_ns());
-                }
+                met_new_code = target.sampled((tid, time_ns, cpu_ns), &self.snapshot, probes, cx);
             }
             EventKind::Triggered(at) => {
-                if target.triggered(tid, time_ns, at, &self.snapshot, shared, out) {
-                    self.pace.note_new_code(now_ns());
-                }
+                met_new_code = target.triggered((tid, time_ns, at), &self.snapshot, probes, cx);
             }
-            EventKind::Started { .. } => target.thread_started(tid, time_ns, true, shared),
-            EventKind::Exec => target.exec(time_ns, shared, out),
-            EventKind::Mapped(mapping) => target.mapped(&mapping, shared),
+            EventKind::Started { .. } => target.thread_started(tid, time_ns, true, cx),
+            EventKind::Exec => {
+                pass_files(target, &self.debug_thread);
+                target.exec(time_ns, cx);
+            }
+            EventKind::Mapped(mapping) => target.mapped(&mapping, probes, cx),
             EventKind::Renamed(name) => target.renamed(tid, name),
             EventKind::Ended => {
-                target.thread_ended(tid, time_ns, out);
-                if !target.has_threads()
-                    && let Some(target) = self.targets.remove(&pid)
-                {
-                    target.finish(time_ns, shared, out);
+                target.thread_ended(tid, time_ns, cx);
+                if !target.has_threads() {
+                    self.exited(pid, time_ns);
                 }
             }
+        }
+        if met_new_code {
+            self.pace.note_new_code(self.cx.system.now_ns());
         }
     }
 
-    /// Catches up after events were lost.
-    fn resynchronise(&mut self) {
-        let (shared, out, now) = (&mut self.shared, &mut self.output, now_ns());
-        let families = self
-            .targets
-            .keys()
-            .flat_map(|&pid| Settings { root: Process(pid), ..shared.settings }.processes());
-        for process in families.collect::<Vec<_>>() {
-            self.targets.entry(process.0).or_insert_with(|| {
-                Target::new(
-                    process,
-                    Program::listed(process, &mut shared.loader),
-                    None,
-                    false,
-                    shared,
-                    out,
-                )
-            });
+    fn forked(&mut self, child: Process, parent: Pid) {
+        let parent = self.targets.get(&parent);
+        let program = match parent {
+            Some(parent) => parent.program().forked(child),
+            None => self.cx.system.program(child).with_mappings(&mut self.cx.loader),
+        };
+        let target = Target::new(child, program, Origin::Forked(parent), self.wanted, &mut self.cx);
+        self.targets.insert(child.0, target);
+    }
+
+    fn exited(&mut self, pid: Pid, time_ns: u64) {
+        if let Some(mut target) = self.targets.remove(&pid) {
+            pass_files(&mut target, &self.debug_thread);
+            target.finish(time_ns, &mut self.cx);
         }
-        self.targets.values_mut().for_each(|target| target.resynchronise(now, shared, out));
-        for (_, target) in self.targets.extract_if(.., |_, target| !target.has_threads()) {
-            target.finish(now, shared, out);
+    }
+
+    /// Lists the processes, their threads and their mappings, for when events about them were not seen.
+    fn resynchronise(&mut self, time_ns: u64) {
+        let cx = &mut self.cx;
+        if self.settings.subprocesses {
+            let families = self.targets.keys().flat_map(|&pid| cx.system.family(Process(pid)));
+            for process in families.collect::<Vec<_>>() {
+                self.targets.entry(process.0).or_insert_with(|| {
+                    Target::new(process, cx.system.program(process), Origin::Found, self.wanted, cx)
+                });
+            }
+        }
+        self.targets.values_mut().for_each(|target| target.resynchronise(time_ns, cx));
+        let empty = self.targets.iter().filter(|(_, target)| !target.has_threads());
+        for pid in empty.map(|(&pid, _)| pid).collect::<Vec<_>>() {
+            self.exited(pid, time_ns);
         }
     }
 
     /// Ends the recording. `reason` says why, as a clause.
     pub fn finish(mut self, reason: &str) -> S {
         self.poll();
-        let now = now_ns();
-        for target in self.targets.into_values() {
-            target.finish(now, &mut self.shared, &mut self.output);
+        let now_ns = self.cx.system.now_ns();
+        while let Some(&pid) = self.targets.keys().next() {
+            self.exited(pid, now_ns);
         }
-        self.output.warn(self.shared.loader.warnings.drain(..));
-        drop(self.shared.sampler);
-        if let Some(sources) = self.shared.sources {
-            sources.finish(&self.shared.loader.binaries, &mut self.output);
+        let Recording { mut loader, mut out, .. } = self.cx;
+        out.warn(loader.warnings.drain(..));
+        drop(self.probes);
+        if let Some(debug_thread) = self.debug_thread {
+            debug_thread.finish(&loader.binaries, &mut out);
         }
-        self.output.event(Event::End(End {
-            duration_ns: now - self.output.start_ns,
+        out.event(Event::End(End {
+            duration_ns: now_ns - out.start_ns,
             reason: reason.to_owned(),
         }));
-        self.output.sink
+        out.sink
+    }
+}
+
+fn pass_files(target: &mut Target, debug_thread: &Option<DebugThread>) {
+    if let Some(debug_thread) = debug_thread
+        && let Some(request) = target.take_files()
+    {
+        debug_thread.examine(request);
     }
 }

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::time::SystemTime;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use stackbraid_process::{Process, Root, now_ns};
+use stackbraid_process::{Process, Root};
 use stackbraid_profile::{Checksum, Frame, Kind, SourceFile, changed_unix_ns, read_source};
 
 /// A program's further files get no checksum.
@@ -36,6 +36,9 @@ pub struct Named {
     pub deadline: Deadline,
 }
 
+/// Files to be examined, and the root that they are in.
+pub type FileRequest = (Root, Vec<Named>);
+
 /// The files that one program's Ruby or .NET frames have named.
 #[derive(Default)]
 pub struct NamedFiles {
@@ -48,10 +51,10 @@ pub struct NamedFiles {
 }
 
 impl NamedFiles {
-    /// For a program that began at this time on the monotonic clock.
-    pub fn since(exec_ns: u64) -> Self {
+    /// For a program that began this long ago.
+    pub fn begun(ago_ns: u64) -> Self {
         let unix_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        let start_unix_ns = unix_ns.checked_sub(now_ns().saturating_sub(exec_ns));
+        let start_unix_ns = unix_ns.checked_sub(ago_ns);
         Self { start_unix_ns, ..Self::default() }
     }
 
@@ -71,7 +74,7 @@ impl NamedFiles {
     }
 
     /// Those that are new since the last call, and the root that they are in.
-    pub fn take(&mut self, process: Process) -> Option<(Root, Vec<Named>)> {
+    pub fn take(&mut self, process: Process) -> Option<FileRequest> {
         if self.new.is_empty() {
             return None;
         }

@@ -26,6 +26,7 @@ impl Switching {
         if rate < HEAVY { 1.0 } else { AFFORDABLE / rate }
     }
 
+    /// Begins the next measurement.
     pub fn restart(&mut self, now_ns: u64) {
         self.since_ns = now_ns;
     }

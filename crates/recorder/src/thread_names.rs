@@ -3,23 +3,15 @@
 use rustc_hash::FxHashMap;
 use stackbraid_process::Process;
 use stackbraid_profile::{Event, Thread, ThreadKey};
+use stackbraid_program::runtime_name;
 use stackbraid_runtime::ThreadStatus;
 use stackbraid_snapshot::{Address, Tid};
 
 use crate::output::Out;
+use crate::system::System;
 
 /// Past this many M:N threads the table starts afresh, since their ends are not reported.
 const MAX_MULTIPLEXED: usize = 20_000;
-
-/// A thread's own name in the runtime, or `main`.
-pub fn runtime_name(status: &ThreadStatus, is_first: bool) -> Option<String> {
-    let unnamed = || match status.is_multiplexed {
-        // The kernel's name is the carrier's, and says nothing of this thread.
-        true => Some(format!("thread {}", status.id)),
-        false => is_first.then(|| "main".to_owned()),
-    };
-    status.name.as_deref().map(str::to_owned).or_else(unnamed)
-}
 
 #[derive(Default)]
 struct Known {
@@ -74,6 +66,7 @@ impl ThreadNames {
         &mut self,
         tid: Option<Tid>,
         status: Option<&ThreadStatus>,
+        system: &dyn System,
         out: &mut Out<'_>,
     ) -> ThreadKey {
         if self.multiplexed.len() > MAX_MULTIPLEXED {
@@ -98,7 +91,7 @@ impl ThreadNames {
             }
         }
         if known.runtime_name.is_none() && known.kernel_name.is_none() {
-            known.kernel_name = tid.and_then(|tid| self.process.thread_name(tid));
+            known.kernel_name = tid.and_then(|tid| system.thread_name(self.process, tid));
         }
         let name = known
             .runtime_name

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use stackbraid_recorder::doctor::{examine_machine, examine_process, try_backends};
+use stackbraid_inspect::doctor::{examine_machine, examine_process, try_backends};
 use stackbraid_report::printable;
 
 use crate::arguments::Doctor;

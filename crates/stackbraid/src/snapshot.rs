@@ -4,7 +4,8 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use stackbraid_recorder::{DebugInfo, InspectOptions, Inspector, on_tracing_thread};
+use stackbraid_inspect::{InspectOptions, Inspector};
+use stackbraid_recorder::{DebugInfo, on_tracing_thread};
 use stackbraid_report::inspection::Printer;
 
 use crate::arguments::{Snapshot, TextOrJson};

@@ -66,7 +66,7 @@ pub fn run(arguments: &Top) -> Result<ExitCode> {
                 .sink()
                 .is_due(time_ns, if is_first { FIRST_REFRESH_NS } else { REFRESH_EVERY_NS })
             {
-                recorder.settle_waits();
+                recorder.flush_waits();
                 display.show(recorder.sink().cut(time_ns));
             }
             anyhow::Ok(display.has_ended().then_some("it was told to stop"))

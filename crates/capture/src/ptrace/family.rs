@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use stackbraid_process::{Backoff, LiveMemory, Process, Sleep};
+use stackbraid_process::{Backoff, LiveMemory, Process, Sleep, ThreadFiles};
 use stackbraid_snapshot::{Address, CapturePlan, Memory, Pid, Tid};
 
 use super::{Followed, LONGEST_ROUND_NS, Ptrace, Tracee, Watched, sys};
 use crate::EventKind;
 
-/// The most ids that one round looks through for orphans.
+/// The most ids that one round searches for orphans.
 const MAX_NEW_IDS: Pid = 200;
 
 /// What tells one program of a process from the next.
@@ -159,13 +159,13 @@ impl Ptrace {
             if !thread.backoff.is_due(crowd) {
                 continue;
             }
-            match thread.tracee.look(&followed.plan, &mut self.tracer) {
+            match thread.tracee.poll(&followed.plan, &mut self.tracer) {
                 Some((schedule, sleep)) => {
                     if sleep == Sleep::Awake && is_tick || thread.timer.is_some() {
                         self.due.push((process.0, tid));
                     }
-                    if thread.tracee.is_watched_closely() {
-                        self.suspects.insert((process.0, tid));
+                    if thread.tracee.needs_fast_polling() {
+                        self.fast_polled.insert((process.0, tid));
                     }
                     if thread.backoff.note(schedule, sleep == Sleep::Awake) {
                         active.push(tid);
@@ -193,8 +193,8 @@ impl Ptrace {
         if must_list {
             self.list_threads(process, true);
         }
-        for tid in active.into_iter().filter(|_| self.settings.subprocesses).collect::<Vec<_>>() {
-            self.adopt_children(process, tid);
+        if self.settings.subprocesses {
+            active.into_iter().for_each(|tid| self.adopt_children(process, tid));
         }
     }
 }

@@ -11,7 +11,7 @@ mod x86_64;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use stackbraid_process::{Backoff, Process, now_ns};
+use stackbraid_process::{Backoff, Process, ThreadFiles, now_ns};
 use stackbraid_snapshot::{CapturePlan, Pid, Snapshot, Tid};
 
 use self::family::Program;
@@ -19,7 +19,7 @@ pub use self::stop::{StopError, Tracer, on_tracing_thread, spawn_bystander};
 pub use self::thread::Tracee;
 use self::thread::{Attempt, Request};
 use self::timer::Timer;
-use self::transfers::CLOSE_LOOK_EVERY_NS;
+use self::transfers::FAST_POLL_EVERY_NS;
 use crate::{Event, EventKind, Losses, Sampler, Settings};
 
 /// Threads and children are looked for at least this often, whatever the rate.
@@ -44,9 +44,9 @@ pub struct Ptrace {
     /// What the user has been told already.
     warned: BTreeSet<String>,
     refusal_reported: bool,
-    /// The threads that are watched closely, and when that is next due.
-    suspects: BTreeSet<(Pid, Tid)>,
-    next_close_look_ns: u64,
+    /// The threads that are polled fast, and when that is next due.
+    fast_polled: BTreeSet<(Pid, Tid)>,
+    next_fast_poll_ns: u64,
     next_tick_ns: u64,
     next_round_ns: u64,
 }
@@ -87,8 +87,8 @@ impl Ptrace {
             losses: Losses::default(),
             warned: BTreeSet::new(),
             refusal_reported: false,
-            suspects: BTreeSet::new(),
-            next_close_look_ns: 0,
+            fast_polled: BTreeSet::new(),
+            next_fast_poll_ns: 0,
             next_tick_ns: now_ns(),
             next_round_ns: 0,
         };
@@ -109,13 +109,13 @@ impl Ptrace {
         }
     }
 
-    fn look_closely(&mut self) {
-        self.suspects.retain(|(pid, tid)| {
+    fn poll_fast(&mut self) {
+        self.fast_polled.retain(|(pid, tid)| {
             let Some(followed) = self.processes.get_mut(pid) else { return false };
             let Some(Watched { tracee, .. }) = followed.threads.get_mut(tid) else { return false };
-            tracee.look(&followed.plan, &mut self.tracer).is_some() && tracee.is_watched_closely()
+            tracee.poll(&followed.plan, &mut self.tracer).is_some() && tracee.needs_fast_polling()
         });
-        self.next_close_look_ns = now_ns() + CLOSE_LOOK_EVERY_NS;
+        self.next_fast_poll_ns = now_ns() + FAST_POLL_EVERY_NS;
     }
 
     /// Copies a thread that is due. Returns the CPU time that the copy stands for.
@@ -136,8 +136,8 @@ impl Ptrace {
         let (plan, main) = (&followed.plan, followed.program?.stack_start);
         let request = Request { plan, main, least_cpu_ns: *sampled_ns + period_ns / 4, snapshot };
         let attempt = tracee.try_copy(&mut self.tracer, request);
-        if tracee.is_watched_closely() {
-            self.suspects.insert((process.0, tid));
+        if tracee.needs_fast_polling() {
+            self.fast_polled.insert((process.0, tid));
         }
         match attempt {
             Ok(Attempt::Copied(total_ns)) => {
@@ -185,7 +185,7 @@ impl Sampler for Ptrace {
     }
 
     fn begin_round(&mut self) -> Losses {
-        self.tracer.release_stragglers();
+        self.tracer.release_pending();
         let (now, period) = (now_ns(), self.settings.period_ns);
         let is_tick = now >= self.next_tick_ns.max(self.tracer.rested_ns());
         if is_tick || now >= self.next_round_ns {
@@ -201,8 +201,8 @@ impl Sampler for Ptrace {
             }
             self.next_round_ns = now + LONGEST_ROUND_NS.max(period.min(2 * LONGEST_ROUND_NS));
         }
-        if now >= self.next_close_look_ns {
-            self.look_closely();
+        if now >= self.next_fast_poll_ns {
+            self.poll_fast();
         }
         if is_tick {
             // Jitter keeps the samples out of step with periodic work.
@@ -228,7 +228,7 @@ impl Sampler for Ptrace {
     fn next_round_ns(&self) -> u64 {
         // However high the rate, the target runs for a while between two stops.
         let next_ns = self.next_tick_ns.max(self.tracer.rested_ns()).min(self.next_round_ns);
-        if self.suspects.is_empty() { next_ns } else { next_ns.min(self.next_close_look_ns) }
+        if self.fast_polled.is_empty() { next_ns } else { next_ns.min(self.next_fast_poll_ns) }
     }
 
     fn reports_mappings(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Holding one thread for a moment: seize, interrupt, look, detach.
+//! Holding one thread for a moment: seize, interrupt, read, detach.
 
 use std::time::Duration;
 
@@ -39,7 +39,7 @@ pub struct Tracer {
     /// Our own child, whose exit status is not ours to take.
     child: Option<Pid>,
     /// Threads that were interrupted and had not yet stopped.
-    stragglers: Vec<(Pid, Tid)>,
+    pending: Vec<(Pid, Tid)>,
     rested_ns: u64,
     pub(super) methods: Methods,
 }
@@ -49,7 +49,7 @@ impl Tracer {
     pub fn new(child: Option<Pid>) -> Self {
         // A stop is announced by this signal, which stays pending only if it is blocked.
         let _ = SigSet::from(Signal::SIGCHLD).thread_block();
-        Self { child, stragglers: Vec::new(), rested_ns: 0, methods: Methods::default() }
+        Self { child, pending: Vec::new(), rested_ns: 0, methods: Methods::default() }
     }
 
     /// Checks that a process may be traced. Seizing alone does not disturb it, and ending the
@@ -69,24 +69,24 @@ impl Tracer {
         watch.map(drop).map_err(|_| StopError::Denied(process.0))
     }
 
-    /// Calls `look` while a thread is stopped.
+    /// Calls `read` while a thread is stopped.
     pub(super) fn while_stopped<T>(
         &mut self,
         pid: Pid,
         tid: Tid,
-        look: impl FnOnce(Stopped) -> T,
+        read: impl FnOnce(Stopped) -> T,
     ) -> Result<T, StopError> {
-        if self.stragglers.contains(&(pid, tid)) {
+        if self.pending.contains(&(pid, tid)) {
             return Err(StopError::Slow);
         }
         let _ = job_control().thread_block();
-        let result = self.hold(pid, tid, look);
+        let result = self.hold(pid, tid, read);
         self.allow_suspension();
         result
     }
 
     fn allow_suspension(&self) {
-        if self.stragglers.is_empty() {
+        if self.pending.is_empty() {
             let _ = job_control().thread_unblock();
         }
     }
@@ -95,7 +95,7 @@ impl Tracer {
         &mut self,
         pid: Pid,
         tid: Tid,
-        look: impl FnOnce(Stopped) -> T,
+        read: impl FnOnce(Stopped) -> T,
     ) -> Result<T, StopError> {
         seize(pid, tid)?;
         sys::interrupt(tid);
@@ -107,7 +107,7 @@ impl Tracer {
         }
         let stopped_ns = now_ns();
         let result = match status {
-            Status::Stopped { .. } => read_stopped(tid).map(look).ok_or(StopError::Gone),
+            Status::Stopped { .. } => read_stopped(tid).map(read).ok_or(StopError::Gone),
             Status::Running => Err(StopError::Slow),
             Status::Exited | Status::Unknown => Err(StopError::Gone),
         };
@@ -124,21 +124,19 @@ impl Tracer {
         match status {
             Status::Stopped { signal } if sys::detach(tid, signal) => {}
             // A thread that is killed while stopped can't be detached, and must be reaped.
-            Status::Stopped { .. } => self.stragglers.push((pid, tid)),
+            Status::Stopped { .. } => self.pending.push((pid, tid)),
             // Our own child seems to run even if `exec` has put a thread that we don't trace in its place.
-            Status::Running if sys::interrupt(tid) => self.stragglers.push((pid, tid)),
+            Status::Running if sys::interrupt(tid) => self.pending.push((pid, tid)),
             Status::Exited if self.child != Some(tid) => sys::reap(tid),
             // A thread that calls `exec` takes its process's id, and may have missed our interrupt.
-            Status::Unknown if tid != pid && sys::interrupt(pid) => {
-                self.stragglers.push((pid, pid))
-            }
+            Status::Unknown if tid != pid && sys::interrupt(pid) => self.pending.push((pid, pid)),
             Status::Running | Status::Exited | Status::Unknown => {}
         }
     }
 
     /// Lets go of the threads that have stopped since we gave up waiting for them.
-    pub fn release_stragglers(&mut self) {
-        for (pid, tid) in std::mem::take(&mut self.stragglers) {
+    pub fn release_pending(&mut self) {
+        for (pid, tid) in std::mem::take(&mut self.pending) {
             self.release(pid, tid, sys::status(tid));
         }
         self.allow_suspension();

@@ -4,11 +4,11 @@ use std::io;
 use std::time::Duration;
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
-use stackbraid_process::{LiveMemory, Process, Schedule, Sleep, ThreadWatch};
+use stackbraid_process::{LiveMemory, Process, Schedule, Sleep, ThreadFiles, ThreadWatch};
 use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot, Tid};
 
 use super::stop::{StopError, Tracer};
-use super::transfers::{CLOSE_LOOK_EVERY_NS, Transfer, Transfers, Verdict};
+use super::transfers::{FAST_POLL_EVERY_NS, Transfer, Transfers, Verdict};
 use super::x86_64::find_thread_pointer;
 use crate::copy::{Lock, lock_of};
 use crate::{StackEnds, copy};
@@ -65,18 +65,18 @@ impl Tracee {
             (Transfers::new(self.process, self.tid, schedule), None);
     }
 
-    pub(super) fn is_watched_closely(&self) -> bool {
-        self.transfers.is_watched_closely()
+    pub(super) fn needs_fast_polling(&self) -> bool {
+        self.transfers.needs_fast_polling()
     }
 
-    /// Looks at it without disturbing it; `None` once it is exiting.
-    pub(super) fn look(
+    /// Polls it without disturbing it; `None` once it is exiting.
+    pub(super) fn poll(
         &mut self,
         plan: &CapturePlan,
         tracer: &mut Tracer,
     ) -> Option<(Schedule, Sleep)> {
         let (schedule, sleep) = self.watch.schedule().zip(self.watch.sleep())?;
-        self.transfers.looked(schedule, sleep, &mut tracer.methods, |pc, sp| {
+        self.transfers.polled(schedule, sleep, &mut tracer.methods, |pc, sp| {
             let lock = read_lock(plan, self.tid, &mut self.thread_pointer);
             let transfer = Transfer::read(self.tid, pc, sp, lock);
             (self.watch.schedule() == Some(schedule)).then_some(transfer)
@@ -90,17 +90,17 @@ impl Tracee {
         tracer: &mut Tracer,
         request: Request<'_>,
     ) -> Result<Attempt, StopError> {
-        // Running beside us, a thread that transfers could enter the next between our look and the stop.
-        let mut visit: Option<Visit> = None;
+        // Running beside us, a thread that transfers could enter the next between our poll and the stop.
+        let mut pinned: Option<Pinned> = None;
         loop {
-            let (schedule, sleep) = self.look(request.plan, tracer).ok_or(StopError::Gone)?;
+            let (schedule, sleep) = self.poll(request.plan, tracer).ok_or(StopError::Gone)?;
             if sleep != Sleep::Awake {
                 return Ok(Attempt::Later);
             }
             let cpu =
                 if self.transfers.are_recent() { self.process.cpu_of(self.tid) } else { None };
             let lock = read_lock(request.plan, self.tid, &mut self.thread_pointer);
-            return match (self.transfers.verdict(lock, &tracer.methods), cpu, &visit) {
+            return match (self.transfers.verdict(lock, &tracer.methods), cpu, &pinned) {
                 (Verdict::Later, ..) => Ok(Attempt::Later),
                 (Verdict::Leave, ..) => Ok(Attempt::Withheld),
                 (Verdict::Copy(registers), ..) => {
@@ -108,12 +108,12 @@ impl Tracee {
                 }
                 (Verdict::Stop, None, _) => self.stop(tracer, request),
                 (Verdict::Stop, Some(cpu), None) => {
-                    let Some(arrived) = Visit::to(cpu) else { return Ok(Attempt::Withheld) };
-                    visit = Some(arrived);
+                    let Some(arrived) = Pinned::to(cpu) else { return Ok(Attempt::Withheld) };
+                    pinned = Some(arrived);
                     continue;
                 }
-                (Verdict::Stop, Some(cpu), Some(visit)) => {
-                    let stands_still = cpu == visit.cpu && self.watch.schedule() == Some(schedule);
+                (Verdict::Stop, Some(cpu), Some(pinned)) => {
+                    let stands_still = cpu == pinned.cpu && self.watch.schedule() == Some(schedule);
                     if stands_still { self.stop(tracer, request) } else { Ok(Attempt::Later) }
                 }
             };
@@ -174,7 +174,7 @@ impl Tracee {
             match self.try_copy(tracer, Request { plan, main, least_cpu_ns: 0, snapshot })? {
                 Attempt::Copied(_) => return Ok(true),
                 _ if self.watch.sleep() != Some(Sleep::Awake) => return Ok(false),
-                _ => std::thread::sleep(Duration::from_nanos(CLOSE_LOOK_EVERY_NS)),
+                _ => std::thread::sleep(Duration::from_nanos(FAST_POLL_EVERY_NS)),
             }
         }
         Ok(false)
@@ -188,12 +188,12 @@ fn read_lock(plan: &CapturePlan, tid: Tid, thread_pointer: &mut Option<Address>)
 }
 
 /// Keeps the calling thread on one CPU, so that no other thread runs there while it does.
-struct Visit {
+struct Pinned {
     cpu: usize,
     home: CpuSet,
 }
 
-impl Visit {
+impl Pinned {
     const CALLER: nix::unistd::Pid = nix::unistd::Pid::from_raw(0);
 
     fn to(cpu: usize) -> Option<Self> {
@@ -205,7 +205,7 @@ impl Visit {
     }
 }
 
-impl Drop for Visit {
+impl Drop for Pinned {
     fn drop(&mut self) {
         // This fails only if all those CPUs have been taken from us, and then the kernel has moved us.
         let _ = sched_setaffinity(Self::CALLER, &self.home);

@@ -2,7 +2,7 @@
 //!
 //! A stop cuts a large blocking write short, and the kernel does not say whether a running thread is
 //! inside a system call. But such a write sleeps again and again, and a sleeper's call can be read.
-//! So a thread whose sleeps are unexplained is watched closely before it is stopped, and one that
+//! So a thread whose sleeps are unexplained is polled fast before it is stopped, and one that
 //! was found in a transfer is left alone for a while. A runtime that releases a lock for such calls
 //! tells more: which method the thread is in, or that it is in none.
 
@@ -13,10 +13,10 @@ use stackbraid_snapshot::{Address, Fields, Memory, Registers, Tid, WORD};
 
 use crate::copy::{Lock, Release};
 
-/// The time between two close looks. A pipe's writer sleeps about this often.
-pub const CLOSE_LOOK_EVERY_NS: u64 = 150_000;
-/// Sleeps are taken to be harmless after this many close looks, or when so many have found it asleep.
-const CLOSE_LOOKS: u32 = 400;
+/// The time between two fast polls. A pipe's writer sleeps about this often.
+pub const FAST_POLL_EVERY_NS: u64 = 150_000;
+/// Sleeps are taken to be harmless after this many fast polls, or when so many have found it asleep.
+const FAST_POLLS: u32 = 400;
 const SLEEPS_SEEN: u32 = 32;
 /// A thread that has run this long without a sleep is in no transfer that has to wait.
 const CALM_CPU_NS: u64 = 1_000_000;
@@ -24,8 +24,8 @@ const CALM_CPU_NS: u64 = 1_000_000;
 const SPAN_NS: u64 = 10_000_000;
 /// A transfer is remembered this long at first, and twice as long each time that there is another.
 const REMEMBER_NS: u64 = 1_000_000_000;
-/// A method is taken to be harmless after this many close watches that began in it.
-const WATCHES_OF_A_METHOD: u32 = 3;
+/// A method is taken to be harmless after this many spells of fast polling that began in it.
+const SPELLS_FOR_A_METHOD: u32 = 3;
 const MAX_PLACES: usize = 256;
 const MAX_METHODS: usize = 10_000;
 
@@ -36,7 +36,7 @@ pub struct Methods(BTreeMap<Address, Method>);
 #[derive(Default, Clone, Copy)]
 struct Method {
     has_transferred: bool,
-    watches: u32,
+    spells: u32,
 }
 
 impl Methods {
@@ -73,9 +73,9 @@ pub struct Transfers {
     span: Span,
     /// Its count of sleeps, and its CPU time when that count was first seen.
     sleeps: (Option<u64>, u64),
-    /// Up to this many switches in a span have been looked into.
+    /// Up to this many switches in a span have been explained.
     explained_switches: Option<u64>,
-    close_watch: Option<CloseWatch>,
+    fast_polling: Option<FastPolling>,
     remembered_until_ns: u64,
     remember_ns: u64,
     /// Where it slept in the transfers for which it had released the runtime's lock.
@@ -127,11 +127,11 @@ struct Span {
 }
 
 #[derive(Default)]
-struct CloseWatch {
+struct FastPolling {
     /// What it is to explain: that method, or else so many switches.
     method: Option<Address>,
     switches: u64,
-    looks: u32,
+    polls: u32,
     sleeps_seen: u32,
 }
 
@@ -145,7 +145,7 @@ impl Transfers {
             span: Span { began_ns: now_ns(), runs: schedule.runs, switches_before: 0 },
             sleeps: (process.sleeps_of(tid), schedule.cpu_ns),
             explained_switches: None,
-            close_watch: None,
+            fast_polling: None,
             remembered_until_ns: 0,
             remember_ns: REMEMBER_NS / 2,
             places: BTreeMap::new(),
@@ -153,9 +153,9 @@ impl Transfers {
         }
     }
 
-    /// Whether it should be looked at every [`CLOSE_LOOK_EVERY_NS`].
-    pub fn is_watched_closely(&self) -> bool {
-        self.close_watch.is_some()
+    /// Whether it should be polled every [`FAST_POLL_EVERY_NS`].
+    pub fn needs_fast_polling(&self) -> bool {
+        self.fast_polling.is_some()
     }
 
     /// Whether it has lately been in a transfer.
@@ -163,9 +163,9 @@ impl Transfers {
         now_ns() < self.remembered_until_ns
     }
 
-    /// Takes what a look found. `read` gets a sleeper's pc and stack pointer, and
+    /// Takes what a poll found. `read` gets a sleeper's pc and stack pointer, and
     /// must answer `None` if the thread has run since.
-    pub fn looked(
+    pub fn polled(
         &mut self,
         schedule: Schedule,
         sleep: Sleep,
@@ -177,15 +177,15 @@ impl Transfers {
             let switches_before = schedule.runs.saturating_sub(self.span.runs);
             self.span = Span { began_ns: now, runs: schedule.runs, switches_before };
         }
-        if let Some(watch) = &mut self.close_watch {
-            watch.looks += 1;
-            watch.sleeps_seen += u32::from(sleep != Sleep::Awake);
-            if watch.looks >= CLOSE_LOOKS || watch.sleeps_seen >= SLEEPS_SEEN {
-                match watch.method {
-                    Some(method) => methods.note(method).watches += 1,
-                    None => self.explained_switches = Some(2 * watch.switches + 2),
+        if let Some(spell) = &mut self.fast_polling {
+            spell.polls += 1;
+            spell.sleeps_seen += u32::from(sleep != Sleep::Awake);
+            if spell.polls >= FAST_POLLS || spell.sleeps_seen >= SLEEPS_SEEN {
+                match spell.method {
+                    Some(method) => methods.note(method).spells += 1,
+                    None => self.explained_switches = Some(2 * spell.switches + 2),
                 }
-                self.close_watch = None;
+                self.fast_polling = None;
             }
         }
         let has_run = std::mem::replace(&mut self.last, schedule) != schedule;
@@ -207,13 +207,13 @@ impl Transfers {
         self.remembered_until_ns = now_ns().saturating_add(self.remember_ns);
         self.explained_switches = None;
         let Some(Transfer { mut place, lock }) = transfer else {
-            // Close looks will soon show where it sleeps.
+            // Fast polls will soon show where it sleeps.
             if self.places.is_empty() {
-                self.close_watch.get_or_insert_default();
+                self.fast_polling.get_or_insert_default();
             }
             return;
         };
-        self.close_watch = None;
+        self.fast_polling = None;
         match lock {
             Some(Lock::Held) => self.transfers_with_lock = true,
             Some(Lock::Released(release)) => {
@@ -246,25 +246,25 @@ impl Transfers {
         self.places.get(&release).filter(|place| place.holds(self.tid)).map(|place| place.registers)
     }
 
-    /// Of a thread that the last look found running, and that stands thus to its runtime's lock.
+    /// Of a thread that the last poll found running, and that stands thus to its runtime's lock.
     pub fn verdict(&mut self, lock: Option<Lock>, methods: &Methods) -> Verdict {
         let switches = self.span.switches_before.max(self.last.runs.saturating_sub(self.span.runs));
-        let mut watch = CloseWatch { switches, ..CloseWatch::default() };
+        let mut spell = FastPolling { switches, ..FastPolling::default() };
         let is_explained = match lock {
             Some(Lock::Released(release)) if methods.of(release.method).has_transferred => {
                 if let Some(registers) = self.place_of(lock) {
                     return Verdict::Copy(registers);
                 }
-                watch.method = Some(release.method);
-                self.close_watch.get_or_insert(watch);
+                spell.method = Some(release.method);
+                self.fast_polling.get_or_insert(spell);
                 return Verdict::Leave;
             }
             _ if self.are_recent() && (lock.is_none() || self.places.is_empty()) => {
                 return Verdict::Leave;
             }
             Some(Lock::Released(release)) => {
-                watch.method = Some(release.method);
-                methods.of(release.method).watches >= WATCHES_OF_A_METHOD
+                spell.method = Some(release.method);
+                methods.of(release.method).spells >= SPELLS_FOR_A_METHOD
             }
             Some(Lock::Held) if !self.transfers_with_lock => true,
             _ if self.are_recent() => return Verdict::Leave,
@@ -276,7 +276,7 @@ impl Transfers {
         let sleeps = self.process.sleeps_of(self.tid);
         if sleeps != self.sleeps.0 {
             self.sleeps = (sleeps, self.last.cpu_ns);
-            self.close_watch.get_or_insert(watch);
+            self.fast_polling.get_or_insert(spell);
         }
         // A thread that only waits for a CPU does not sleep either.
         if self.last.cpu_ns >= self.sleeps.1 + CALM_CPU_NS { Verdict::Stop } else { Verdict::Later }

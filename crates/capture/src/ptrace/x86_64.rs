@@ -81,7 +81,8 @@ const REPEATABLE: [c_long; 20] = [
     libc::SYS_writev,
 ];
 
-/// Has the kernel treat a stopped thread's failed call as it does `poll`.
+/// If our stop made a system call fail with EINTR, sets its result to `-ERESTARTNOHAND`, so that the
+/// kernel restarts it unless a signal handler runs.
 pub fn restart_interrupted_call(tid: Tid) {
     let thread = Pid::from_raw(tid as i32);
     let [result, call] =

@@ -8,8 +8,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use stackbraid_inspect::HeapReader;
 use stackbraid_profile::HeapFigures;
-use stackbraid_recorder::HeapReader;
 use stackbraid_report::heap;
 
 use crate::arguments::{Gc, GcFormat};

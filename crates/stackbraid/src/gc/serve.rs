@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use stackbraid_recorder::{HeapReader, Process, now_ns};
+use stackbraid_inspect::HeapReader;
+use stackbraid_recorder::{Process, now_ns};
 use stackbraid_report::heap::prometheus;
 use tiny_http::{Header, Response, Server};
 

@@ -1,8 +1,9 @@
 //! A row of rates for each interval, and the totals at the end.
 
 use anyhow::{Result, ensure};
+use stackbraid_inspect::{Error, HeapReader};
 use stackbraid_profile::HeapFigures;
-use stackbraid_recorder::{Error, HeapReader, now_ns};
+use stackbraid_recorder::now_ns;
 use stackbraid_report::heap::{rates, write_json};
 
 use crate::arguments::{Gc, GcFormat, nanoseconds};

@@ -100,7 +100,7 @@ fn record(
             ));
         }
         if recorder.sink().ends_segment(time_ns, news) {
-            recorder.settle_waits();
+            recorder.flush_waits();
         }
         recorder.sink().after_round(time_ns, news).map(|()| None)
     });

@@ -1,16 +1,25 @@
 //! Real processes whose memory is damaged at random. `fuzz/` does the same for longer.
 
-use stackbraid_recorder::fuzzing::Dump;
+use stackbraid_inspect::fuzzing::Dump;
+use stackbraid_profile::{Kind, Quality};
 
 use crate::support::*;
 
-/// Reading must neither panic nor hang, and the damage must be of a kind that matters.
+/// Reading must neither panic nor hang, no stack with a gap may pass for exact, and the damage must be
+/// of a kind that matters.
 pub fn assert_survives_damage(core: &str, rounds: usize) {
     let (dump, mut random) = (Dump::open(core.as_ref()).unwrap(), fastrand::Rng::with_seed(1));
     let stacks = |faults: &[u8]| -> Vec<_> {
-        dump.read_with_faults(faults).threads.into_iter().map(|thread| thread.stack).collect()
+        let threads = dump.read_with_faults(faults).threads;
+        for thread in &threads {
+            let has_gap = thread.stack.iter().any(|frame| frame.kind == Kind::Gap);
+            assert!(!has_gap || thread.activity.quality != Quality::Exact, "{:#?}", thread.stack);
+            assert!(thread.stack.iter().all(|frame| frame.name.len() < 3 * 4096));
+        }
+        threads.into_iter().map(|thread| thread.stack).collect()
     };
     let whole = stacks(&[]);
+    assert!(whole.iter().flatten().any(|frame| matches!(frame.kind, Kind::Ruby | Kind::Dotnet)));
     let mut changed = 0;
     for _ in 0..rounds {
         // Small numbers put the faults close together.

@@ -1,15 +1,13 @@
 //! Inspecting a running process. Only a thread that is running is stopped, and only for a moment.
 
 use stackbraid_capture::ptrace::{StopError, Tracee, Tracer};
-use stackbraid_process::{AccessError, LiveMemory, Process, Sleep};
+use stackbraid_process::{AccessError, LiveMemory, Process, Sleep, ThreadFiles};
 use stackbraid_profile::{Activity, Frame, Inspection, Quality, Role, Stack};
+use stackbraid_program::{Error, Loader, Program, Sleepers, activity};
 use stackbraid_runtime::{ListedThread, Reading};
 use stackbraid_snapshot::{Pid, Snapshot, Tid};
 
-use super::{Inspector, Seen};
-use crate::program::{Loader, Program};
-use crate::wall::sleepers::Sleepers;
-use crate::{Error, activity};
+use crate::stacks::{Inspector, Seen};
 
 /// A thread that keeps changing between sleeping and running is tried this often.
 const TRIES: usize = 50;
@@ -35,7 +33,7 @@ impl Inspector {
                 if !matches!(error, Error::Access(_)) {
                     self.loader.warn(format!("{error}. Only native frames are shown"));
                 }
-                Program::listed(child, &mut self.loader)
+                Program::of(child).with_mappings(&mut self.loader)
             });
             match self.live(child, program) {
                 Ok(inspection) => inspections.push(inspection),
@@ -51,9 +49,9 @@ impl Inspector {
         let mut live = Live {
             loader: &mut self.loader,
             process,
+            sleepers: Sleepers::new(&program),
             program,
             listed,
-            sleepers: Sleepers::new(process),
             tracer: Tracer::new(None),
         };
         let mut seen = Vec::new();
@@ -86,7 +84,7 @@ impl Inspector {
                 stack,
             });
         }
-        live.tracer.release_stragglers();
+        live.tracer.release_pending();
         if seen.is_empty() {
             return Err(AccessError::NoMemory(process.0).into());
         }
@@ -98,13 +96,12 @@ impl Inspector {
 impl Live<'_> {
     /// The runtime's thread that a kernel thread carries now.
     fn carried_by(&mut self, tid: Tid) -> Option<ListedThread> {
-        let (runtime, code) = (self.program.threads()?, &self.program.code);
         let mut find = |listed: &[ListedThread]| {
             let id = listed.iter().find(|thread| self.sleepers.carries(tid, thread))?.status.id;
-            runtime.get(code, id).filter(|thread| self.sleepers.carries(tid, thread))
+            self.program.thread(id).filter(|thread| self.sleepers.carries(tid, thread))
         };
         find(&self.listed).or_else(|| {
-            self.listed = runtime.list(code);
+            self.listed = self.program.threads();
             find(&self.listed)
         })
     }
@@ -120,7 +117,7 @@ impl Live<'_> {
             let mut frames = Stack::new();
             let read = match self.try_thread(tid, tracee, &mut frames) {
                 Err(StopError::Slow) if tries_left > 0 => {
-                    self.tracer.release_stragglers();
+                    self.tracer.release_pending();
                     continue;
                 }
                 Err(error) if best.is_none() => return Err(error),
@@ -164,7 +161,7 @@ impl Live<'_> {
         if !tracee.copy_running(&mut self.tracer, &plan, main, &mut snapshot)? {
             return Ok(None);
         }
-        let reading = self.program.read_live(self.process, self.loader, &snapshot, stack);
+        let reading = self.program.read_live(self.loader, &snapshot, stack);
         Ok(Some((reading.clone(), activity::running(&reading))))
     }
 }

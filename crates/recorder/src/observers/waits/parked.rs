@@ -2,21 +2,21 @@
 
 use rustc_hash::FxHashMap;
 use stackbraid_process::{Backoff, Schedule};
+use stackbraid_program::activity;
 use stackbraid_runtime::{Carrier, ListedThread, Reading};
 use stackbraid_snapshot::Address;
 
-use super::ledger::{Sighting, Sleeps};
-use super::{Context, sleepers};
-use crate::activity;
+use super::thread_times::Sleeps;
+use crate::context::{Context, Subject, ThreadStack};
 use crate::output::Out;
 
 const WRITE_EVERY_NS: u64 = 1_000_000_000;
 
 struct Multiplexed {
-    looked_ns: u64,
+    polled_ns: u64,
     backoff: Backoff,
     /// Where it is parked, if it is.
-    parked: Option<(Carrier, Reading, Sighting)>,
+    parked: Option<(Carrier, Reading, ThreadStack)>,
     sleeps: Sleeps,
 }
 
@@ -35,7 +35,7 @@ impl ParkedThreads {
         for thread in listed.iter().filter(|thread| thread.status.is_multiplexed) {
             let (backoff, parked, sleeps) = Default::default();
             self.threads.entry(thread.status.id).or_insert(Multiplexed {
-                looked_ns: now_ns,
+                polled_ns: now_ns,
                 backoff,
                 parked,
                 sleeps,
@@ -43,25 +43,19 @@ impl ParkedThreads {
         }
     }
 
-    /// `has_run` says whether any of the process's kernel threads has run since the last look.
-    pub fn look(
-        &mut self,
-        context: &mut Context<'_>,
-        now_ns: u64,
-        has_run: bool,
-        out: &mut Out<'_>,
-    ) {
-        let crowd = self.threads.len();
+    /// `has_run` says whether any of the process's kernel threads has run since the last poll.
+    pub fn poll(&mut self, has_run: bool, subject: &mut Subject, cx: &mut Context<'_>) {
+        let (count, now_ns) = (self.threads.len(), cx.system.now_ns());
         self.threads.retain(|&id, thread| {
             let lives =
-                !thread.backoff.is_due(crowd) || thread.look(context, id, now_ns, has_run, out);
+                !thread.backoff.is_due(count) || thread.poll(id, now_ns, has_run, subject, cx);
             if !lives {
-                thread.sleeps.write(thread.sleeps.seen_ns(), out);
+                thread.sleeps.write(thread.sleeps.seen_ns(), &mut cx.out);
             }
             lives
         });
         if now_ns >= self.written_ns + WRITE_EVERY_NS {
-            self.write(out);
+            self.write(&mut cx.out);
             self.written_ns = now_ns;
         }
     }
@@ -75,36 +69,34 @@ impl ParkedThreads {
 
 impl Multiplexed {
     /// Returns whether the thread still lives.
-    fn look(
+    fn poll(
         &mut self,
-        context: &mut Context<'_>,
         id: Address,
         now_ns: u64,
         may_have_moved: bool,
-        out: &mut Out<'_>,
+        subject: &mut Subject,
+        cx: &mut Context<'_>,
     ) -> bool {
-        let Some(thread) =
-            context.program.threads().and_then(|runtime| runtime.get(&context.program.code, id))
-        else {
-            return false;
-        };
+        let Some(thread) = subject.program.thread(id) else { return false };
         let before = self.parked.take();
         // It may have run and come back to the same depth by another path.
         let kept =
             before.clone().filter(|(carrier, ..)| *carrier == thread.carrier && !may_have_moved);
         self.parked = kept.or_else(|| {
-            let reading = sleepers::read_parked(context.program, &thread, context.stack)?;
-            Some((thread.carrier, reading.clone(), context.sighting(None, &reading, out)))
+            let reading = subject.program.read_parked(&thread, &mut subject.stack)?;
+            let key = subject.attribute(None, &reading, cx);
+            let stack = ThreadStack::new(key, activity::asleep(&reading), &subject.stack);
+            Some((thread.carrier, reading, stack))
         });
-        if let Some((_, reading, sighting)) = &mut self.parked {
+        if let Some((_, reading, stack)) = &mut self.parked {
             reading.thread = Some(thread.status);
-            sighting.activity = activity::asleep(reading);
-            self.sleeps.note(sighting, self.looked_ns..now_ns);
+            stack.activity = activity::asleep(reading);
+            self.sleeps.note(stack, self.polled_ns..now_ns);
         }
         let is_unchanged =
             before.zip(self.parked.as_ref()).is_some_and(|(before, now)| before.2.is(&now.2));
         self.backoff.note(Schedule::default(), !is_unchanged);
-        self.looked_ns = now_ns;
+        self.polled_ns = now_ns;
         true
     }
 }

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use stackbraid_capture::Watchpoint;
-use stackbraid_process::{LiveMemory, now_ns};
+use stackbraid_process::LiveMemory;
 use stackbraid_runtime::CollectorFields;
 use stackbraid_snapshot::Tid;
 
-use crate::target::Shared;
+use crate::context::Probes;
 
 #[derive(Default)]
 pub struct Watches(BTreeMap<Tid, Vec<Watchpoint>>);
@@ -18,9 +18,9 @@ impl Watches {
     pub fn follow(
         &mut self,
         threads: &BTreeSet<Tid>,
-        places: &CollectorFields,
-        until_ns: u64,
-        shared: &mut Shared,
+        fields: &CollectorFields,
+        probes: &mut Probes,
+        is_late: impl Fn() -> bool,
     ) -> io::Result<()> {
         if self.0.keys().eq(threads) {
             return Ok(());
@@ -30,12 +30,12 @@ impl Watches {
             if self.0.contains_key(&tid) {
                 continue;
             }
-            let watchpoints = match watch(tid, places, shared) {
+            let watchpoints = match watch(tid, fields, probes) {
                 Err(_) if LiveMemory(tid).is_gone() => Vec::new(),
                 opened => opened?,
             };
             self.0.insert(tid, watchpoints);
-            if now_ns() > until_ns {
+            if is_late() {
                 break;
             }
         }
@@ -43,10 +43,10 @@ impl Watches {
     }
 }
 
-fn watch(tid: Tid, places: &CollectorFields, shared: &mut Shared) -> io::Result<Vec<Watchpoint>> {
-    let reason = shared.watchpoints.watch(tid, places.reason)?;
-    let state = shared.watchpoints.watch(tid, places.state)?;
+fn watch(tid: Tid, fields: &CollectorFields, probes: &mut Probes) -> io::Result<Vec<Watchpoint>> {
+    let reason = probes.watchpoints.watch(tid, fields.reason)?;
+    let state = probes.watchpoints.watch(tid, fields.state)?;
     // Without this one, timer samples tell what caused a collection.
-    let cause = shared.sampler.trigger(tid, places.count).ok();
+    let cause = probes.sampler.trigger(tid, fields.count).ok();
     Ok([reason, state].into_iter().chain(cause).collect())
 }

@@ -6,11 +6,10 @@ use stackbraid_capture::Settings;
 use stackbraid_capture::ebpf::{Ebpf, Loaded};
 use stackbraid_capture::ptrace::Tracer;
 use stackbraid_process::{Process, ThreadWatch};
+use stackbraid_program::{Error, Loader, Program};
 use stackbraid_snapshot::Pid;
 use stackbraid_symbols::DebugInfo;
 use stackbraid_unwind::Binary;
-
-use crate::program::{Loader, Program};
 
 const CAPABILITIES: [(&str, u32); 4] =
     [("CAP_SYS_ADMIN", 21), ("CAP_BPF", 39), ("CAP_PERFMON", 38), ("CAP_SYS_PTRACE", 19)];
@@ -113,11 +112,11 @@ pub fn try_backends(pid: Pid) -> Vec<Finding> {
 }
 
 /// What can be read of a process.
-pub fn examine_process(pid: Pid) -> Result<Vec<Finding>, crate::Error> {
+pub fn examine_process(pid: Pid) -> Result<Vec<Finding>, Error> {
     let (process, mut loader) = (Process::open(pid)?, Loader::default());
     let (program, refusal) = match Program::open(process, &mut loader) {
         Ok(program) => (program, None),
-        Err(error) => (Program::listed(process, &mut loader), Some(error.to_string())),
+        Err(error) => (Program::of(process).with_mappings(&mut loader), Some(error.to_string())),
     };
     let runtime = program.version().map(|runtime| format!("{} {}", runtime.name, runtime.version));
     let unknown = if refusal.is_some() {

@@ -1,7 +1,7 @@
-//! A thread's state, from what the kernel and the runtime each know.
+//! A thread's state and name, from what the kernel and the runtime each know.
 
 use stackbraid_profile::{Activity, State};
-use stackbraid_runtime::{Gvl, Reading};
+use stackbraid_runtime::{Gvl, Reading, ThreadStatus};
 
 fn gvl(reading: &Reading) -> Option<Gvl> {
     reading.thread.as_ref()?.gvl
@@ -24,4 +24,14 @@ pub fn asleep(reading: &Reading) -> Activity {
         reading,
         if gvl(reading) == Some(Gvl::Wanted) { State::WaitingForGvl } else { State::Blocked },
     )
+}
+
+/// A thread's own name in the runtime, or `main`.
+pub fn runtime_name(status: &ThreadStatus, is_first: bool) -> Option<String> {
+    let unnamed = || match status.is_multiplexed {
+        // The kernel's name is the carrier's, and says nothing of this thread.
+        true => Some(format!("thread {}", status.id)),
+        false => is_first.then(|| "main".to_owned()),
+    };
+    status.name.as_deref().map(str::to_owned).or_else(unnamed)
 }

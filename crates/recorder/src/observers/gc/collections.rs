@@ -6,13 +6,14 @@
 use std::collections::BTreeMap;
 
 use stackbraid_capture::Write;
-use stackbraid_process::now_ns;
 use stackbraid_profile::{Collection, Event, Frame, GcPhase, Kind, SourceFrame};
+use stackbraid_program::Program;
 use stackbraid_runtime::{CollectorFields, CollectorLog};
 use stackbraid_snapshot::Address;
 
+use crate::context::{Context, Subject};
 use crate::output::Out;
-use crate::program::Program;
+use crate::system::System;
 
 /// A cause waits for its collection to end, but not for more than this many others.
 const MAX_CAUSES: usize = 1000;
@@ -20,24 +21,24 @@ const MAX_CAUSES: usize = 1000;
 const MAX_MERGED: u64 = 100_000;
 
 /// The collector's words as they were read within a span of time.
-struct Look {
+struct Counters {
     during_ns: std::ops::Range<u64>,
     count: u64,
     values: [u64; 2],
 }
 
-impl Look {
-    fn take(program: &Program, places: &CollectorFields) -> Option<Self> {
-        let (began_ns, word) = (now_ns(), |at| program.code.memory().word(at));
+impl Counters {
+    fn take(program: &Program, fields: &CollectorFields, system: &dyn System) -> Option<Self> {
+        let (began_ns, word) = (system.now_ns(), |at| program.code.memory().word(at));
         // The state comes last, so that it shows a collection which begins meanwhile.
         let (count, reason, state) =
-            (word(places.count)?, word(places.reason.0)?, word(places.state.0)?);
-        Some(Self { during_ns: began_ns..now_ns(), count, values: [state, reason] })
+            (word(fields.count)?, word(fields.reason.0)?, word(fields.state.0)?);
+        Some(Self { during_ns: began_ns..system.now_ns(), count, values: [state, reason] })
     }
 }
 
 pub struct Collections {
-    pub places: CollectorFields,
+    pub fields: CollectorFields,
     process_key: u32,
     /// `None` while we poll.
     log: Option<Box<dyn CollectorLog>>,
@@ -51,56 +52,70 @@ pub struct Collections {
     confirmed: u64,
     /// Those that have ended, and wait to be confirmed.
     ended: Vec<Collection>,
-    /// A look that waits for the writes that came before it.
-    look: Option<Look>,
+    /// As they were last read. They wait for the writes that came before that.
+    counters: Option<Counters>,
     last_write_ns: u64,
     /// The runtime has shut down and freed its collector.
     is_gone: bool,
+    /// Those before `since_ns` have not been written yet.
+    owes_earlier: bool,
     causes: BTreeMap<u64, SourceFrame>,
     /// Behind each instruction that writes the state, the phase that the runtime counts it to.
     trap_phases: BTreeMap<Address, Option<GcPhase>>,
 }
 
 impl Collections {
-    /// Begins with the collector as it is now.
-    pub fn start(program: &Program, places: CollectorFields, process_key: u32) -> Option<Self> {
-        let look = Look::take(program, &places)?;
-        Self::from_look(&look, program, places, process_key)
+    /// Begins with the collector as it is now. `is_new` says that its earlier collections belong to
+    /// the recording too.
+    pub fn start(
+        subject: &Subject,
+        fields: CollectorFields,
+        is_new: bool,
+        system: &dyn System,
+    ) -> Option<Self> {
+        let counters = Counters::take(&subject.program, &fields, system)?;
+        let count = if is_new { 0 } else { counters.count };
+        Some(Self {
+            count,
+            ..Self::from_counters(&counters, &subject.program, fields, subject.key)?
+        })
     }
 
-    fn from_look(
-        look: &Look,
+    fn from_counters(
+        counters: &Counters,
         program: &Program,
-        places: CollectorFields,
+        fields: CollectorFields,
         process_key: u32,
     ) -> Option<Self> {
         Some(Self {
-            places,
+            fields,
             process_key,
-            log: Some(program.collector()?.collector_log(look.count, look.values[0])),
-            since_ns: look.during_ns.end,
-            values: look.values,
-            count: look.count,
-            confirmed: look.count,
+            log: Some(program.collector()?.collector_log(counters.count, counters.values[0])),
+            since_ns: counters.during_ns.end,
+            values: counters.values,
+            count: counters.count,
+            confirmed: counters.count,
             ended: Vec::new(),
-            look: None,
+            counters: None,
             last_write_ns: 0,
             is_gone: false,
+            owes_earlier: true,
             causes: BTreeMap::new(),
             trap_phases: BTreeMap::new(),
         })
     }
 
     /// A fork has its parent's collector, as that was at the fork.
-    pub fn forked(&self, program: &Program, process_key: u32) -> Option<Self> {
+    pub fn forked(&self, child: &Subject, system: &dyn System) -> Option<Self> {
+        let (program, process_key) = (&child.program, child.key);
         let count = self.log.as_ref().map_or(self.count, |log| log.count());
-        let look = match Look::take(program, &self.places) {
-            Some(look) => look,
-            None => Look { during_ns: 0..0, count, values: self.values },
+        let counters = match Counters::take(program, &self.fields, system) {
+            Some(counters) => counters,
+            None => Counters { during_ns: 0..0, count, values: self.values },
         };
-        let child = Self::from_look(&look, program, self.places.clone(), process_key)?;
+        let child = Self::from_counters(&counters, program, self.fields.clone(), process_key)?;
         // If we found the fork late, its parent may have gone on collecting.
-        Some(Self { count: count.min(look.count), is_gone: self.is_gone, ..child })
+        Some(Self { count: count.min(counters.count), is_gone: self.is_gone, ..child })
     }
 
     /// Says that no write will be reported.
@@ -114,24 +129,27 @@ impl Collections {
 
     /// Returns whether the write could be understood.
     pub fn written(&mut self, write: &Write, program: &Program, out: &mut Out<'_>) -> bool {
-        if let Some(look) = self.look.take_if(|look| look.during_ns.end < write.time_ns) {
-            self.confirm(&look, false, program, out);
+        self.write_earlier(program, out);
+        if let Some(counters) =
+            self.counters.take_if(|counters| counters.during_ns.end < write.time_ns)
+        {
+            self.confirm(&counters, false, program, out);
         }
-        let Some(log) = self.log.as_mut().filter(|_| write.time_ns >= self.since_ns) else {
+        let (Some(log), true) = (&mut self.log, write.time_ns >= self.since_ns) else {
             return true;
         };
         self.last_write_ns = write.time_ns;
         if !program
             .code
             .object_at(write.registers.pc())
-            .is_some_and(|writer| writer.is(&self.places.library))
+            .is_some_and(|writer| writer.is(&self.fields.library))
         {
             // This is the allocator at work, on memory that was the collector's.
             self.stop_watching(write.time_ns, out);
             self.is_gone = true;
             return true;
         }
-        let index = usize::from(write.at == self.places.reason.0);
+        let index = usize::from(write.at == self.fields.reason.0);
         let Some(value) = program.code.replay_write(&write.registers, write.at, self.values[index])
         else {
             return false;
@@ -146,31 +164,38 @@ impl Collections {
         true
     }
 
-    /// Compares a look with the writes up to it. `is_latest` says that no write has come since.
-    fn confirm(&mut self, look: &Look, is_latest: bool, program: &Program, out: &mut Out<'_>) {
+    /// Compares the counters with the writes up to their reading. `is_latest` says that no write has come since.
+    fn confirm(
+        &mut self,
+        counters: &Counters,
+        is_latest: bool,
+        program: &Program,
+        out: &mut Out<'_>,
+    ) {
         let Some((log, collector)) = self.log.as_mut().zip(program.collector()) else { return };
-        let fresh = collector.collector_log(look.count, look.values[0]);
+        let fresh = collector.collector_log(counters.count, counters.values[0]);
         // In a pause, the count and the state change at different moments.
-        let is_between_pauses = self.last_write_ns < look.during_ns.start
+        let is_between_pauses = self.last_write_ns < counters.during_ns.start
             && !fresh.is_pausing()
             && (is_latest || !log.is_pausing());
-        if log.count() == look.count {
-            self.confirmed = look.count;
+        if log.count() == counters.count {
+            self.confirmed = counters.count;
             if is_between_pauses && !log.is_pausing() {
-                self.values = look.values;
-                log.state_written(look.values[0], look.during_ns.end);
+                self.values = counters.values;
+                log.state_written(counters.values[0], counters.during_ns.end);
             }
             self.write_confirmed(out);
-        } else if is_between_pauses && look.count >= self.confirmed {
-            self.give_up_unconfirmed(look.during_ns.start, out);
+        } else if is_between_pauses && counters.count >= self.confirmed {
+            self.give_up_unconfirmed(counters.during_ns.start, out);
             self.write_merged(
                 program,
-                self.count..look.count,
-                look.values[1],
-                look.during_ns.end,
+                self.count..counters.count,
+                counters.values[1],
+                counters.during_ns.end,
                 out,
             );
-            (self.log, self.values, self.confirmed) = (Some(fresh), look.values, look.count);
+            (self.log, self.values, self.confirmed) =
+                (Some(fresh), counters.values, counters.count);
         }
     }
 
@@ -196,22 +221,24 @@ impl Collections {
     }
 
     /// Begins afresh, after writes were lost.
-    pub fn restart(&mut self, program: &Program, out: &mut Out<'_>) {
+    pub fn restart(&mut self, program: &Program, cx: &mut Context<'_>) {
+        let out = &mut cx.out;
+        self.write_earlier(program, out);
         if self.is_watched()
-            && let Some((look, collector)) =
-                Look::take(program, &self.places).zip(program.collector())
+            && let Some((counters, collector)) =
+                Counters::take(program, &self.fields, &*cx.system).zip(program.collector())
         {
-            self.give_up_unconfirmed(look.during_ns.start, out);
+            self.give_up_unconfirmed(counters.during_ns.start, out);
             self.write_merged(
                 program,
-                self.count..look.count,
-                look.values[1],
-                look.during_ns.end,
+                self.count..counters.count,
+                counters.values[1],
+                counters.during_ns.end,
                 out,
             );
-            self.log = Some(collector.collector_log(look.count, look.values[0]));
-            (self.values, self.confirmed) = (look.values, look.count);
-            (self.since_ns, self.look) = (look.during_ns.end, None);
+            self.log = Some(collector.collector_log(counters.count, counters.values[0]));
+            (self.values, self.confirmed) = (counters.values, counters.count);
+            (self.since_ns, self.counters) = (counters.during_ns.end, None);
         }
     }
 
@@ -222,13 +249,13 @@ impl Collections {
     }
 
     /// Notes a stack that was seen while this collection was being started.
-    pub fn seen_in(&mut self, count: u64, stack: &[std::rc::Rc<Frame>]) {
+    pub fn caused_by(&mut self, count: u64, stack: &[std::rc::Rc<Frame>]) {
         let is_own_code = |frame: &&std::rc::Rc<Frame>| {
             frame.kind == Kind::Ruby
                 && !frame.file.as_deref().is_some_and(|file| file.starts_with("<internal:"))
         };
-        if let Some(frame) =
-            stack.iter().rfind(is_own_code).filter(|_| self.causes.len() < MAX_CAUSES)
+        if self.causes.len() < MAX_CAUSES
+            && let Some(frame) = stack.iter().rfind(is_own_code)
         {
             let cause = || SourceFrame {
                 name: Some(frame.name.to_string()),
@@ -256,32 +283,40 @@ impl Collections {
 
     /// What is done in each round, once its writes have been taken. Without watchpoints, it writes
     /// one entry for all the collections since the last.
-    pub fn poll(&mut self, program: &Program, out: &mut Out<'_>) {
-        if let Some(look) = self.look.take() {
-            self.confirm(&look, true, program, out);
+    pub fn poll(&mut self, program: &Program, cx: &mut Context<'_>) {
+        let out = &mut cx.out;
+        self.write_earlier(program, out);
+        if let Some(counters) = self.counters.take() {
+            self.confirm(&counters, true, program, out);
         }
         if self.is_gone {
             return;
         }
-        let Some(look) = Look::take(program, &self.places) else { return };
+        let Some(counters) = Counters::take(program, &self.fields, &*cx.system) else { return };
         if self.is_watched() {
-            self.look = Some(look);
+            self.counters = Some(counters);
         } else {
             self.write_merged(
                 program,
-                self.count..look.count,
-                look.values[1],
-                look.during_ns.end,
+                self.count..counters.count,
+                counters.values[1],
+                counters.during_ns.end,
                 out,
             );
         }
     }
 
     /// Writes one entry for the collections of a process's first moments, before it could be watched.
-    /// `since_start` says that its runtime began within the recording.
-    pub fn write_earlier(&mut self, program: &Program, since_start: bool, out: &mut Out<'_>) {
-        let first = if since_start { 0 } else { self.count };
-        self.write_merged(program, first..self.confirmed, self.values[1], self.since_ns, out);
+    pub fn write_earlier(&mut self, program: &Program, out: &mut Out<'_>) {
+        if std::mem::take(&mut self.owes_earlier) {
+            self.write_merged(
+                program,
+                self.count..self.confirmed,
+                self.values[1],
+                self.since_ns,
+                out,
+            );
+        }
     }
 
     fn write_merged(
@@ -293,8 +328,8 @@ impl Collections {
         out: &mut Out<'_>,
     ) {
         let collections = counts.end.saturating_sub(counts.start);
-        if let Some(collector) =
-            program.collector().filter(|_| (1..MAX_MERGED).contains(&collections))
+        if (1..MAX_MERGED).contains(&collections)
+            && let Some(collector) = program.collector()
         {
             let (major, reason) = collector.describe_collection(reason);
             self.write(

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use stackbraid_process::Process;
 use stackbraid_profile::HeapFigures;
+use stackbraid_program::{Error, Loader, Program};
 use stackbraid_snapshot::{Address, Pid};
 
-use crate::program::{Loader, Program};
-use crate::{Error, inspect};
+use crate::core_dump::open_core;
 
 /// Reads the figures of processes, again and again. It never stops one.
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl HeapReader {
             Process::open(pid).map_or_else(Error::from, |_| Error::Unsupported(pid, reason))
         });
         self.programs.insert(pid, (process.stack_start(), program));
-        Ok(HeapFigures { resident_bytes: process.resident_bytes(), ..figures? })
+        figures
     }
 
     /// Those of a process and of its descendants that have any.
@@ -52,7 +52,7 @@ impl HeapReader {
 
     /// A core file's pid and figures.
     pub fn core(&mut self, path: &Path) -> Result<(Pid, HeapFigures), Error> {
-        let (core, program) = inspect::open_core(path, &mut self.loader)?;
+        let (core, program) = open_core(path, &mut self.loader)?;
         Ok((
             core.pid,
             program.heap_figures().map_err(|reason| Error::Unsupported(core.pid, reason))?,

@@ -7,12 +7,12 @@ use std::rc::Rc;
 
 use stackbraid_process::CoreDump;
 use stackbraid_profile::Inspection;
+use stackbraid_program::{Error, Loader, Program};
 use stackbraid_snapshot::{Address, Fields, Memory, PAGE_SIZE, WORD};
 use stackbraid_symbols::DebugInfo;
 
-use crate::inspect::open_core;
-use crate::program::{Loader, Program};
-use crate::{Error, InspectOptions, Inspector};
+use crate::core_dump::open_core;
+use crate::stacks::{InspectOptions, Inspector};
 
 /// A fault is the number of reads before it, its kind, a place in that read, and a value.
 const FAULT_SIZE: usize = 16;

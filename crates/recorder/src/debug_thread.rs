@@ -14,7 +14,7 @@ use stackbraid_symbols::{DebugInfo, Origin};
 use stackbraid_unwind::Binaries;
 
 use crate::output::Out;
-use crate::source_files::{Deadline, Examiner, Named};
+use crate::source_files::{Deadline, Examiner, FileRequest, Named};
 
 const NICENESS: i32 = 5;
 
@@ -64,12 +64,12 @@ fn serve(inbox: Receiver<Request>, outbox: &Sender<Answer>, mut debug: DebugInfo
     }
 }
 
-pub struct Sources {
+pub struct DebugThread {
     requests: Sender<Request>,
     answers: Receiver<Answer>,
 }
 
-impl Sources {
+impl DebugThread {
     pub fn start(directories: Vec<PathBuf>) -> Self {
         let ((requests, inbox), (outbox, answers)) = (channel::<Request>(), channel());
         spawn_bystander(move || {
@@ -82,7 +82,7 @@ impl Sources {
     }
 
     /// Asks which version of these files ran.
-    pub fn examine(&self, root: Root, files: Vec<Named>) {
+    pub fn examine(&self, (root, files): FileRequest) {
         let _ = self.requests.send(Request::Files(root, files));
     }
 

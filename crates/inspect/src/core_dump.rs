@@ -6,12 +6,11 @@ use std::rc::Rc;
 use stackbraid_capture::{StackEnds, copy};
 use stackbraid_process::{CoreDump, Mapping};
 use stackbraid_profile::{Inspection, Stack};
+use stackbraid_program::{Error, Loader, Program, activity};
 use stackbraid_snapshot::{Memory, Snapshot};
 use stackbraid_unwind::Object;
 
-use super::{Inspector, Seen};
-use crate::program::{Loader, Program};
-use crate::{Error, activity};
+use crate::stacks::{Inspector, Seen};
 
 impl Inspector {
     /// Reads a core file.
@@ -85,7 +84,7 @@ pub(crate) fn open_core(
     for (mapping, object) in mappings {
         program.map(&mapping, object);
     }
-    match (program.refusal.take(), program.settle()) {
+    match (program.refusal.take(), program.find_vm()) {
         (Some(reason), _) => return Err(Error::Unsupported(core.pid, reason)),
         (_, Err(_)) => loader.warn(
             "Ruby's VM is not whole in this core file, so only native frames are shown".into(),

@@ -1,19 +1,11 @@
 //! Reading every stack of a process once, for `stackbraid snapshot`.
 
-mod core_dump;
-mod live;
-
 use stackbraid_profile::title::Titler;
 use stackbraid_profile::{Activity, CodeAddress, InspectedThread, Inspection, Source, Stack, Wait};
+use stackbraid_program::{Loader, Program, activity, runtime_name};
 use stackbraid_runtime::{ListedThread, Reading};
 use stackbraid_snapshot::{Address, Pid, Tid};
 use stackbraid_symbols::DebugInfo;
-
-pub(crate) use self::core_dump::open_core;
-use crate::activity;
-use crate::program::{Loader, Program};
-use crate::thread_names::runtime_name;
-use crate::wall::sleepers;
 
 /// What to include.
 #[derive(Debug, Default, Clone, Copy)]
@@ -28,18 +20,18 @@ pub struct InspectOptions {
 
 /// Reads processes and core files.
 pub struct Inspector {
-    options: InspectOptions,
-    loader: Loader,
+    pub(crate) options: InspectOptions,
+    pub(crate) loader: Loader,
     debug: DebugInfo,
 }
 
 /// A thread that has been read.
-struct Seen {
-    tid: Option<Tid>,
-    kernel_name: String,
-    reading: Reading,
-    activity: Activity,
-    stack: Stack,
+pub(crate) struct Seen {
+    pub tid: Option<Tid>,
+    pub kernel_name: String,
+    pub reading: Reading,
+    pub activity: Activity,
+    pub stack: Stack,
 }
 
 impl Seen {
@@ -67,7 +59,7 @@ impl Inspector {
     }
 
     /// Adds what only the runtime knows to the kernel's threads: parked threads, waits and fibers.
-    fn complete(
+    pub(crate) fn complete(
         &mut self,
         program: &mut Program,
         pid: Pid,
@@ -75,12 +67,11 @@ impl Inspector {
         mut seen: Vec<Seen>,
     ) -> Inspection {
         program.pass_warnings(&mut self.loader);
-        let mut listed =
-            program.threads().map(|runtime| runtime.list(&program.code)).unwrap_or_default();
+        let mut listed = program.threads();
         for thread in &listed {
             let mut stack = Stack::new();
             if !seen.iter().any(|seen| seen.id() == Some(thread.status.id))
-                && let Some(reading) = sleepers::read_parked(program, thread, &mut stack)
+                && let Some(reading) = program.read_parked(thread, &mut stack)
             {
                 seen.push(Seen {
                     tid: None,
@@ -99,7 +90,7 @@ impl Inspector {
         });
 
         let mut fibers = Vec::new();
-        if let Some(runtime) = program.threads() {
+        if let Some(runtime) = program.runtime_threads() {
             runtime.find_waits(&program.code, &mut listed);
             fibers.extend(
                 self.options
@@ -119,8 +110,7 @@ impl Inspector {
             let own_fibers =
                 fibers.iter().filter(|fiber| Some(fiber.thread) == seen.id()).filter_map(|fiber| {
                     let (snapshot, mut stack) = (
-                        sleepers::copy_coroutine(
-                            program,
+                        program.copy_coroutine(
                             &listed[place(seen.id(), &listed)?],
                             fiber.context,
                             fiber.saved_sp,

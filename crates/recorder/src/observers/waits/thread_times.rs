@@ -6,60 +6,41 @@
 use std::rc::Rc;
 
 use stackbraid_process::Schedule;
-use stackbraid_profile::{Activity, Frame, Stack, State, ThreadKey, Weights, copy_stack};
+use stackbraid_profile::{Activity, Frame, State, ThreadKey, Weights, copy_stack};
 
+use crate::context::ThreadStack;
 use crate::output::Out;
 
-const SETTLE_EVERY_NS: u64 = 1_000_000_000;
-/// Sleep that no look has met is held for a later look to explain, up to this much.
+const FLUSH_EVERY_NS: u64 = 1_000_000_000;
+/// Sleep that no poll has met is held for a later poll to explain, up to this much.
 const MAX_CARRIED_NS: u64 = 50_000_000;
 /// Less time than this in the run queue is left to add up.
 const SHORTEST_QUEUEING_NS: u64 = 1_000_000;
 /// CPU time may show up this late: the scheduler adds it at its ticks, and ptrace finds threads by polling.
 const LATE_NS: u64 = 100_000_000;
 
-/// Where a thread was seen.
-#[derive(Clone)]
-pub struct Sighting {
-    pub thread: ThreadKey,
-    pub activity: Activity,
-    pub stack: Rc<Stack>,
+/// Time that is known to have passed in a state, but not where.
+pub struct Unseen {
+    pub start_ns: u64,
+    pub state: State,
+    pub length_ns: u64,
 }
 
-impl Sighting {
-    pub fn new(thread: ThreadKey, activity: Activity, stack: &[Rc<Frame>]) -> Self {
-        Self { thread, activity, stack: Rc::new(stack.to_vec()) }
-    }
-
-    pub fn is(&self, other: &Self) -> bool {
-        (self.thread, self.activity) == (other.thread, other.activity)
-            && self.stack.iter().map(Rc::as_ptr).eq(other.stack.iter().map(Rc::as_ptr))
-    }
-
-    fn write(&self, start_ns: u64, state: State, wall_ns: u64, out: &mut Out<'_>) {
-        let weights = Weights { wall_ns, ..Weights::default() };
-        out.sample(
-            self.thread,
-            start_ns,
-            Activity { state, ..self.activity },
-            weights,
-            &self.stack,
-        );
-    }
+fn write(seen: &ThreadStack, start_ns: u64, state: State, wall_ns: u64, out: &mut Out<'_>) {
+    let weights = Weights { wall_ns, ..Weights::default() };
+    out.sample(seen.thread, start_ns, Activity { state, ..seen.activity }, weights, &seen.stack);
 }
 
 /// The sleeps that have been seen and not yet written.
 #[derive(Default)]
-pub struct Sleeps(Vec<(Sighting, std::ops::Range<u64>)>);
+pub struct Sleeps(Vec<(ThreadStack, std::ops::Range<u64>)>);
 
 impl Sleeps {
-    /// Notes a look that stands for this span of time.
-    pub fn note(&mut self, sighting: &Sighting, span: std::ops::Range<u64>) {
+    /// Notes a poll that stands for this span of time.
+    pub fn note(&mut self, sleep: &ThreadStack, span: std::ops::Range<u64>) {
         match self.0.last_mut() {
-            Some((last, seen)) if seen.end == span.start && last.is(sighting) => {
-                seen.end = span.end
-            }
-            _ => self.0.push((sighting.clone(), span)),
+            Some((last, seen)) if seen.end == span.start && last.is(sleep) => seen.end = span.end,
+            _ => self.0.push((sleep.clone(), span)),
         }
     }
 
@@ -70,24 +51,22 @@ impl Sleeps {
     /// Writes them, stretched or shrunk to last `total_ns` together.
     pub fn write(&mut self, total_ns: u64, out: &mut Out<'_>) {
         let scale = total_ns as f64 / self.seen_ns().max(1) as f64;
-        for (sighting, seen) in self.0.drain(..).filter(|_| total_ns > 0) {
-            sighting.write(
-                seen.start,
-                sighting.activity.state,
-                ((seen.end - seen.start) as f64 * scale) as u64,
-                out,
-            );
+        for (sleep, span) in self.0.drain(..) {
+            if total_ns > 0 {
+                let wall_ns = ((span.end - span.start) as f64 * scale) as u64;
+                write(&sleep, span.start, sleep.activity.state, wall_ns, out);
+            }
         }
     }
 }
 
-pub struct Ledger {
+pub struct ThreadTimes {
     began_ns: u64,
-    looked_ns: u64,
-    settled_ns: u64,
-    /// The scheduler's totals at the last look.
+    polled_ns: u64,
+    flushed_ns: u64,
+    /// The scheduler's totals at the last poll.
     last: Schedule,
-    /// How much they have grown since the ledger began.
+    /// How much they have grown since we began.
     scheduled: Schedule,
     /// What has been written of each kind of time.
     cpu_ns: u64,
@@ -95,16 +74,16 @@ pub struct Ledger {
     asleep_ns: u64,
     sleeps: Sleeps,
     /// Where the thread was last seen, on or off the CPU.
-    latest: Option<Sighting>,
+    latest: Option<ThreadStack>,
 }
 
-impl Ledger {
+impl ThreadTimes {
     pub fn new(began_ns: u64, first: Schedule) -> Self {
-        let (looked_ns, settled_ns, sleeps) = (began_ns, began_ns, Sleeps::default());
+        let (polled_ns, flushed_ns, sleeps) = (began_ns, began_ns, Sleeps::default());
         Self {
             began_ns,
-            looked_ns,
-            settled_ns,
+            polled_ns,
+            flushed_ns,
             last: first,
             scheduled: Schedule::default(),
             cpu_ns: 0,
@@ -126,24 +105,24 @@ impl Ledger {
         self.cpu_ns += cpu_ns;
         let mut stack = self.latest.take().map(|latest| latest.stack).unwrap_or_default();
         copy_stack(frames, Rc::make_mut(&mut stack));
-        self.latest = Some(Sighting { thread, activity, stack });
+        self.latest = Some(ThreadStack { thread, activity, stack });
     }
 
-    /// How often the thread has been given a CPU since the last look.
+    /// How often the thread has been given a CPU since the last poll.
     pub fn switches_since(&self, schedule: Schedule) -> u64 {
         schedule.runs.saturating_sub(self.last.runs)
     }
 
-    /// Notes a look, and the sleep that it found.
-    pub fn looked(
+    /// Notes a poll, and the sleep that it found.
+    pub fn polled(
         &mut self,
         now_ns: u64,
         schedule: Schedule,
-        sleep: Option<&Sighting>,
+        sleep: Option<&ThreadStack>,
         out: &mut Out<'_>,
     ) {
         // A thread that calls `exec` takes over the first one's id, and brings totals of its own.
-        let (last, longest_ns) = (self.last, now_ns.saturating_sub(self.looked_ns) + LATE_NS);
+        let (last, longest_ns) = (self.last, now_ns.saturating_sub(self.polled_ns) + LATE_NS);
         if let Some(cpu_ns) = schedule.cpu_ns.checked_sub(last.cpu_ns)
             && let Some(queued_ns) = schedule.queued_ns.checked_sub(last.queued_ns)
             && cpu_ns <= longest_ns
@@ -157,17 +136,19 @@ impl Ledger {
         }
         self.write_queueing(SHORTEST_QUEUEING_NS, out);
         if let Some(sleep) = sleep {
-            self.sleeps.note(sleep, self.looked_ns..now_ns.max(self.looked_ns + 1));
+            self.sleeps.note(sleep, self.polled_ns..now_ns.max(self.polled_ns + 1));
             self.latest = Some(sleep.clone());
         }
-        self.looked_ns = now_ns.max(self.looked_ns + 1);
+        self.polled_ns = now_ns.max(self.polled_ns + 1);
     }
 
     /// A thread waits for a CPU where it was preempted or woken, which is near where it was last seen.
     fn write_queueing(&mut self, at_least_ns: u64, out: &mut Out<'_>) {
         let due = self.scheduled.queued_ns.saturating_sub(self.queued_ns);
-        if let Some(latest) = self.latest.as_ref().filter(|_| due >= at_least_ns) {
-            latest.write(self.looked_ns, State::Runnable, due, out);
+        if due >= at_least_ns
+            && let Some(latest) = &self.latest
+        {
+            write(latest, self.polled_ns, State::Runnable, due, out);
             self.queued_ns += due;
         }
     }
@@ -190,36 +171,21 @@ impl Ledger {
         self.asleep_ns += total;
     }
 
-    /// Writes the sleeps of the last second, if one has passed.
-    pub fn settle(&mut self, thread: impl FnOnce(&mut Out<'_>) -> ThreadKey, out: &mut Out<'_>) {
-        if self.looked_ns >= self.settled_ns + SETTLE_EVERY_NS {
-            self.settle_now(thread, out);
-        }
+    pub fn is_flush_due(&self) -> bool {
+        self.polled_ns >= self.flushed_ns + FLUSH_EVERY_NS
     }
 
-    /// Writes the sleeps up to the last look.
-    pub fn settle_now(
-        &mut self,
-        thread: impl FnOnce(&mut Out<'_>) -> ThreadKey,
-        out: &mut Out<'_>,
-    ) {
-        self.write_sleeps(self.looked_ns, out);
-        let excess = self.unwritten_sleep_ns(self.looked_ns).saturating_sub(MAX_CARRIED_NS);
-        if excess > 0 {
-            let thread = thread(out);
-            out.unseen(thread, self.settled_ns, State::Blocked, excess);
-            self.asleep_ns += excess;
-        }
-        self.settled_ns = self.looked_ns;
+    /// Writes the sleeps up to the last poll. Returns the sleep that none of them explains.
+    pub fn flush(&mut self, out: &mut Out<'_>) -> Option<Unseen> {
+        self.write_sleeps(self.polled_ns, out);
+        let length_ns = self.unwritten_sleep_ns(self.polled_ns).saturating_sub(MAX_CARRIED_NS);
+        self.asleep_ns += length_ns;
+        let start_ns = std::mem::replace(&mut self.flushed_ns, self.polled_ns);
+        (length_ns > 0).then_some(Unseen { start_ns, state: State::Blocked, length_ns })
     }
 
-    /// Writes all that is left. Returns the CPU time that the scheduler counted and no sample saw.
-    pub fn close(
-        mut self,
-        ended_ns: u64,
-        thread: impl FnOnce(&mut Out<'_>) -> ThreadKey,
-        out: &mut Out<'_>,
-    ) -> u64 {
+    /// Writes all that is left. Returns what no stack explains, and the CPU time that no sample saw.
+    pub fn finish(mut self, ended_ns: u64, out: &mut Out<'_>) -> (Vec<Unseen>, u64) {
         self.write_queueing(1, out);
         self.write_sleeps(ended_ns, out);
         let lifetime = ended_ns.saturating_sub(self.began_ns);
@@ -230,11 +196,8 @@ impl Ledger {
             (State::Blocked, left.saturating_sub(unseen_cpu)),
         ];
         // Rounding alone leaves a little, which would only clutter reports.
-        let mut rests = rests.into_iter().filter(|&(_, rest)| rest > lifetime / 200).peekable();
-        if rests.peek().is_some() {
-            let thread = thread(out);
-            rests.for_each(|(state, rest)| out.unseen(thread, self.settled_ns, state, rest));
-        }
-        unseen_cpu
+        let rests = rests.into_iter().filter(|&(_, rest)| rest > lifetime / 200);
+        let unseen = |(state, length_ns)| Unseen { start_ns: self.flushed_ns, state, length_ns };
+        (rests.map(unseen).collect(), unseen_cpu)
     }
 }

@@ -1,21 +1,22 @@
 //! One program in one process: its code, and its runtime if it has one that we know.
 
-use std::fs::File;
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use rustc_hash::FxHashSet;
+use stackbraid_capture::{StackEnds, copy};
 use stackbraid_dotnet::Dotnet;
-use stackbraid_process::{Mapping, Process, ProgramMemory, Root, now_ns};
+use stackbraid_process::{AccessError, Mapping, Process, ProgramMemory, Root, now_ns};
 use stackbraid_profile::{HeapFigures, RuntimeVersion, Stack};
 use stackbraid_ruby::Ruby;
-use stackbraid_runtime::{GarbageCollector, Reading, Runtime, Threads, Unsupported};
-use stackbraid_snapshot::{CapturePlan, Memory, Snapshot};
-use stackbraid_unwind::{Binaries, Binary, Code, Object, Signature, native_stack};
+use stackbraid_runtime::{
+    Carrier, GarbageCollector, ListedThread, Reading, Runtime, Threads, Unsupported,
+};
+use stackbraid_snapshot::{Address, CapturePlan, Memory, Snapshot};
+use stackbraid_unwind::{Code, Object, Signature, native_stack};
 
-use crate::Error;
-use crate::source_files::NamedFiles;
+use crate::error::Error;
+use crate::loader::Loader;
 
 /// How long a runtime that was just started gets to pass validation.
 const START_UP: Duration = Duration::from_millis(500);
@@ -23,49 +24,15 @@ const START_UP: Duration = Duration::from_millis(500);
 /// A listing of mappings that finds nothing new is not repeated for this many times its length.
 const FRUITLESS_LISTING_REST: u64 = 20;
 
-/// Opens the files that programs map, each once.
-#[derive(Default)]
-pub struct Loader {
-    pub binaries: Binaries,
-    vdso: Option<Rc<Binary>>,
-    reported: FxHashSet<String>,
-    /// What the user has not yet been told.
-    pub warnings: Vec<String>,
-}
-
-impl Loader {
-    pub fn load(
-        &mut self,
-        mapping: &Mapping,
-        root: impl FnOnce() -> Root,
-        open: impl FnOnce() -> io::Result<File>,
-    ) -> io::Result<Rc<Binary>> {
-        if let Some(vdso) = self.vdso.as_ref().filter(|_| mapping.is_vdso()) {
-            return Ok(Rc::clone(vdso));
-        }
-        let binary =
-            self.binaries.get(open()?, mapping.path.to_string_lossy().into_owned(), root())?;
-        if mapping.is_vdso() {
-            self.vdso = Some(Rc::clone(&binary));
-        }
-        Ok(binary)
-    }
-
-    /// Says a thing once, however many processes it is true of.
-    pub fn warn(&mut self, warning: String) {
-        if self.reported.insert(warning.clone()) {
-            self.warnings.push(warning);
-        }
-    }
-}
-
+/// What one `exec` began: its code, and its runtime if it has one that we know.
 pub struct Program {
+    /// Its mappings and its memory.
     pub code: Code,
-    pub files: NamedFiles,
-    /// `None` in a core dump.
+    memory: Rc<dyn Memory>,
+    /// The same memory, if it is that of a process.
     live: Option<Rc<ProgramMemory>>,
     runtime: Option<Box<dyn Runtime>>,
-    is_settled: bool,
+    has_vm: bool,
     /// Why its runtime, or its code, can never be read.
     pub refusal: Option<Unsupported>,
     /// Executable mappings, as they were last listed.
@@ -75,14 +42,15 @@ pub struct Program {
 }
 
 impl Program {
+    /// One that runs in no process, with no mappings yet.
     pub fn new(memory: Rc<dyn Memory>) -> Self {
         let (listed, signatures) = Default::default();
         Self {
-            code: Code::new(memory),
-            files: NamedFiles::default(),
+            code: Code::new(Rc::clone(&memory)),
+            memory,
             live: None,
             runtime: None,
-            is_settled: false,
+            has_vm: false,
             refusal: None,
             listed,
             next_listing_ns: 0,
@@ -90,8 +58,8 @@ impl Program {
         }
     }
 
-    /// The program that a process has just begun, none of whose mappings is known yet.
-    pub fn begun(process: Process) -> Self {
+    /// The program that a process runs now, with none of its mappings known yet.
+    pub fn of(process: Process) -> Self {
         let memory = Rc::new(ProgramMemory::new(process));
         Self { live: Some(Rc::clone(&memory)), ..Self::new(memory) }
     }
@@ -101,10 +69,10 @@ impl Program {
         if process.0 == std::process::id() {
             return Err(Error::Itself(process.0));
         }
-        let mut program = Self::listed(process, loader);
+        let mut program = Self::of(process).with_mappings(loader);
         let began = std::time::Instant::now();
         loop {
-            match (program.refusal.clone(), program.settle()) {
+            match (program.refusal.clone(), program.find_vm()) {
                 (None, Ok(())) => return Ok(program),
                 (None, Err(_)) if began.elapsed() < START_UP => {
                     std::thread::sleep(Duration::from_millis(2))
@@ -117,16 +85,31 @@ impl Program {
         }
     }
 
-    /// The program that a process runs now, whatever it is.
-    pub fn listed(process: Process, loader: &mut Loader) -> Self {
-        let mut program = Self::begun(process);
-        program.list_mappings(process, loader);
-        program
+    /// The same, with the mappings that it has now.
+    pub fn with_mappings(mut self, loader: &mut Loader) -> Self {
+        self.list_mappings(loader);
+        self
     }
 
+    /// The same, with a runtime that no mapping shows.
+    pub fn with_runtime(self, runtime: Box<dyn Runtime>) -> Self {
+        Self { runtime: Some(runtime), ..self }
+    }
+
+    /// The process that it runs in; `None` in a core file.
+    pub fn process(&self) -> Option<Process> {
+        self.live.as_ref().map(|memory| memory.process())
+    }
+
+    /// Checks that its process still lives, and that we may still read it.
+    pub fn check_access(&self) -> Result<(), AccessError> {
+        self.process().map_or(Ok(()), |process| Process::open(process.0).map(drop))
+    }
+
+    /// The same program in a fork.
     pub fn forked(&self, child: Process) -> Self {
-        let memory = self.live.as_ref().map(|parent| parent.forked(child));
-        let memory = Rc::new(memory.unwrap_or_else(|| ProgramMemory::new(child)));
+        let Some(parent) = &self.live else { return self.with_memory(Rc::clone(&self.memory)) };
+        let memory = Rc::new(parent.forked(child));
         Self { live: Some(Rc::clone(&memory)), ..self.with_memory(memory) }
     }
 
@@ -134,10 +117,10 @@ impl Program {
     pub fn with_memory(&self, memory: Rc<dyn Memory>) -> Self {
         Self {
             live: None,
-            code: self.code.forked(memory),
-            files: self.files.forked(),
+            code: self.code.forked(Rc::clone(&memory)),
+            memory,
             runtime: self.runtime.as_ref().map(|runtime| runtime.forked()),
-            is_settled: self.is_settled,
+            has_vm: self.has_vm,
             refusal: self.refusal.clone(),
             listed: self.listed.clone(),
             next_listing_ns: 0,
@@ -146,18 +129,21 @@ impl Program {
     }
 
     /// Takes in the mappings that have changed since they were last listed.
-    pub fn list_mappings(&mut self, process: Process, loader: &mut Loader) {
+    pub fn list_mappings(&mut self, loader: &mut Loader) {
+        let Some(process) = self.process() else { return };
         let mut mappings = process.mappings().unwrap_or_default();
         mappings.retain(|mapping| mapping.executable);
         for mapping in &mappings {
             if !self.listed.contains(mapping) {
-                self.map_live(process, mapping, loader);
+                self.map_live(mapping, loader);
             }
         }
         self.listed = mappings;
     }
 
-    pub fn map_live(&mut self, process: Process, mapping: &Mapping, loader: &mut Loader) {
+    /// Takes in a mapping of its process.
+    pub fn map_live(&mut self, mapping: &Mapping, loader: &mut Loader) {
+        let Some(process) = self.process() else { return };
         self.code.root = Root::following(process);
         let binary = (mapping.has_file() || mapping.is_vdso())
             .then(|| loader.load(mapping, || Root::of(process), || process.open_mapped(mapping)));
@@ -181,8 +167,11 @@ impl Program {
         self.map(mapping, binary.and_then(|binary| Object::mapped_at(binary.ok()?, mapping)));
     }
 
+    /// Takes in a mapping, with the library that it is part of.
     pub fn map(&mut self, mapping: &Mapping, object: Option<Object>) {
-        if let Some(object) = object.as_ref().filter(|_| self.runtime.is_none()) {
+        if self.runtime.is_none()
+            && let Some(object) = &object
+        {
             match Ruby::detect(object) {
                 Some(Ok(ruby)) => self.runtime = Some(Box::new(ruby)),
                 Some(Err(reason)) => self.refusal = Some(reason),
@@ -224,41 +213,57 @@ impl Program {
             })
     }
 
-    /// Whether it has a runtime that has not yet been found running.
-    pub fn is_starting(&self) -> bool {
-        self.runtime.is_some() && !self.is_settled
-    }
-
-    pub fn settle(&mut self) -> Result<(), Unsupported> {
-        if let Some(runtime) = self.runtime.as_mut().filter(|_| !self.is_settled) {
-            self.is_settled = runtime.discover(&self.code)?;
+    /// Tries to find its runtime's VM, if that has not been found yet.
+    pub fn find_vm(&mut self) -> Result<(), Unsupported> {
+        if !self.has_vm
+            && let Some(runtime) = &mut self.runtime
+        {
+            self.has_vm = runtime.discover(&self.code)?;
         }
         Ok(())
     }
 
     /// Its runtime, once that is running.
     pub fn runtime(&self) -> Option<&dyn Runtime> {
-        self.runtime.as_deref().filter(|_| self.is_settled)
+        if self.has_vm { self.runtime.as_deref() } else { None }
     }
 
-    pub fn threads(&self) -> Option<&dyn Threads> {
+    /// What its runtime knows of threads, once that is running.
+    pub fn runtime_threads(&self) -> Option<&dyn Threads> {
         self.runtime()?.threads()
     }
 
+    /// Its runtime's threads, the main one first.
+    pub fn threads(&self) -> Vec<ListedThread> {
+        self.runtime_threads().map(|threads| threads.list(&self.code)).unwrap_or_default()
+    }
+
+    /// One of them as it is now.
+    pub fn thread(&self, id: Address) -> Option<ListedThread> {
+        self.runtime_threads()?.get(&self.code, id)
+    }
+
+    /// Its collector, once its runtime is running.
     pub fn collector(&self) -> Option<&dyn GarbageCollector> {
         self.runtime()?.collector()
     }
 
+    /// Its runtime, as soon as that is mapped.
     pub fn version(&self) -> Option<RuntimeVersion> {
         self.runtime.as_ref().map(|runtime| runtime.version())
     }
 
+    /// Its collector's figures as they are now.
     pub fn heap_figures(&self) -> Result<HeapFigures, Unsupported> {
         let no_runtime =
             || Unsupported("it runs no Ruby; `pgrep -a ruby` lists the Ruby processes here".into());
         let no_collector = || Unsupported("it runs .NET, and `stackbraid gc` is for Ruby".into());
         let runtime = self.runtime.as_ref().ok_or_else(no_runtime)?;
-        runtime.collector().ok_or_else(no_collector)?.heap_figures(&self.code)
+        let figures = runtime.collector().ok_or_else(no_collector)?.heap_figures(&self.code)?;
+        Ok(HeapFigures {
+            resident_bytes: self.process().and_then(Process::resident_bytes),
+            ..figures
+        })
     }
 
     /// Passes on what its runtime has to tell the user.
@@ -267,6 +272,7 @@ impl Program {
         warnings.for_each(|warning| loader.warn(warning));
     }
 
+    /// What a sample of a running thread must copy.
     pub fn plan(&self) -> CapturePlan {
         self.runtime.as_ref().map(|runtime| runtime.plan()).unwrap_or_default()
     }
@@ -275,7 +281,6 @@ impl Program {
     /// not heard of.
     pub fn read_live(
         &mut self,
-        process: Process,
         loader: &mut Loader,
         snapshot: &Snapshot,
         stack: &mut Stack,
@@ -286,21 +291,42 @@ impl Program {
             return reading;
         }
         let (began_ns, before) = (now_ns(), self.listed.clone());
-        self.list_mappings(process, loader);
+        self.list_mappings(loader);
         if self.listed == before {
             self.next_listing_ns = now_ns() + (now_ns() - began_ns) * FRUITLESS_LISTING_REST;
         }
         self.read(snapshot, stack)
     }
 
+    /// Turns a snapshot into a named stack.
     pub fn read(&mut self, snapshot: &Snapshot, stack: &mut Stack) -> Reading {
         match &mut self.runtime {
-            Some(runtime) => {
-                let reading = runtime.read(&self.code, snapshot, stack);
-                self.files.note(stack);
-                reading
-            }
+            Some(runtime) => runtime.read(&self.code, snapshot, stack),
             None => Reading::native(native_stack(&self.code, snapshot, stack)),
         }
+    }
+
+    /// Copies a coroutine of `thread` that was switched out with this stack pointer.
+    pub fn copy_coroutine(
+        &self,
+        thread: &ListedThread,
+        context: Address,
+        saved_sp: Address,
+    ) -> Option<Snapshot> {
+        let (threads, mut snapshot) = (self.runtime_threads()?, Snapshot::default());
+        let ends =
+            StackEnds { thread_pointer: thread.carrier.thread_pointer(), ..StackEnds::default() };
+        let registers = threads.saved_registers(&self.code, saved_sp)?;
+        copy(&threads.plan_for(context), self.code.memory(), registers, ends, &mut snapshot);
+        Some(snapshot)
+    }
+
+    /// Reads an M:N thread, if it is parked in the same place before and after.
+    pub fn read_parked(&mut self, thread: &ListedThread, stack: &mut Stack) -> Option<Reading> {
+        let Carrier::Parked(saved_sp) = thread.carrier else { return None };
+        let snapshot = self.copy_coroutine(thread, thread.context, saved_sp)?;
+        let after = self.thread(thread.status.id)?;
+        ((after.carrier, after.context) == (thread.carrier, thread.context))
+            .then(|| self.read(&snapshot, stack))
     }
 }

@@ -1,0 +1,15 @@
+//! One program in one process or core file: it finds the program's runtime, and reads its stacks.
+
+#![forbid(unsafe_code)]
+
+pub mod activity;
+mod error;
+mod loader;
+mod program;
+mod sleepers;
+
+pub use activity::runtime_name;
+pub use error::Error;
+pub use loader::Loader;
+pub use program::Program;
+pub use sleepers::Sleepers;

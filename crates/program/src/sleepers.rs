@@ -1,0 +1,82 @@
+//! Reading the stacks of threads that are not running, without waking them.
+
+use rustc_hash::FxHashMap;
+use stackbraid_capture::{StackEnds, copy_sleeper};
+use stackbraid_process::{Process, Schedule, ThreadFiles};
+use stackbraid_profile::Stack;
+use stackbraid_runtime::{Carrier, ListedThread, Reading};
+use stackbraid_snapshot::{Address, Snapshot, Tid};
+
+use crate::loader::Loader;
+use crate::program::Program;
+
+/// Reads the sleeping threads of one program.
+pub struct Sleepers {
+    process: Option<Process>,
+    main_stack_end: Address,
+    is_in_inner_namespace: bool,
+    inner_tids: FxHashMap<Tid, Tid>,
+    snapshot: Snapshot,
+}
+
+impl Sleepers {
+    /// For this program, until its process calls `exec`.
+    pub fn new(program: &Program) -> Self {
+        let process = program.process();
+        Self {
+            process,
+            main_stack_end: process.and_then(Process::stack_start).unwrap_or_default(),
+            is_in_inner_namespace: process.is_some_and(Process::is_in_inner_namespace),
+            inner_tids: FxHashMap::default(),
+            snapshot: Snapshot::default(),
+        }
+    }
+
+    /// Notes that a thread has ended.
+    pub fn forget(&mut self, tid: Tid) {
+        self.inner_tids.remove(&tid);
+    }
+
+    /// Whether this kernel thread runs that thread of the runtime.
+    pub fn carries(&mut self, tid: Tid, thread: &ListedThread) -> bool {
+        match thread.carrier {
+            Carrier::Kernel { tid: None, .. } => Some(Process(tid)) == self.process,
+            Carrier::Kernel { tid: Some(inner), .. } if self.is_in_inner_namespace => {
+                inner
+                    == *self.inner_tids.entry(tid).or_insert_with(|| {
+                        self.process.and_then(|process| process.inner_tid(tid)).unwrap_or(0)
+                    })
+            }
+            Carrier::Kernel { tid: Some(inner), .. } => inner == tid,
+            Carrier::Parked(_) => false,
+        }
+    }
+
+    /// Reads a kernel thread, if it has slept since its totals were `schedule`. `thread` is what
+    /// it was carrying at some time after that.
+    pub fn read(
+        &mut self,
+        program: &mut Program,
+        loader: &mut Loader,
+        files: &dyn ThreadFiles,
+        schedule: Schedule,
+        thread: Option<&ListedThread>,
+        stack: &mut Stack,
+    ) -> Option<Reading> {
+        let plan = program
+            .runtime_threads()
+            .zip(thread)
+            .map(|(threads, thread)| threads.plan_for(thread.context));
+        let thread_pointer = thread.map_or(Address::NULL, |thread| thread.carrier.thread_pointer());
+        let ends = StackEnds { thread_pointer, main: self.main_stack_end };
+        copy_sleeper(
+            files,
+            schedule,
+            &plan.unwrap_or_default(),
+            program.code.memory(),
+            ends,
+            &mut self.snapshot,
+        )
+        .then(|| program.read_live(loader, &self.snapshot, stack))
+    }
+}

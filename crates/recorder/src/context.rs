@@ -1,0 +1,82 @@
+//! What observers are given to work with.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use stackbraid_capture::{Sampler, Watchpoints};
+use stackbraid_process::Process;
+use stackbraid_profile::{Activity, Sink, Stack, ThreadKey};
+use stackbraid_program::{Loader, Program};
+use stackbraid_runtime::Reading;
+use stackbraid_snapshot::Tid;
+
+use crate::output::Output;
+use crate::source_files::NamedFiles;
+use crate::system::System;
+use crate::thread_names::ThreadNames;
+
+/// What is the same for every process of a recording.
+pub struct Recording<S: ?Sized> {
+    pub system: Box<dyn System>,
+    pub loader: Loader,
+    pub out: Output<S>,
+}
+
+/// A [`Recording`] into any sink.
+pub type Context<'a> = Recording<dyn Sink + 'a>;
+
+/// All that can attach something to a thread.
+pub struct Probes {
+    pub sampler: Box<dyn Sampler>,
+    pub watchpoints: Watchpoints,
+}
+
+/// The process that is observed.
+pub struct Subject {
+    pub process: Process,
+    /// Its key in the recording.
+    pub key: u32,
+    pub program: Program,
+    pub threads: BTreeSet<Tid>,
+    pub names: ThreadNames,
+    pub files: NamedFiles,
+    /// The stack that was read last.
+    pub stack: Stack,
+}
+
+impl Subject {
+    /// The key of the thread whose stack has just been read. `tid` is `None` for a parked M:N thread.
+    pub fn attribute(
+        &mut self,
+        tid: Option<Tid>,
+        reading: &Reading,
+        cx: &mut Context<'_>,
+    ) -> ThreadKey {
+        self.files.note(&self.stack);
+        self.names.key(tid, reading.thread.as_ref(), &*cx.system, &mut cx.out)
+    }
+
+    /// The key for time that has no stack.
+    pub fn thread_key(&mut self, tid: Option<Tid>, cx: &mut Context<'_>) -> ThreadKey {
+        self.names.key(tid, None, &*cx.system, &mut cx.out)
+    }
+}
+
+/// A thread's stack, kept until its weight is known.
+#[derive(Clone)]
+pub struct ThreadStack {
+    pub thread: ThreadKey,
+    pub activity: Activity,
+    pub stack: Rc<Stack>,
+}
+
+impl ThreadStack {
+    pub fn new(thread: ThreadKey, activity: Activity, stack: &Stack) -> Self {
+        Self { thread, activity, stack: Rc::new(stack.clone()) }
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        (self.thread, self.activity) == (other.thread, other.activity)
+            && self.stack.iter().map(Rc::as_ptr).eq(other.stack.iter().map(Rc::as_ptr))
+    }
+}

@@ -1,0 +1,12 @@
+//! Each observer accounts for one side of a process, and knows nothing of the others.
+
+mod allocations;
+mod cpu_time;
+mod gc;
+mod title;
+mod waits;
+
+pub use cpu_time::CpuTime;
+pub use gc::Gc;
+pub use title::Title;
+pub use waits::Waits;

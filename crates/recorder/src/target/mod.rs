@@ -1,0 +1,343 @@
+//! One process of a recording: its [`State`], and which observers hear of each event.
+
+mod state;
+
+use std::collections::BTreeSet;
+
+use stackbraid_capture::Write;
+use stackbraid_process::{AccessError, Mapping, Process};
+use stackbraid_profile::{Clock, Event, Stack, Weights};
+use stackbraid_program::{Program, activity};
+use stackbraid_runtime::Reading;
+use stackbraid_snapshot::{Address, CapturePlan, Snapshot, Tid};
+
+use self::state::{Phase, State};
+use crate::context::{Context, Probes, Subject, ThreadStack};
+use crate::observers::{CpuTime, Gc, Title, Waits};
+use crate::pace::{MILLISECOND, next_check};
+use crate::source_files::{FileRequest, NamedFiles};
+use crate::thread_names::ThreadNames;
+
+/// What is to be observed of each process.
+#[derive(Debug, Clone, Copy)]
+pub struct Wanted {
+    pub clock: Clock,
+    pub period_ns: u64,
+    pub allocations: bool,
+    pub values: bool,
+}
+
+/// How a process came into the recording.
+pub enum Origin<'a> {
+    /// It was there before.
+    Found,
+    /// It began within the recording, as a fork of this process if we know that.
+    Forked(Option<&'a Target>),
+}
+
+pub struct Target {
+    subject: Subject,
+    state: State,
+    wanted: Wanted,
+    /// What the sampler has been told to copy.
+    plan: CapturePlan,
+    /// Its program began within the recording.
+    has_seen_exec: bool,
+    next_listing_ns: u64,
+    title: Title,
+    cpu: CpuTime,
+    waits: Option<Waits>,
+    gc: Option<Gc>,
+}
+
+impl Target {
+    pub fn new(
+        process: Process,
+        program: Program,
+        origin: Origin<'_>,
+        wanted: Wanted,
+        cx: &mut Context<'_>,
+    ) -> Self {
+        let (parent, cpu_before_ns) = match origin {
+            Origin::Found => (None, cx.system.cpu_ns(process).unwrap_or(0)),
+            Origin::Forked(parent) => (parent, 0),
+        };
+        let key = cx.out.new_key();
+        let subject = Subject {
+            process,
+            key,
+            program,
+            threads: BTreeSet::new(),
+            names: ThreadNames::new(process, key),
+            files: parent.map(|parent| parent.subject.files.forked()).unwrap_or_default(),
+            stack: Stack::new(),
+        };
+        Self {
+            state: State::new(cx.system.now_ns()),
+            wanted,
+            plan: CapturePlan::default(),
+            has_seen_exec: false,
+            next_listing_ns: 0,
+            title: Title::new(&subject, parent.map(|parent| &parent.title), wanted.values, cx),
+            cpu: CpuTime::new(cpu_before_ns),
+            waits: (wanted.clock == Clock::Wall).then(|| Waits::new(&subject)),
+            gc: parent.and_then(|parent| parent.gc.as_ref()?.forked(&subject, cx)),
+            subject,
+        }
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.subject.program
+    }
+
+    /// Whether it may yet turn out to have a runtime, or has just done so.
+    pub fn is_young(&self, now_ns: u64) -> bool {
+        self.state.is_young(now_ns)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.state.phase == Phase::Running
+    }
+
+    pub fn has_threads(&self) -> bool {
+        !self.subject.threads.is_empty()
+    }
+
+    /// `is_new` says that the thread itself began at this time.
+    pub fn thread_started(&mut self, tid: Tid, time_ns: u64, is_new: bool, cx: &mut Context<'_>) {
+        if self.subject.threads.insert(tid)
+            && let Some(waits) = &mut self.waits
+        {
+            waits.thread_started(tid, time_ns, is_new, &self.subject, cx);
+        }
+    }
+
+    pub fn thread_ended(&mut self, tid: Tid, time_ns: u64, cx: &mut Context<'_>) {
+        if let Some(waits) = &mut self.waits {
+            self.cpu.explained(waits.thread_ended(tid, time_ns, &mut self.subject, cx));
+        }
+        self.subject.names.forget(tid);
+        self.subject.threads.remove(&tid);
+    }
+
+    pub fn renamed(&mut self, tid: Tid, name: String) {
+        self.subject.names.rename(tid, name);
+    }
+
+    /// Lists threads and mappings, for when events about them were not seen.
+    pub fn resynchronise(&mut self, time_ns: u64, cx: &mut Context<'_>) {
+        self.subject.program.list_mappings(&mut cx.loader);
+        let alive: BTreeSet<Tid> = cx.system.threads(self.subject.process).into_iter().collect();
+        for tid in &self.subject.threads - &alive {
+            self.thread_ended(tid, time_ns, cx);
+        }
+        for tid in alive {
+            self.thread_started(tid, time_ns, false, cx);
+        }
+    }
+
+    pub fn exec(&mut self, time_ns: u64, cx: &mut Context<'_>) {
+        let process = self.subject.process;
+        for tid in &self.subject.threads - &BTreeSet::from([process.0]) {
+            self.thread_ended(tid, time_ns, cx);
+        }
+        self.thread_started(process.0, time_ns, false, cx);
+        if let Some(gc) = self.gc.take() {
+            gc.finish(time_ns, &self.subject, cx);
+        }
+        let now_ns = cx.system.now_ns();
+        self.subject.program = cx.system.program(process);
+        self.subject.files = NamedFiles::begun(now_ns.saturating_sub(time_ns));
+        self.subject.names.forget_program();
+        self.title.forget_program();
+        if let Some(waits) = &mut self.waits {
+            waits.forget_program(&self.subject, cx);
+        }
+        (self.state, self.plan) = (State::new(now_ns), CapturePlan::default());
+        (self.has_seen_exec, self.next_listing_ns) = (true, 0);
+    }
+
+    pub fn mapped(&mut self, mapping: &Mapping, probes: &mut Probes, cx: &mut Context<'_>) {
+        self.subject.program.map_live(mapping, &mut cx.loader);
+        if self.state.phase == Phase::Native {
+            self.advance(cx.system.now_ns(), probes, cx);
+        }
+    }
+
+    /// Moves its state on as far as it goes. `due_ns` is the time by which a try must be due.
+    pub fn advance(&mut self, due_ns: u64, probes: &mut Probes, cx: &mut Context<'_>) {
+        let (subject, now_ns) = (&mut self.subject, cx.system.now_ns());
+        if self.state.phase == Phase::Native && subject.program.version().is_some() {
+            self.state.runtime_mapped(now_ns);
+        }
+        if !self.state.is_try_due(due_ns) {
+            return;
+        }
+        if let Err(reason) = subject.program.find_vm()
+            && self.state.is_overdue(now_ns)
+        {
+            cx.loader.warn(match subject.program.check_access() {
+                Err(closed @ AccessError::Denied(_)) => closed.to_string(),
+                _ => format!("{reason}. Until it passes, only native frames are recorded"),
+            });
+        }
+        let plan = subject.program.plan();
+        if plan != self.plan {
+            probes.sampler.set_plan(subject.process, &plan);
+            self.plan = plan;
+        }
+        let is_found = subject.program.runtime().is_some();
+        if is_found && self.gc.is_none() {
+            self.gc = Gc::start(subject, self.has_seen_exec, self.wanted.allocations, probes, cx);
+        }
+        self.state.tried(is_found, cx.system.now_ns());
+    }
+
+    fn read(&mut self, snapshot: &Snapshot, probes: &mut Probes, cx: &mut Context<'_>) -> Reading {
+        let Subject { program, stack, .. } = &mut self.subject;
+        let reading = program.read_live(&mut cx.loader, snapshot, stack);
+        if self.state.phase != Phase::Native
+            || program.runtime().is_some()
+            || program.version().is_none()
+        {
+            return reading;
+        }
+        // The sample was the first sign of a runtime, which may be running already.
+        self.advance(u64::MAX, probes, cx);
+        self.subject.program.read_live(&mut cx.loader, snapshot, &mut self.subject.stack)
+    }
+
+    /// Takes a timer sample. Returns whether it ran code that was new to us.
+    pub fn sampled(
+        &mut self,
+        (tid, time_ns, cpu_ns): (Tid, u64, u64),
+        snapshot: &Snapshot,
+        probes: &mut Probes,
+        cx: &mut Context<'_>,
+    ) -> bool {
+        if self.state.is_starting() {
+            // The sample may be of the first Ruby code, so this is no time to wait.
+            self.advance(u64::MAX, probes, cx);
+        }
+        let mut reading = self.read(snapshot, probes, cx);
+        if let Some(gc) = &self.gc {
+            reading.gc = gc.phase_at(snapshot.registers.pc(), reading.gc);
+        }
+        let subject = &mut self.subject;
+        if !probes.sampler.reports_mappings() && subject.program.has_stale_mapping(&subject.stack) {
+            // Whether the sample is of the old library or of the new one is not known.
+            subject.program.list_mappings(&mut cx.loader);
+            cx.out.event(Event::Lost(1));
+            return false;
+        }
+        let (thread, activity) =
+            (subject.attribute(Some(tid), &reading, cx), activity::running(&reading));
+        let weights = Weights { samples: 1, cpu_ns, wall_ns: cpu_ns, allocations: 0 };
+        cx.out.sample(thread, time_ns, activity, weights, &subject.stack);
+        self.cpu.explained(cpu_ns);
+        if let Some(gc) = &mut self.gc {
+            gc.sampled(&reading, &subject.stack);
+        }
+        if let Some(waits) = &mut self.waits {
+            waits.sampled(tid, thread, activity, &subject.stack, cpu_ns);
+        }
+        reading.met_new_code
+    }
+
+    /// Takes a sample that a write to this word set off. Returns whether its code was new to us.
+    pub fn triggered(
+        &mut self,
+        (tid, time_ns, at): (Tid, u64, Address),
+        snapshot: &Snapshot,
+        probes: &mut Probes,
+        cx: &mut Context<'_>,
+    ) -> bool {
+        let reading = self.read(snapshot, probes, cx);
+        let thread = self.subject.attribute(Some(tid), &reading, cx);
+        if let Some(gc) = &mut self.gc {
+            let stack = ThreadStack::new(thread, activity::running(&reading), &self.subject.stack);
+            gc.triggered(at, time_ns, &reading, stack);
+        }
+        reading.met_new_code
+    }
+
+    /// Takes a write to its collector.
+    pub fn written(&mut self, write: &Write, cx: &mut Context<'_>) {
+        if let Some(gc) = &mut self.gc {
+            gc.written(write, &self.subject, cx);
+        }
+    }
+
+    /// Goes on after writes to collectors were lost, which may have been its own.
+    pub fn writes_lost(&mut self, cx: &mut Context<'_>) {
+        if let Some(gc) = &mut self.gc {
+            gc.restart(&self.subject, cx);
+        }
+    }
+
+    /// Takes the watchpoints off its collector, and tells the user why.
+    pub fn stop_watching(&mut self, reason: &str, cx: &mut Context<'_>) {
+        if let Some(gc) = &mut self.gc {
+            gc.stop_watching(reason, cx);
+        }
+    }
+
+    /// How often its threads have been given a CPU since the last call, if wall time is kept.
+    pub fn take_switches(&mut self) -> u64 {
+        self.waits.as_mut().map_or(0, |waits| std::mem::take(&mut waits.switches))
+    }
+
+    /// The source files that its frames have named since the last call.
+    pub fn take_files(&mut self) -> Option<FileRequest> {
+        self.subject.files.take(self.subject.process)
+    }
+
+    /// What is done in each round, whatever has happened. Returns when the next is due at the latest.
+    pub fn tick(&mut self, probes: &mut Probes, cx: &mut Context<'_>) -> u64 {
+        let now_ns = cx.system.now_ns();
+        let may_map_runtime =
+            self.state.phase == Phase::Native && !probes.sampler.reports_mappings();
+        if may_map_runtime && now_ns >= self.next_listing_ns {
+            self.subject.program.list_mappings(&mut cx.loader);
+            self.next_listing_ns = next_check(self.state.since_ns, now_ns, 200 * MILLISECOND);
+        }
+        self.advance(now_ns, probes, cx);
+        self.subject.program.pass_warnings(&mut cx.loader);
+        if let Some(reason) = self.subject.program.refusal.take() {
+            cx.loader.warn(format!("{reason}. Only native frames are recorded"));
+        }
+        self.title.tick(self.state.since_ns, &self.subject, cx);
+        self.gc.as_mut().map_or(u64::MAX, |gc| gc.tick(&self.subject, probes, cx))
+    }
+
+    /// Polls the threads that are not running, and says whether one may be in a new sleep.
+    pub fn poll_waits(&mut self, cx: &mut Context<'_>) -> bool {
+        self.cpu.read(cx.system.cpu_ns(self.subject.process));
+        // A sleeping thread's stack is captured once and reused. Wait until the VM is found, or that
+        // stack would have no Ruby frames for the whole sleep.
+        if self.state.is_starting() && self.is_young(cx.system.now_ns()) {
+            return false;
+        }
+        self.waits.as_mut().is_some_and(|waits| waits.poll(&mut self.subject, cx))
+    }
+
+    pub fn flush_waits(&mut self, cx: &mut Context<'_>) {
+        if let Some(waits) = &mut self.waits {
+            waits.flush(&mut self.subject, cx);
+        }
+    }
+
+    /// Writes all that is left.
+    pub fn finish(mut self, time_ns: u64, cx: &mut Context<'_>) {
+        self.subject.program.pass_warnings(&mut cx.loader);
+        self.title.update(&self.subject, cx);
+        self.cpu.read(cx.system.cpu_ns(self.subject.process));
+        if let Some(gc) = self.gc.take() {
+            gc.finish(time_ns, &self.subject, cx);
+        }
+        for tid in self.subject.threads.clone() {
+            self.thread_ended(tid, time_ns, cx);
+        }
+        self.cpu.finish(time_ns, self.wanted.period_ns, &mut self.subject, cx);
+    }
+}
