@@ -6,9 +6,11 @@ use std::io::{self, Cursor};
 use std::sync::LazyLock;
 
 use stackbraid_arch::{Address, Interpreter, Memory};
-use stackbraid_profile::recording::fuzzing as recording;
+use stackbraid_export::{firefox, json, pprof};
 use stackbraid_inspect::fuzzing::Dump;
-use stackbraid_report::{Format, Loader, Selection};
+use stackbraid_profile::aggregate::{Detail, Loader, Profile, Selection, Weight};
+use stackbraid_profile::recording::fuzzing as recording;
+use stackbraid_report::{html, summary};
 
 static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ").expect("FUZZ is set"));
 
@@ -31,13 +33,21 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match PARSER.as_str() {
 });
 
 fn report(file: &[u8]) {
-    for format in [Format::Summary, Format::Json, Format::Html, Format::Firefox, Format::Pprof] {
-        let mut loader = Loader::new(format.detailing(Selection::default()));
+    type Writer = fn(&Profile, Weight, &mut dyn io::Write) -> io::Result<()>;
+    let formats: [(Detail, Writer); _] = [
+        (summary::DETAIL, summary::write),
+        (json::DETAIL, json::write),
+        (html::DETAIL, html::write),
+        (firefox::DETAIL, firefox::write),
+        (pprof::DETAIL, pprof::write),
+    ];
+    for (detail, write) in formats {
+        let mut loader = Loader::new(Selection { detail, ..Selection::default() });
         if loader.add(Cursor::new(file), &mut |_| None).is_err() {
             return;
         }
         let Ok(profile) = loader.finish() else { return };
-        _ = format.write(&profile, profile.default_weight(), &mut io::sink());
+        _ = write(&profile, profile.default_weight(), &mut io::sink());
     }
 }
 

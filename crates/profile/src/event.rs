@@ -126,7 +126,7 @@ pub struct Start {
     pub unix_ns: u64,
     /// `ebpf` or `ptrace`.
     pub backend: String,
-    /// Why a better backend could not be had.
+    /// Why a better backend could not be used.
     pub fallback_reason: Option<String>,
     /// Timer samples asked for in each second on the CPU.
     pub rate_hz: u32,

@@ -160,6 +160,11 @@ impl Frame {
         }
     }
 
+    /// Its machine code, if it is a native frame.
+    pub fn native_code(&self) -> Option<&CodeAddress> {
+        if self.kind == Kind::Native { self.code.as_ref() } else { None }
+    }
+
     pub(crate) fn offset(&self) -> u64 {
         self.code.as_ref().map_or(0, |at| at.offset)
     }

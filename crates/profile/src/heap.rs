@@ -50,6 +50,13 @@ pub struct HeapFigures {
     pub resident_bytes: Option<u64>,
 }
 
+impl HeapFigures {
+    /// `HEAP_PAGE_SIZE` in gc.c, which grew in the version that has heaps of several slot sizes.
+    pub fn page_bytes(&self) -> u64 {
+        if self.stat_heap.is_empty() { 16 << 10 } else { 64 << 10 }
+    }
+}
+
 /// A point in the time series of a heap.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HeapReading {
@@ -78,10 +85,20 @@ pub struct Collection {
     pub pause_ns: u64,
     /// The longest of them.
     pub longest_pause_ns: u64,
-    /// It looked at old objects too.
+    /// It marked old objects too.
     pub major: bool,
     /// Why it ran, in Ruby's word.
     pub reason: Option<String>,
-    /// The Ruby line that set it off.
+    /// The Ruby line that triggered it.
     pub cause: Option<SourceFrame>,
+}
+
+impl Collection {
+    /// The line that triggered it, as `file:line in method`.
+    pub fn cause_text(&self) -> Option<String> {
+        let cause = self.cause.as_ref()?;
+        let line = cause.line.map(|line| format!(":{line}")).unwrap_or_default();
+        let [file, name] = [&cause.file, &cause.name].map(|text| text.as_deref().unwrap_or("?"));
+        Some(format!("{file}{line} in {name}"))
+    }
 }

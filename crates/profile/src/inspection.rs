@@ -13,6 +13,24 @@ pub struct Inspection {
     pub threads: Vec<InspectedThread>,
 }
 
+impl Inspection {
+    /// The cycles of threads that wait for one another, as indices.
+    pub fn deadlocks(&self) -> Vec<Vec<usize>> {
+        let threads = &self.threads;
+        let cycle_from = |first: usize| {
+            let waits = std::iter::successors(threads[first].waits_for, |wait| {
+                threads[wait.thread].waits_for
+            });
+            let mut cycle: Vec<usize> = waits.map(|wait| wait.thread).take(threads.len()).collect();
+            cycle.truncate(cycle.iter().position(|&thread| thread == first)? + 1);
+            cycle.rotate_right(1);
+            // Each cycle is reported once, from its first thread.
+            cycle.iter().all(|&thread| thread >= first).then_some(cycle)
+        };
+        (0..threads.len()).filter_map(cycle_from).collect()
+    }
+}
+
 /// One thread of an [`Inspection`].
 #[derive(Debug, Clone)]
 pub struct InspectedThread {

@@ -3,12 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use stackbraid_profile::aggregate::{Detail, Origin, Profile, Table, Weight, number};
+use stackbraid_profile::text::{percent, printable};
 use stackbraid_profile::{Frame, Kind};
-
-use crate::origin::Origin;
-use crate::table::{Table, number};
-use crate::text::{amount, percent, printable};
-use crate::{Profile, Weight};
 
 const CONTEXT: u32 = 2;
 /// The program's own files are always listed, and of the others this many.
@@ -46,13 +43,9 @@ fn sum(profile: &Profile, weight: Weight) -> BTreeMap<&str, BTreeMap<u32, Line<'
     let (mut places, mut lines) = (Table::default(), Vec::new());
     let of_frame = profile.frames.iter().map(|frame| {
         let id = number(&mut places, frame.file.as_deref().zip(frame.line)?) as usize;
-        lines.extend((id == lines.len()).then_some(Line {
-            frame,
-            own: 0,
-            total: 0,
-            at_leaf: 0,
-            last_row: 0,
-        }));
+        if id == lines.len() {
+            lines.push(Line { frame, own: 0, total: 0, at_leaf: 0, last_row: 0 });
+        }
         Some(id)
     });
     let of_frame: Vec<Option<usize>> = of_frame.collect();
@@ -95,7 +88,7 @@ impl Listing<'_> {
     fn columns(&self, weight: u64) -> String {
         match weight {
             0 => " ".repeat(17),
-            _ => format!("{:>7} {:>9}", percent(weight, self.whole), amount(self.weight, weight)),
+            _ => format!("{:>7} {:>9}", percent(weight, self.whole), self.weight.format(weight)),
         }
     }
 
@@ -133,6 +126,10 @@ impl Listing<'_> {
     }
 }
 
+/// What [`write()`] needs of a profile.
+pub const DETAIL: Detail = Detail { lines: true, ..Detail::NONE };
+
+/// Writes the hottest file first.
 pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Result<()> {
     let whole = profile.total(weight);
     let what = match weight {
@@ -141,7 +138,7 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
         Weight::Allocations => "objects allocated (estimated)",
         Weight::Samples => "samples",
     };
-    writeln!(out, "Hot lines in {} {what}.", amount(weight, whole))?;
+    writeln!(out, "Hot lines in {} {what}.", weight.format(whole))?;
     writeln!(out, "A line's self includes the native code that it calls.")?;
 
     let own = |lines: &BTreeMap<u32, Line<'_>>| {

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use stackbraid_profile::aggregate::{Detail, Profile, Selection, Weight};
 use stackbraid_recorder::DebugInfo;
 use stackbraid_report::diff::{self, Input};
-use stackbraid_report::{Profile, Selection, Weight};
 
 use crate::arguments::{self, Diff, DiffFormat};
 use crate::{files, report, warn};
@@ -43,7 +43,8 @@ pub fn run(arguments: &Diff) -> Result<ExitCode> {
         let is_input = output.is_some_and(|output| files::is_same_file(output, input));
         ensure!(!is_input, "{} is one of the profiles; choose another --output", input.display());
     }
-    let selection = Selection { timeline: true, ..arguments.part.selection()? };
+    let detail = Detail { timeline: true, ..Detail::NONE };
+    let selection = Selection { detail, ..arguments.part.selection()? };
     let mut debug = DebugInfo::new(arguments.debug.directories.clone());
     let mut load = |path: &PathBuf| {
         let mut source = |at: &stackbraid_profile::CodeAddress| {

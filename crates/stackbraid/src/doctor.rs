@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use stackbraid_inspect::doctor::{examine_machine, examine_process, try_backends};
-use stackbraid_report::printable;
+use stackbraid_profile::text::printable;
 
 use crate::arguments::Doctor;
 use crate::files;
@@ -16,7 +16,10 @@ pub fn run(arguments: &Doctor) -> Result<ExitCode> {
     let (child, _gate) =
         launch::prepare(std::process::Command::new("true")).context("can't start a process")?;
     let process = arguments.pid.map(examine_process).transpose();
-    let backends = try_backends(arguments.pid.filter(|_| process.is_ok()).unwrap_or(child.pid()));
+    let backends = match arguments.pid {
+        Some(pid) if process.is_ok() => try_backends(pid),
+        _ => try_backends(child.pid()),
+    };
     let works = backends.iter().any(|backend| backend.cure.is_none());
 
     let sections =

@@ -22,7 +22,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use stackbraid_report::printable;
+use stackbraid_profile::text::printable;
 
 use crate::arguments::{Arguments, Command};
 

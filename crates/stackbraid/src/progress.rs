@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use stackbraid_live::is_in_foreground;
+use stackbraid_live::top::is_in_foreground;
+use stackbraid_profile::text::counted;
 use stackbraid_recorder::spawn_bystander;
-use stackbraid_report::text::counted;
 
 const DRAW_EVERY: Duration = Duration::from_millis(500);
 

@@ -23,9 +23,9 @@ struct ExecFailed(String, io::Error);
 
 /// What has happened since the last round, and does not end sampling.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum News {
+pub enum Notice {
     /// USR1 came.
-    Asked,
+    DumpRequested,
     /// The target exited, and left processes that have a runtime.
     Orphaned,
 }
@@ -110,19 +110,19 @@ impl<'a> Session<'a> {
         mut after_round: impl FnMut(
             &mut Recorder<S>,
             u64,
-            Option<News>,
+            Option<Notice>,
         ) -> Result<Option<&'static str>, E>,
     ) -> Result<&'static str, E> {
         let start_ns = recorder.start_ns();
         let end_ns = start_ns.saturating_add(self.sampling.duration.map_or(u64::MAX, nanoseconds));
-        let (mut news, mut is_orphaned) = (None, false);
+        let (mut notice, mut is_orphaned) = (None, false);
         loop {
             let next_ns = recorder.poll();
             let has_exited = !recorder.follows(self.pid());
-            if has_exited && recorder.has_runtime() && !is_orphaned && news.is_none() {
-                (news, is_orphaned) = (Some(News::Orphaned), true);
+            if has_exited && recorder.has_runtime() && !is_orphaned && notice.is_none() {
+                (notice, is_orphaned) = (Some(Notice::Orphaned), true);
             }
-            if let Some(reason) = after_round(recorder, now_ns() - start_ns, news.take())? {
+            if let Some(reason) = after_round(recorder, now_ns() - start_ns, notice.take())? {
                 return Ok(reason);
             }
             if now_ns() >= end_ns {
@@ -136,7 +136,7 @@ impl<'a> Session<'a> {
                 });
             }
             match self.sleep_until(next_ns.min(end_ns)) {
-                Some(Signal::SIGUSR1) => news = Some(News::Asked),
+                Some(Signal::SIGUSR1) => notice = Some(Notice::DumpRequested),
                 Some(Signal::SIGINT) => return Ok("it was interrupted"),
                 Some(_) => return Ok("it was told to stop"),
                 None => {}
@@ -156,7 +156,8 @@ impl<'a> Session<'a> {
     /// Waits for the command, and gives our exit status. `meanwhile` is called now and then, and
     /// after the command's end.
     pub fn conclude(self, result: Result<()>, mut meanwhile: impl FnMut()) -> Result<ExitCode> {
-        let child = match (&result, self.child.filter(|_| self.has_started)) {
+        let started = if self.has_started { self.child } else { None };
+        let child = match (&result, started) {
             (Err(error), None) if let Some(ExecFailed(_, cause)) = error.downcast_ref() => {
                 tell(error);
                 return Ok(ExitCode::from(if cause.kind() == io::ErrorKind::NotFound {

@@ -4,9 +4,10 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use stackbraid_export::json;
 use stackbraid_inspect::{InspectOptions, Inspector};
 use stackbraid_recorder::{DebugInfo, on_tracing_thread};
-use stackbraid_report::inspection::Printer;
+use stackbraid_report::snapshot::Printer;
 
 use crate::arguments::{Snapshot, TextOrJson};
 use crate::{files, warn};
@@ -40,14 +41,21 @@ fn read(arguments: &Snapshot, inspector: &mut Inspector) -> Result<Vec<u8>> {
     };
     let colour = io::stdout().is_terminal()
         && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let mut printer =
-        Printer { lens: arguments.frames.lens(), debug: &mut |at| inspector.source(at), colour };
+    let mut printer = Printer {
+        filter: arguments.frames.filter(),
+        debug: &mut |at| inspector.source(at),
+        colour,
+    };
     let mut text = Vec::new();
     for (index, inspection) in inspections.iter().enumerate() {
         match arguments.format {
-            TextOrJson::Json => printer.write_json(inspection, &mut text)?,
+            TextOrJson::Json => {
+                json::write_snapshot(inspection, printer.filter, printer.debug, &mut text)?
+            }
             TextOrJson::Text => {
-                text.extend((index > 0).then_some(b'\n'));
+                if index > 0 {
+                    text.push(b'\n');
+                }
                 printer.write_text(inspection, arguments.side_by_side, &mut text)?;
             }
         }

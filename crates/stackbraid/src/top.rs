@@ -8,7 +8,7 @@ use std::process::{Command, ExitCode, Stdio};
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 use rustix::fs::{OFlags, fcntl_setfl};
-use stackbraid_live::segment::Cutter;
+use stackbraid_live::segment::Segmenter;
 use stackbraid_live::top::{Display, has_terminal};
 use stackbraid_recorder::on_tracing_thread;
 
@@ -58,8 +58,8 @@ pub fn run(arguments: &Top) -> Result<ExitCode> {
         Ok(())
     })?;
     let result = on_tracing_thread(|| {
-        let mut recorder = session.start(false, || Ok(Cutter::default()))?;
-        let display = Display::start(arguments.frames.lens(), is_interactive);
+        let mut recorder = session.start(false, || Ok(Segmenter::default()))?;
+        let display = Display::start(arguments.frames.filter(), is_interactive);
         let reason = session.follow(&mut recorder, |recorder, time_ns, _| {
             let is_first = is_interactive && recorder.sink().began_ns() == 0;
             if recorder

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use super::SetupError;
+use super::error::SetupError;
 
 /// Pyroscope takes 30 by default, of which it adds six itself, and a sample has up to four.
 const MAX_LABELS: usize = 20;

@@ -1,5 +1,6 @@
 //! Continuous profiling: sending each segment to Pyroscope, as pprof.
 
+mod error;
 mod labels;
 mod payload;
 mod queue;
@@ -8,9 +9,10 @@ mod receiver;
 use std::sync::Arc;
 use std::time::Duration;
 
+use stackbraid_profile::text::counted;
 use stackbraid_recorder::spawn_bystander;
-use stackbraid_report::text::counted;
 
+pub use self::error::SetupError;
 pub use self::labels::{Label, Series};
 use self::queue::Queue;
 use self::receiver::Failure;
@@ -20,12 +22,7 @@ use crate::segment::Segment;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
 /// How long the last profiles may hold up our exit.
-const PATIENCE_AT_END: Duration = Duration::from_secs(5);
-
-/// Why pushing can't begin. No message repeats a credential.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct SetupError(String);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Sends segments on a thread of its own, so that a receiver can never stall sampling.
 pub struct Pusher {
@@ -38,7 +35,7 @@ impl Pusher {
     pub fn start(receiver: Receiver, series: Series, tell: fn(&str)) -> Self {
         let queue = Arc::new(Queue::default());
         let mut sender =
-            Sender { queue: Arc::clone(&queue), receiver, series, tell, trouble: None };
+            Sender { queue: Arc::clone(&queue), receiver, series, tell, last_failure: None };
         spawn_bystander(move || sender.run());
         Self { queue, tell }
     }
@@ -53,9 +50,9 @@ impl Pusher {
         }
     }
 
-    /// Waits a little for what is queued, and says how it all went.
+    /// Waits a little for what is queued, and prints how many were sent and dropped.
     pub fn finish(self) {
-        let (sent, dropped) = self.queue.close(PATIENCE_AT_END);
+        let (sent, dropped) = self.queue.close(EXIT_TIMEOUT);
         let warning = if dropped > 0 { "warning: " } else { "" };
         (self.tell)(&format!(
             "{warning}pushed {}, and dropped {dropped}",
@@ -70,7 +67,7 @@ struct Sender {
     series: Series,
     tell: fn(&str),
     /// The kind of failure that the user has last been told of, while it lasts.
-    trouble: Option<Option<u16>>,
+    last_failure: Option<Option<u16>>,
 }
 
 impl Sender {
@@ -78,7 +75,7 @@ impl Sender {
         while let Some(segment) = self.queue.take() {
             let payloads = payload::encode(&segment);
             let is_sent = payloads.iter().all(|payload| self.deliver(payload));
-            self.queue.settle(is_sent);
+            self.queue.count_as_done(is_sent);
         }
     }
 
@@ -87,7 +84,7 @@ impl Sender {
         let mut back_off = FIRST_BACK_OFF;
         loop {
             let failure = match self.receiver.send(&self.series, payload) {
-                Ok(()) if self.trouble.take().is_some() => {
+                Ok(()) if self.last_failure.take().is_some() => {
                     let dropped = self.queue.dropped();
                     (self.tell)(&format!("pushing works again; {dropped} dropped so far"));
                     return true;
@@ -101,13 +98,13 @@ impl Sender {
             }
             // A fleet that failed together must not come back together.
             let jittered = back_off.mul_f64(0.5 + fastrand::f64() / 2.0);
-            self.queue.rest(jittered.max(failure.retry_after.unwrap_or_default()));
+            self.queue.back_off(jittered.max(failure.retry_after.unwrap_or_default()));
             back_off = LONGEST_BACK_OFF.min(back_off * 2);
         }
     }
 
     fn report(&mut self, failure: &Failure) {
-        if self.trouble.replace(failure.status) != Some(failure.status) {
+        if self.last_failure.replace(failure.status) != Some(failure.status) {
             let then =
                 if failure.may_pass() { "trying again" } else { "such profiles are dropped" };
             (self.tell)(&format!(

@@ -1,15 +1,12 @@
 //! A segment as pprof, within what Pyroscope takes by default.
 
-use std::hash::{Hash, Hasher};
-use std::io::Cursor;
 use std::ops::Range;
-use std::rc::Rc;
 
-use rustc_hash::{FxHashMap, FxHasher};
-use stackbraid_profile::{Event, Frame, Sample, Sink};
-use stackbraid_report::{Format, Loader, Selection};
+use rustc_hash::FxHashMap;
+use stackbraid_export::pprof;
+use stackbraid_profile::aggregate::{Profile, Row, Selection};
 
-use crate::segment::{IN_MEMORY, Segment, Splice};
+use crate::segment::{IN_MEMORY, Segment};
 
 /// Pyroscope refuses more than 16,000 stacks or 4 MiB, and limits bursts to 2 MiB, all unpacked.
 const MAX_STACKS: usize = 8000;
@@ -23,25 +20,6 @@ pub struct Payload {
     pub pprof: Vec<u8>,
 }
 
-/// Shares a segment's distinct stacks out among as many recordings as it takes.
-struct Parts<'a> {
-    segment: &'a Segment,
-    parts: Vec<Splice<Vec<u8>>>,
-    part_of_stack: FxHashMap<u64, usize>,
-    /// What the last part holds.
-    stacks: usize,
-    frames: usize,
-}
-
-impl Parts<'_> {
-    fn add_part(&mut self) {
-        let Range { start, end } = self.segment.span;
-        let span = start + self.parts.len() as u64 * PART_OFFSET_NS..end;
-        self.parts.push(Splice::new(self.segment, span, Vec::new()).expect(IN_MEMORY));
-        (self.stacks, self.frames) = (0, 0);
-    }
-}
-
 /// Pyroscope makes a series of each distinct label, so `puma srv tp 003` becomes `puma srv tp`.
 fn without_numbers(name: &str) -> String {
     let words = name.split(|c: char| c.is_whitespace() || "-_#:".contains(c));
@@ -52,73 +30,57 @@ fn without_numbers(name: &str) -> String {
     if name.contains(|c: char| c.is_ascii_digit()) { kept.join(" ") } else { name.to_owned() }
 }
 
-impl Sink for Parts<'_> {
-    fn sample(&mut self, sample: &Sample, stack: &[Rc<Frame>]) {
-        let mut hasher = FxHasher::default();
-        (sample.thread, sample.activity).hash(&mut hasher);
-        stack.iter().for_each(|frame| Rc::as_ptr(frame).hash(&mut hasher));
-        let part = self.part_of_stack.get(&hasher.finish()).copied().unwrap_or_else(|| {
-            if self.stacks >= MAX_STACKS || self.frames >= MAX_FRAMES {
-                self.add_part();
-            }
-            (self.stacks, self.frames) = (self.stacks + 1, self.frames + stack.len());
-            self.part_of_stack.insert(hasher.finish(), self.parts.len() - 1);
-            self.parts.len() - 1
-        });
-        // A wait that was settled late still counts in full, and pprof has no times.
-        self.parts[part].sample(
-            &Sample { start_ns: self.segment.span.end + part as u64 * PART_OFFSET_NS, ..*sample },
-            stack,
-        );
+/// Leaves out the labels that would each start a series, and adds up the rows that are then equal.
+fn with_few_labels(mut profile: Profile) -> Profile {
+    // Servers rewrite their titles all the time.
+    profile.processes.iter_mut().for_each(|process| process.title.clear());
+    let (mut firsts, mut first_alike) = (FxHashMap::default(), Vec::new());
+    for (index, thread) in profile.threads.iter_mut().enumerate() {
+        (thread.tid, thread.name) = (None, without_numbers(&thread.name));
+        let key = (thread.process, thread.name.clone(), thread.ractor);
+        first_alike.push(*firsts.entry(key).or_insert(index));
     }
+    profile
+        .with_rows(profile.rows.iter().map(|row| Row { thread: first_alike[row.thread], ..*row }))
+}
 
-    fn event(&mut self, mut event: Event) {
-        match &mut event {
-            // Each title would be a series of its own, and servers rewrite theirs all the time.
-            Event::Process(process) => process.title.clear(),
-            Event::Thread(thread) => {
-                (thread.tid, thread.name) = (None, without_numbers(&thread.name))
-            }
-            _ => return,
+/// The rows of each request. An empty profile is sent too.
+fn parts(profile: &Profile) -> Vec<&[Row]> {
+    let (mut parts, mut first, mut frames) = (Vec::new(), 0, 0);
+    for (index, row) in profile.rows.iter().enumerate() {
+        if index - first >= MAX_STACKS || frames >= MAX_FRAMES {
+            parts.push(&profile.rows[first..index]);
+            (first, frames) = (index, 0);
         }
-        self.parts.iter_mut().for_each(|part| part.event(event.clone()));
+        frames += profile.leaf_first(row.stack).count();
     }
+    parts.push(&profile.rows[first..]);
+    parts
 }
 
 pub fn encode(segment: &Segment) -> Vec<Payload> {
-    let mut parts = Parts {
-        segment,
-        parts: Vec::new(),
-        part_of_stack: FxHashMap::default(),
-        stacks: 0,
-        frames: 0,
+    let selection = Selection { detail: pprof::DETAIL, ..Selection::default() };
+    let whole = with_few_labels(segment.profile(selection));
+    let unix_ns = whole.start.unix_ns..whole.start.unix_ns + whole.duration_ns;
+    let encode_part = |(rows, index): (&[Row], u64)| {
+        let (mut part, mut pprof) = (whole.with_rows(rows.iter().copied()), Vec::new());
+        part.start.unix_ns += index * PART_OFFSET_NS;
+        part.duration_ns = part.duration_ns.saturating_sub(index * PART_OFFSET_NS);
+        pprof::write(&part, part.default_weight(), &mut pprof).expect(IN_MEMORY);
+        Payload { unix_ns: unix_ns.clone(), rate_hz: whole.start.rate_hz, pprof }
     };
-    parts.add_part();
-    segment.replay(&mut parts);
-    let encode_part = |part: Splice<Vec<u8>>| {
-        let recording = part.finish("it was pushed").expect(IN_MEMORY);
-        let mut loader = Loader::new(Selection { lines: true, ..Selection::default() });
-        loader.add(Cursor::new(recording), &mut |_| None).expect(IN_MEMORY);
-        let (profile, mut pprof) = (loader.finish().expect("nothing is selected"), Vec::new());
-        Format::Pprof.write(&profile, profile.default_weight(), &mut pprof).expect(IN_MEMORY);
-        let (start, span) = (&segment.start, &segment.span);
-        Payload {
-            unix_ns: start.unix_ns + span.start..start.unix_ns + span.end,
-            rate_hz: start.rate_hz,
-            pprof,
-        }
-    };
-    parts.parts.into_iter().map(encode_part).collect()
+    parts(&whole).into_iter().zip(0..).map(encode_part).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use std::io::Read;
+    use std::rc::Rc;
 
-    use stackbraid_profile::{Activity, Kind, Process, Quality, State, Thread, Weights};
+    use stackbraid_profile::*;
 
     use super::*;
-    use crate::segment::Cutter;
+    use crate::segment::Segmenter;
 
     #[test]
     fn numbered_threads_share_a_name() {
@@ -134,10 +96,36 @@ mod tests {
     }
 
     #[test]
+    fn a_pools_threads_are_added_up_and_a_wait_from_before_the_segment_counts_in_full() {
+        let mut segmenter = Segmenter::default();
+        segmenter.cut(5000);
+        segmenter.event(Event::Process(Process { title: "puma".into(), ..Process::default() }));
+        let activity =
+            Activity { state: State::Blocked, holds_gvl: None, gc: None, quality: Quality::Exact };
+        for (key, name) in (0..).zip(["pool 1", "pool 2", "timer"]) {
+            segmenter.event(Event::Thread(Thread {
+                key,
+                tid: Some(key),
+                name: name.into(),
+                ..Thread::default()
+            }));
+            let weights = Weights { wall_ns: 7000, ..Weights::default() };
+            segmenter.sample(&Sample { thread: key, start_ns: 0, activity, weights }, &[]);
+        }
+        let profile = with_few_labels(segmenter.cut(9000).profile(Selection::default()));
+        let sum = |row: &Row| (&*profile.threads[row.thread].name, row.weights.wall_ns);
+        assert_eq!(
+            profile.rows.iter().map(sum).collect::<Vec<_>>(),
+            [("pool", 14_000), ("timer", 7000)]
+        );
+        assert_eq!((&*profile.processes[0].title, profile.duration_ns), ("", 4000));
+    }
+
+    #[test]
     fn a_heavy_segment_is_sent_in_parts_that_pyroscope_would_take() {
-        let mut cutter = Cutter::default();
-        cutter.event(Event::Process(Process::default()));
-        cutter.event(Event::Thread(Thread::default()));
+        let mut segmenter = Segmenter::default();
+        segmenter.event(Event::Process(Process::default()));
+        segmenter.event(Event::Thread(Thread::default()));
         let activity =
             Activity { state: State::Running, holds_gvl: None, gc: None, quality: Quality::Exact };
         let weights = Weights { samples: 1, cpu_ns: 1, wall_ns: 1, allocations: 0 };
@@ -146,7 +134,7 @@ mod tests {
             (0..150).map(|depth| named(format!("Framework#layer{depth}"))).collect();
         for leaf in 0..20_000 {
             stack[149] = named(format!("Leaf#number{leaf}"));
-            cutter.sample(&Sample { thread: 0, start_ns: 0, activity, weights }, &stack);
+            segmenter.sample(&Sample { thread: 0, start_ns: 0, activity, weights }, &stack);
         }
         let leaves_in = |payload: &Payload| {
             let mut unpacked = Vec::new();
@@ -154,7 +142,7 @@ mod tests {
             assert!(unpacked.len() < 2 << 20, "{}", unpacked.len());
             unpacked.windows(11).filter(|text| text == b"Leaf#number").count()
         };
-        let leaves: Vec<_> = encode(&cutter.cut(10_000_000_000)).iter().map(leaves_in).collect();
+        let leaves: Vec<_> = encode(&segmenter.cut(10_000_000_000)).iter().map(leaves_in).collect();
         assert!(leaves.iter().all(|&count| count <= 16_000), "{leaves:?}");
         assert_eq!(leaves.iter().sum::<usize>(), 20_000);
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 const MAX_ITEMS: usize = 180;
 const MAX_BYTES: usize = 8 << 20;
 /// The longest rest between two tries, once we want to exit.
-const HURRIED_REST: Duration = Duration::from_secs(1);
+const BACK_OFF_AT_EXIT: Duration = Duration::from_secs(1);
 const UNPOISONED: &str = "nothing panics while it holds the queue";
 
 struct State<T> {
@@ -37,7 +37,7 @@ impl<T> Queue<T> {
         self.state.lock().expect(UNPOISONED)
     }
 
-    /// Makes room by dropping the oldest. Says whether to warn of that, which is ever more rarely.
+    /// Makes room by dropping the oldest. Returns whether to warn, which it does less and less often.
     pub fn push(&self, item: T, size: usize) -> bool {
         let (mut state, mut warns) = (self.state(), false);
         let mut bytes = size + state.waiting.iter().map(|(_, size)| size).sum::<usize>();
@@ -54,14 +54,14 @@ impl<T> Queue<T> {
         warns
     }
 
-    /// Waits for the oldest, which must then be [`settle`](Self::settle)d. `None` after the last.
+    /// Waits for the oldest, for which `count_as_done` must follow. `None` after the last.
     pub fn take(&self) -> Option<T> {
         let is_idle = |state: &mut State<T>| state.waiting.is_empty() && !state.is_closed;
         let mut state = self.changed.wait_while(self.state(), is_idle).expect(UNPOISONED);
         state.waiting.pop_front().map(|(item, _)| item)
     }
 
-    pub fn settle(&self, is_sent: bool) {
+    pub fn count_as_done(&self, is_sent: bool) {
         let mut state = self.state();
         *(if is_sent { &mut state.sent } else { &mut state.dropped }) += 1;
         self.changed.notify_all();
@@ -72,21 +72,21 @@ impl<T> Queue<T> {
     }
 
     /// Sleeps between two tries. Closing cuts it short.
-    pub fn rest(&self, time: Duration) {
+    pub fn back_off(&self, time: Duration) {
         let state = self.state();
         let was_closed = state.is_closed;
-        let time = if was_closed { time.min(HURRIED_REST) } else { time };
+        let time = if was_closed { time.min(BACK_OFF_AT_EXIT) } else { time };
         drop(self.changed.wait_timeout_while(state, time, |state| state.is_closed == was_closed));
     }
 
-    /// Waits until all is settled, or this long. Returns how many were sent, and how many not.
-    pub fn close(&self, patience: Duration) -> (u64, u64) {
+    /// Waits until all are done, or this long. Returns how many were sent, and how many not.
+    pub fn close(&self, timeout: Duration) -> (u64, u64) {
         let mut state = self.state();
         state.is_closed = true;
         self.changed.notify_all();
         let is_busy = |state: &mut State<T>| state.sent + state.dropped < state.pushed;
         let (state, _) =
-            self.changed.wait_timeout_while(state, patience, is_busy).expect(UNPOISONED);
+            self.changed.wait_timeout_while(state, timeout, is_busy).expect(UNPOISONED);
         (state.sent, state.pushed - state.sent)
     }
 }
@@ -102,7 +102,7 @@ mod tests {
             let warnings = (0..1000).filter(|&item| queue.push(item, size)).count();
             assert_eq!((queue.dropped(), warnings), (1000 - kept, 3));
             assert_eq!(queue.take(), Some(1000 - kept));
-            queue.settle(true);
+            queue.count_as_done(true);
             assert_eq!(queue.close(Duration::ZERO), (1, 999));
         }
     }

@@ -9,8 +9,9 @@ use ureq::http::header::{AUTHORIZATION, RETRY_AFTER};
 use ureq::http::{HeaderMap, HeaderValue, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
+use super::error::SetupError;
+use super::labels::Series;
 use super::payload::Payload;
-use super::{Series, SetupError};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);

@@ -5,19 +5,19 @@
 
 mod names;
 mod sources;
-mod splice;
 
 use std::collections::BTreeSet;
+use std::io::Cursor;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use stackbraid_profile::aggregate::{Loader, Profile, Selection};
 use stackbraid_profile::recording::{Reader, Writer};
 use stackbraid_profile::{Event, Frame, Sample, Sink, Start};
 
 use self::names::Names;
-use self::sources::Sources;
-pub(crate) use self::splice::Splice;
+pub(crate) use self::sources::Sources;
 
 const MAX_WARNINGS: usize = 50;
 pub(crate) const IN_MEMORY: &str = "memory can always be written and read";
@@ -39,13 +39,24 @@ impl Segment {
         self.packed.len()
     }
 
+    /// Its sums, as a report would load them.
+    pub(crate) fn profile(&self, selection: Selection) -> Profile {
+        let mut loader = Loader::new(selection);
+        loader.add(Cursor::new(&self.packed), &mut |at| self.sources.get(at)).expect(IN_MEMORY);
+        let mut profile = loader.finish().expect("no process or thread is selected");
+        let unix_ns = self.start.unix_ns + self.span.start;
+        profile.start = Start { unix_ns, ..self.start.clone() };
+        profile.duration_ns = self.span.end - self.span.start;
+        profile
+    }
+
     pub(crate) fn replay(&self, sink: &mut impl Sink) {
         Reader::new(&self.packed[..]).expect(IN_MEMORY).replay(sink).expect(IN_MEMORY);
     }
 }
 
 /// Takes what a recorder yields, and hands it out in segments.
-pub struct Cutter {
+pub struct Segmenter {
     start: Start,
     began_ns: u64,
     ended_ns: u64,
@@ -60,14 +71,14 @@ fn new_writer() -> Writer<Vec<u8>> {
     Writer::new(Vec::new()).expect(IN_MEMORY)
 }
 
-impl Default for Cutter {
+impl Default for Segmenter {
     fn default() -> Self {
         let (start, names, sources, warnings) = Default::default();
         Self { start, began_ns: 0, ended_ns: 0, writer: new_writer(), names, sources, warnings }
     }
 }
 
-impl Cutter {
+impl Segmenter {
     /// When the segment that is being gathered began.
     pub fn began_ns(&self) -> u64 {
         self.began_ns
@@ -98,7 +109,7 @@ impl Cutter {
     }
 }
 
-impl Sink for Cutter {
+impl Sink for Segmenter {
     fn sample(&mut self, sample: &Sample, stack: &[Rc<Frame>]) {
         self.names.mention_thread(sample.thread);
         self.writer.sample(sample, stack);

@@ -1,5 +1,5 @@
-//! Debug information and the checksums of source files. The recorder tells each once, so they are
-//! kept for good. They grow with the code that has been sampled, and not with time.
+//! Debug information and the checksums of source files. The recorder sends each once, so they are
+//! never dropped. They grow with the code that has been sampled, and not with time.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -10,7 +10,7 @@ use stackbraid_profile::{CodeAddress, Module, Source, SourceFile, Spot};
 const MAX_PER_MODULE: usize = 100_000;
 /// Past this, further files go without source text.
 const MAX_FILES: usize = 50_000;
-/// More only tell again that several versions ran.
+/// Two are enough to show that several versions ran.
 const MAX_VERSIONS: usize = 2;
 
 #[derive(Default)]

@@ -1,17 +1,18 @@
 //! The lines above `top`'s tables.
 
 use crossterm::style::Stylize;
+use stackbraid_profile::text::{bytes, counted, duration, percent};
 use stackbraid_profile::{Clock, HeapReading, Start};
-use stackbraid_report::heap::bytes;
-use stackbraid_report::text::{counted, duration, percent};
 
 use super::states::{coloured, words};
 use super::table::{Line, Span, clipped, span};
-use super::tally::{Doing, Tally};
+use super::tally::{Tally, ThreadState};
 
 pub fn lines(tally: &Tally, start: &Start, elapsed_ns: u64, width: usize) -> Vec<Line> {
     let mut lines = vec![title(tally, elapsed_ns, width), cpu(tally, start)];
-    lines.extend((start.clock == Clock::Wall).then(|| states(tally)));
+    if start.clock == Clock::Wall {
+        lines.push(states(tally));
+    }
     lines.extend(collector(tally));
     lines.extend(
         tally
@@ -32,9 +33,9 @@ fn title(tally: &Tally, elapsed_ns: u64, width: usize) -> Line {
     let mut facts = String::new();
     let first = tally.processes.values().next();
     facts.extend(first.map(|first| format!("  pid {}", first.pid)));
-    facts.extend(
-        (tally.processes.len() > 1).then(|| format!(" and {} more", tally.processes.len() - 1)),
-    );
+    if tally.processes.len() > 1 {
+        facts += &format!(" and {} more", tally.processes.len() - 1);
+    }
     let runtime = tally.processes.values().find_map(|process| process.runtime.as_ref());
     facts.extend(runtime.map(|runtime| format!(", {} {}", runtime.name, runtime.version)));
     facts += &format!(", {}:{:02}", seconds / 60, seconds % 60);
@@ -53,26 +54,32 @@ fn cpu(tally: &Tally, start: &Start) -> Line {
         start.backend,
         start.rate_hz,
     );
-    text.extend((tally.partial > 0).then(|| format!(", {} partial", tally.partial)));
-    text.extend((tally.lost > 0).then(|| format!(", {} lost", tally.lost)));
+    if tally.partial > 0 {
+        text += &format!(", {} partial", tally.partial);
+    }
+    if tally.lost > 0 {
+        text += &format!(", {} lost", tally.lost);
+    }
     vec![label("CPU"), span(text)]
 }
 
 /// How many threads are in each state, on average.
 fn states(tally: &Tally) -> Line {
     let mut line = vec![label("Threads")];
-    for doing in [
-        Doing::Running,
-        Doing::BlockedWithGvl,
-        Doing::WaitingForGvl,
-        Doing::WaitingForCpu,
-        Doing::Blocked,
+    for state in [
+        ThreadState::Running,
+        ThreadState::BlockedWithGvl,
+        ThreadState::WaitingForGvl,
+        ThreadState::WaitingForCpu,
+        ThreadState::Blocked,
     ] {
-        let ns: u64 = tally.times.values().filter_map(|times| times.by_state.get(&doing)).sum();
+        let ns: u64 = tally.times.values().filter_map(|times| times.by_state.get(&state)).sum();
         let threads = ns as f64 / tally.length_ns.max(1) as f64;
-        if threads >= 0.05 || doing == Doing::Running {
-            line.extend((line.len() > 1).then(|| span(", ")));
-            line.push(coloured(doing, format!("{threads:.1} {}", words(doing))));
+        if threads >= 0.05 || state == ThreadState::Running {
+            if line.len() > 1 {
+                line.push(span(", "));
+            }
+            line.push(coloured(state, format!("{threads:.1} {}", words(state))));
         }
     }
     line
@@ -91,7 +98,9 @@ fn collector(tally: &Tally) -> Vec<Line> {
         collector.major as f64 / seconds,
     );
     let pause = collector.longest_pause_ns;
-    work.extend((pause > 0).then(|| format!(", longest pause {}", duration(pause))));
+    if pause > 0 {
+        work += &format!(", longest pause {}", duration(pause));
+    }
     let figure = |reading: &HeapReading, key| reading.figures.stat.number(key).unwrap_or(0);
     let (mut live, mut resident, mut allocated) = (0u64, 0u64, 0.0);
     for (first, last) in collector.readings.values() {

@@ -19,11 +19,12 @@ use std::sync::mpsc::{
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
+use stackbraid_profile::view::FrameFilter;
 use stackbraid_recorder::spawn_bystander;
-use stackbraid_report::Lens;
 
 use self::controls::{Controls, Request};
 use self::terminal::Terminal;
+pub use self::terminal::is_in_foreground;
 use self::window::Window;
 use crate::segment::Segment;
 
@@ -31,7 +32,7 @@ use crate::segment::Segment;
 const BACKLOG: usize = 16;
 const KEY_WAIT: Duration = Duration::from_millis(50);
 /// How long a terminal that has stalled may hold up our exit.
-const PATIENCE_AT_END: Duration = Duration::from_secs(10);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 const PLAIN_SIZE: (usize, usize) = (132, 44);
 
 /// Whether there is a terminal to draw on and to take keys from.
@@ -52,12 +53,12 @@ pub struct Display {
 
 impl Display {
     /// Starts that thread.
-    pub fn start(lens: Lens, is_interactive: bool) -> Self {
+    pub fn start(filter: FrameFilter, is_interactive: bool) -> Self {
         let ((segments, inbox), (outbox, outcome)) = (sync_channel(BACKLOG), channel());
         let interest = Arc::new(());
         let held = Arc::clone(&interest);
         spawn_bystander(move || {
-            let (mut window, mut controls) = (Window::new(lens), Controls::default());
+            let (mut window, mut controls) = (Window::new(filter), Controls::default());
             let shown = match is_interactive {
                 true => interact(&inbox, &mut window, &mut controls),
                 false => inbox.iter().try_for_each(|segment| {
@@ -85,8 +86,8 @@ impl Display {
     pub fn finish(self, last: Segment) -> io::Result<BTreeSet<String>> {
         self.show(last);
         drop(self.segments);
-        let patience = if self.is_interactive { PATIENCE_AT_END } else { Duration::MAX };
-        self.outcome.recv_timeout(patience).unwrap_or_else(|error| match error {
+        let timeout = if self.is_interactive { EXIT_TIMEOUT } else { Duration::MAX };
+        self.outcome.recv_timeout(timeout).unwrap_or_else(|error| match error {
             RecvTimeoutError::Timeout => Err(io::ErrorKind::TimedOut.into()),
             RecvTimeoutError::Disconnected => Err(io::Error::other("its thread has failed")),
         })
@@ -107,7 +108,7 @@ fn interact(
 ) -> io::Result<()> {
     let mut terminal = Terminal::default();
     // While the screen is paused, only what the window would still hold is worth keeping.
-    let mut unseen = Window::new(window.lens());
+    let mut unseen = Window::new(window.filter());
     let mut is_stale = true;
     'screen: loop {
         loop {

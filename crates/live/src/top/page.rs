@@ -55,7 +55,7 @@ pub fn screen(
 ) -> Vec<Line> {
     let mut lines = body(window, controls, (width, height - 1));
     lines.resize(height - 1, Vec::new());
-    let view = window.lens().view.name();
+    let view = window.filter().view.name();
     let keys = [
         ("q", span("quit")),
         ("s", span(if controls.sorts_by_total { "sort: total" } else { "sort: self" })),
@@ -75,24 +75,25 @@ pub fn screen(
 mod tests {
     use std::rc::Rc;
 
+    use stackbraid_profile::view::{FrameFilter, View};
     use stackbraid_profile::*;
-    use stackbraid_report::{Lens, View};
 
     use super::{Controls, Window, body};
-    use crate::segment::Cutter;
+    use crate::segment::Segmenter;
     use crate::top::table::plain;
 
     #[test]
     fn a_runtime_with_no_gvl_and_no_figures_has_no_word_of_them() {
-        let mut cutter = Cutter::default();
+        let mut segmenter = Segmenter::default();
         let runtime = Some(RuntimeVersion { name: "dotnet".into(), version: "10.0.1".into() });
-        cutter.event(Event::Process(Process {
+        segmenter.event(Event::Process(Process {
             pid: 7,
             title: "shop ".repeat(5000),
             runtime,
             key: 0,
         }));
-        cutter.event(Event::Thread(Thread { name: ".NET TP Worker".into(), ..Thread::default() }));
+        segmenter
+            .event(Event::Thread(Thread { name: ".NET TP Worker".into(), ..Thread::default() }));
         for (state, samples, leaf) in [(State::Running, 1, "memcpy"), (State::Blocked, 0, "futex")]
         {
             let frames = [
@@ -108,10 +109,10 @@ mod tests {
                 allocations: 0,
             };
             let stack = frames.map(|(kind, name)| Rc::new(Frame::new(kind, name)));
-            cutter.sample(&Sample { thread: 0, start_ns: 0, activity, weights }, &stack);
+            segmenter.sample(&Sample { thread: 0, start_ns: 0, activity, weights }, &stack);
         }
-        let mut window = Window::new(Lens { view: View::Mixed, recovered: true });
-        window.add(cutter.cut(1_000_000_000));
+        let mut window = Window::new(FrameFilter { view: View::Mixed, recovered: true });
+        window.add(segmenter.cut(1_000_000_000));
         let lines = body(&window, &mut Controls::default(), (80, 24));
         let text = lines
             .iter()

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 
 use crossterm::style::{Color, Stylize};
 use stackbraid_profile::Kind;
-use stackbraid_report::text::percent;
+use stackbraid_profile::text::percent;
 
 use super::states::{coloured, words};
 use super::table::{Column, Keep, Span, Table, span};
-use super::tally::{Doing, Function, Tally, ThreadTimes, Time, Times};
+use super::tally::{Function, Tally, ThreadState, ThreadTimes, Time, Times};
 
 /// A kind of wait is listed if this many threads are in it on average.
 const FEWEST_WAITING: f64 = 0.005;
@@ -76,16 +76,17 @@ pub fn waits(tally: &Tally) -> Table {
     let threads = |ns: u64| ns as f64 / tally.length_ns.max(1) as f64;
     let mut sums = BTreeMap::<_, (u64, u64)>::new();
     for ((thread, wait), &ns) in &tally.waits {
-        let running_ns = tally.times[thread].by_state.get(&Doing::Running).copied().unwrap_or(0);
+        let running_ns =
+            tally.times[thread].by_state.get(&ThreadState::Running).copied().unwrap_or(0);
         let (of_busy, of_all) = sums.entry(wait).or_default();
         *of_busy += if threads(running_ns) >= LEAST_BUSY { ns } else { 0 };
         *of_all += ns;
     }
     let mut waits: Vec<_> =
         sums.into_iter().filter(|&(_, (_, ns))| threads(ns) >= FEWEST_WAITING).collect();
-    waits.sort_by_key(|&(wait, sums)| (wait.0 != Doing::BlockedWithGvl, Reverse(sums)));
-    let rows = waits.into_iter().map(|((doing, methods), (_, ns))| {
-        vec![span(format!("{:.2}", threads(ns))), coloured(*doing, words(*doing)), path(methods)]
+    waits.sort_by_key(|&(wait, sums)| (wait.0 != ThreadState::BlockedWithGvl, Reverse(sums)));
+    let rows = waits.into_iter().map(|((state, methods), (_, ns))| {
+        vec![span(format!("{:.2}", threads(ns))), coloured(*state, words(*state)), path(methods)]
     });
     let columns = vec![
         ("THREADS", Column::Number),
@@ -96,7 +97,7 @@ pub fn waits(tally: &Tally) -> Table {
 }
 
 pub fn threads(tally: &Tally) -> Table {
-    let ns = |times: &ThreadTimes, doing| times.by_state.get(&doing).copied().unwrap_or(0);
+    let ns = |times: &ThreadTimes, state| times.by_state.get(&state).copied().unwrap_or(0);
     let has_gvl = tally.threads.values().any(|thread| thread.ractor.is_some());
     let mut threads: Vec<_> = tally
         .times
@@ -104,20 +105,22 @@ pub fn threads(tally: &Tally) -> Table {
         .filter_map(|(key, times)| Some((tally.threads.get(key)?, times)))
         .collect();
     threads.sort_by_key(|(_, times)| {
-        Reverse(ns(times, Doing::Running) + ns(times, Doing::BlockedWithGvl))
+        Reverse(ns(times, ThreadState::Running) + ns(times, ThreadState::BlockedWithGvl))
     });
     let rows = threads.into_iter().filter_map(|(thread, times)| {
-        let (_, (doing, methods)) = times.latest.as_ref()?;
-        let share = |doing| {
-            span(format!("{:.0}%", 100.0 * ns(times, doing) as f64 / tally.length_ns.max(1) as f64))
+        let (state, methods) = times.latest.as_ref()?;
+        let share = |state| {
+            span(format!("{:.0}%", 100.0 * ns(times, state) as f64 / tally.length_ns.max(1) as f64))
         };
         let mut row = vec![
             span(tally.processes.get(&thread.process)?.pid.to_string()),
             span(&thread.name),
-            share(Doing::Running),
+            share(ThreadState::Running),
         ];
-        row.extend(has_gvl.then(|| share(Doing::WaitingForGvl)));
-        row.extend([coloured(*doing, words(*doing)), path(methods)]);
+        if has_gvl {
+            row.push(share(ThreadState::WaitingForGvl));
+        }
+        row.extend([coloured(*state, words(*state)), path(methods)]);
         Some(row)
     });
     let mut columns = vec![
@@ -125,7 +128,9 @@ pub fn threads(tally: &Tally) -> Table {
         ("THREAD", Column::Text(Keep::Start)),
         (" CPU", Column::Number),
     ];
-    columns.extend(has_gvl.then_some(("GVL WAIT", Column::Number)));
+    if has_gvl {
+        columns.push(("GVL WAIT", Column::Number));
+    }
     columns.extend([("LAST SEEN", Column::Number), ("IN", Column::Text(Keep::Start))]);
     Table { columns, rows: rows.collect() }
 }

@@ -3,23 +3,23 @@
 use crossterm::style::Stylize;
 
 use super::table::{Span, span};
-use super::tally::Doing;
+use super::tally::ThreadState;
 
-pub fn words(doing: Doing) -> &'static str {
-    match doing {
-        Doing::Running => "running",
-        Doing::WaitingForCpu => "waiting for CPU",
-        Doing::WaitingForGvl => "waiting for GVL",
-        Doing::BlockedWithGvl => "blocked with GVL",
-        Doing::Blocked => "blocked",
+pub fn words(state: ThreadState) -> &'static str {
+    match state {
+        ThreadState::Running => "running",
+        ThreadState::WaitingForCpu => "waiting for CPU",
+        ThreadState::WaitingForGvl => "waiting for GVL",
+        ThreadState::BlockedWithGvl => "blocked with GVL",
+        ThreadState::Blocked => "blocked",
     }
 }
 
-pub fn coloured(doing: Doing, text: impl AsRef<str>) -> Span {
-    match doing {
-        Doing::Running => span(text).dark_green(),
-        Doing::WaitingForCpu | Doing::WaitingForGvl => span(text).dark_yellow(),
-        Doing::BlockedWithGvl => span(text).red().bold(),
-        Doing::Blocked => span(text),
+pub fn coloured(state: ThreadState, text: impl AsRef<str>) -> Span {
+    match state {
+        ThreadState::Running => span(text).dark_green(),
+        ThreadState::WaitingForCpu | ThreadState::WaitingForGvl => span(text).dark_yellow(),
+        ThreadState::BlockedWithGvl => span(text).red().bold(),
+        ThreadState::Blocked => span(text),
     }
 }

@@ -1,7 +1,7 @@
 //! Lines and tables that fit a width. All text from the target passes through here.
 
 use crossterm::style::{ContentStyle, StyledContent, Stylize};
-use stackbraid_report::printable;
+use stackbraid_profile::text::{padded, printable};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub type Span = StyledContent<String>;
@@ -117,7 +117,7 @@ impl Table {
             shown.map(fit).collect()
         };
         let heading = plain(&lay_out(self.columns.iter().map(|(title, _)| span(title)).collect()));
-        let heading = span(stackbraid_report::text::padded(&heading, width)).reverse();
+        let heading = span(padded(&heading, width)).reverse();
         let rows = self.rows.into_iter().map(|row| {
             let mut line = lay_out(row);
             let last =

@@ -1,14 +1,14 @@
-//! What a segment comes to, under one view.
+//! What `top` shows of a segment's profile, in a form that adds up across segments.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use stackbraid_profile::aggregate::{Detail, FunctionIndex, NodeId, Profile, Selection, place};
+use stackbraid_profile::view::FrameFilter;
 use stackbraid_profile::{
-    Activity, Event, Frame, HeapReading, Kind, Process, Quality, Sample, Sink, State, Thread,
-    ThreadKey,
+    Activity, Frame, HeapReading, Kind, Process, Quality, State, Thread, ThreadKey,
 };
-use stackbraid_report::Lens;
 
 use crate::segment::Segment;
 
@@ -20,6 +20,12 @@ pub struct Function {
     pub place: Option<Rc<str>>,
 }
 
+impl Function {
+    fn of(frame: &Frame) -> Self {
+        Self { name: Rc::clone(&frame.name), kind: frame.kind, place: place(frame).map(Into::into) }
+    }
+}
+
 /// Time on the CPU.
 #[derive(Default)]
 pub struct Time {
@@ -29,9 +35,11 @@ pub struct Time {
 }
 
 impl Time {
-    fn count(&mut self, ns: u64, under: Option<Function>) {
+    fn count(&mut self, ns: u64, under: Option<&Function>) {
         self.ns += ns;
-        under.into_iter().for_each(|method| *self.under.entry(method).or_default() += ns);
+        if let Some(method) = under {
+            *self.under.entry(method.clone()).or_default() += ns;
+        }
     }
 
     fn add(&mut self, other: &Self) {
@@ -49,9 +57,9 @@ pub struct Times {
     pub total: Time,
 }
 
-/// A thread's state, as far as it tells something.
+/// The states that `top` tells apart.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Doing {
+pub enum ThreadState {
     Running,
     WaitingForCpu,
     WaitingForGvl,
@@ -59,7 +67,7 @@ pub enum Doing {
     Blocked,
 }
 
-impl Doing {
+impl ThreadState {
     fn of(activity: Activity) -> Self {
         match activity.state {
             State::Running | State::RunningWithoutGvl => Self::Running,
@@ -72,13 +80,13 @@ impl Doing {
 }
 
 /// A state, and the methods at the leaf of the stack, leaf first.
-pub type Whereabouts = (Doing, Vec<Function>);
+pub type Position = (ThreadState, Vec<Function>);
 
 #[derive(Default)]
 pub struct ThreadTimes {
-    pub by_state: BTreeMap<Doing, u64>,
-    /// Where it was last seen, and when.
-    pub latest: Option<(u64, Whereabouts)>,
+    pub by_state: BTreeMap<ThreadState, u64>,
+    /// Where it was last seen.
+    pub latest: Option<Position>,
 }
 
 #[derive(Default)]
@@ -99,7 +107,7 @@ pub struct Tally {
     pub lost: u64,
     pub cpu_ns: u64,
     pub functions: FxHashMap<Function, Times>,
-    pub waits: FxHashMap<(ThreadKey, Whereabouts), u64>,
+    pub waits: FxHashMap<(ThreadKey, Position), u64>,
     pub times: BTreeMap<ThreadKey, ThreadTimes>,
     pub threads: BTreeMap<ThreadKey, Thread>,
     pub processes: BTreeMap<u32, Process>,
@@ -108,16 +116,88 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn of(segment: &Segment, lens: Lens) -> Self {
-        let tally = Self { length_ns: segment.span.end - segment.span.start, ..Self::default() };
-        let (shown, ids, functions) = Default::default();
-        let mut counter =
-            Counter { segment, lens, tally, shown, ids, functions, stack: Vec::new() };
-        segment.replay(&mut counter);
-        let sampled = counter.functions.into_iter().filter(|counted| counted.times.total.ns > 0);
-        Self {
-            functions: sampled.map(|counted| (counted.function, counted.times)).collect(),
-            ..counter.tally
+    pub fn of(segment: &Segment, filter: FrameFilter) -> Self {
+        let detail =
+            Detail { timeline: true, heap_figures: true, each_thread: true, ..Detail::NONE };
+        let profile = segment.profile(Selection { filter, detail, ..Selection::default() });
+        let process_key = |index: u32| profile.processes[index as usize].key;
+        let thread =
+            |thread: &Thread| Thread { process: process_key(thread.process), ..thread.clone() };
+        let mut tally = Self {
+            length_ns: profile.duration_ns,
+            partial: profile.samples_by_quality()[&Quality::Partial],
+            lost: profile.lost,
+            threads: profile.threads.iter().map(|one| (one.key, thread(one))).collect(),
+            processes: profile.processes.iter().map(|one| (one.key, one.clone())).collect(),
+            warnings: profile.warnings.iter().cloned().collect(),
+            ..Self::default()
+        };
+        let (gc, collector) = (&profile.gc, &mut tally.collector);
+        (collector.major, collector.minor) =
+            (gc.major_count, gc.count.saturating_sub(gc.major_count));
+        collector.longest_pause_ns = gc.longest.first().map_or(0, |one| one.longest_pause_ns);
+        for reading in &gc.readings {
+            collector.add_reading(&HeapReading {
+                process: process_key(reading.process),
+                ..reading.clone()
+            });
+        }
+        tally.count_cpu(&profile);
+        tally.count_states(&profile);
+        tally
+    }
+
+    fn count_cpu(&mut self, profile: &Profile) {
+        let index = FunctionIndex::of(&profile.frames);
+        let functions: Vec<_> = index.functions.iter().map(|frame| Function::of(frame)).collect();
+        let mut times: Vec<_> = functions.iter().map(|_| Times::default()).collect();
+        // A function that is on a stack many times counts once.
+        let mut last_row = vec![0; functions.len()];
+        for (row, number) in profile.rows.iter().filter(|row| row.weights.samples > 0).zip(1..) {
+            let cpu_ns = row.weights.cpu_ns;
+            self.samples += row.weights.samples;
+            self.cpu_ns += cpu_ns;
+            self.collector.cpu_ns += row.activity.gc.map_or(0, |_| cpu_ns);
+            let (mut leaf, mut method, mut under) = (None, None::<usize>, None);
+            for frame in profile.root_first(row.stack) {
+                let id = index.of_frame[frame as usize];
+                if let Some(method) = method
+                    && method != id
+                {
+                    under = Some(&functions[method]);
+                }
+                if std::mem::replace(&mut last_row[id], number) != number {
+                    times[id].total.count(cpu_ns, under);
+                }
+                if functions[id].kind.is_method() {
+                    method = Some(id);
+                }
+                leaf = Some(id);
+            }
+            if let Some(leaf) = leaf {
+                times[leaf].own.count(cpu_ns, under);
+            }
+        }
+        self.functions
+            .extend(functions.into_iter().zip(times).filter(|(_, times)| times.total.ns > 0));
+    }
+
+    fn count_states(&mut self, profile: &Profile) {
+        for sample in &profile.timeline.samples {
+            let (row, wall_ns) = (&profile.rows[sample.row as usize], sample.weights.wall_ns);
+            let (thread, state) = (profile.threads[row.thread].key, ThreadState::of(row.activity));
+            let position = (state, leaf_methods(profile, row.stack));
+            if state > ThreadState::WaitingForCpu {
+                *self.waits.entry((thread, position.clone())).or_default() += wall_ns;
+            }
+            let times = self.times.entry(thread).or_default();
+            *times.by_state.entry(state).or_default() += wall_ns;
+            // A stack of gaps alone says little of where a thread is.
+            let is_known = row.stack == 0
+                || profile.leaf_first(row.stack).any(|id| profile.frame(id).kind != Kind::Gap);
+            if is_known || times.latest.is_none() {
+                times.latest = Some(position);
+            }
         }
     }
 
@@ -142,7 +222,7 @@ impl Tally {
             times
                 .by_state
                 .iter()
-                .for_each(|(&doing, ns)| *sum.by_state.entry(doing).or_default() += ns);
+                .for_each(|(&state, ns)| *sum.by_state.entry(state).or_default() += ns);
             sum.latest.clone_from(&times.latest);
         }
         self.threads.extend(later.threads.clone());
@@ -169,129 +249,44 @@ impl Collector {
     }
 }
 
-struct Counted {
-    function: Function,
-    times: Times,
-    /// The count of samples when it was last counted, so that recursion counts once.
-    last_sample: u64,
+/// The innermost methods, or the innermost functions where there are none.
+fn leaf_methods(profile: &Profile, stack: NodeId) -> Vec<Function> {
+    let leaf_first = || profile.leaf_first(stack).map(|id| profile.frame(id));
+    let has_methods = leaf_first().any(|frame| frame.kind.is_method());
+    let shown = leaf_first().filter(|frame| frame.kind.is_method() == has_methods);
+    shown.take(3).map(Function::of).collect()
 }
 
-struct Counter<'a> {
-    segment: &'a Segment,
-    lens: Lens,
-    tally: Tally,
-    /// The functions that each frame stands for. The `Rc` keeps the address from being used again.
-    shown: FxHashMap<*const Frame, (Rc<Frame>, Vec<usize>)>,
-    ids: FxHashMap<Function, usize>,
-    functions: Vec<Counted>,
-    stack: Vec<usize>,
-}
+#[cfg(test)]
+mod tests {
+    use stackbraid_profile::view::View;
+    use stackbraid_profile::{Event, Sample, Sink, Weights};
 
-impl Counter<'_> {
-    fn read_stack(&mut self, frames: &[Rc<Frame>]) {
-        self.stack.clear();
-        for frame in frames {
-            let (_, ids) = self.shown.entry(Rc::as_ptr(frame)).or_insert_with(|| {
-                let mut source = |frame: &Frame| self.segment.sources.get(frame.code.as_ref()?);
-                let id_of = |frame: Frame| {
-                    let place =
-                        frame.code.as_ref().map(|at| at.module.file_name().into()).or(frame.file);
-                    let function = Function { name: frame.name, kind: frame.kind, place };
-                    *self.ids.entry(function).or_insert_with_key(|function| {
-                        self.functions.push(Counted {
-                            function: function.clone(),
-                            times: Times::default(),
-                            last_sample: 0,
-                        });
-                        self.functions.len() - 1
-                    })
-                };
-                (
-                    Rc::clone(frame),
-                    self.lens
-                        .apply(&vec![Rc::clone(frame)], &mut source)
-                        .into_iter()
-                        .map(id_of)
-                        .collect(),
-                )
-            });
-            self.stack.extend(&*ids);
-        }
-    }
+    use super::*;
+    use crate::segment::Segmenter;
 
-    fn count_cpu(&mut self, cpu_ns: u64) {
-        let (mut method, mut under) = (None::<usize>, None);
-        for &id in &self.stack {
-            if let Some(method) = method.filter(|&method| method != id) {
-                under = Some(self.functions[method].function.clone());
-            }
-            let counted = &mut self.functions[id];
-            if std::mem::replace(&mut counted.last_sample, self.tally.samples) != self.tally.samples
-            {
-                counted.times.total.count(cpu_ns, under.clone());
-            }
-            method = if counted.function.kind.is_method() { Some(id) } else { method };
+    #[test]
+    fn recursion_counts_once_and_threads_that_look_alike_stay_apart() {
+        let mut segmenter = Segmenter::default();
+        segmenter.event(Event::Process(Process { key: 5, ..Process::default() }));
+        let activity =
+            Activity { state: State::Running, holds_gvl: None, gc: None, quality: Quality::Exact };
+        for (key, ns, names) in [(6, 30, &["main", "walk", "walk"][..]), (7, 10, &["main"])] {
+            segmenter.event(Event::Thread(Thread { key, process: 5, ..Thread::default() }));
+            let weights = Weights { samples: 1, cpu_ns: ns, wall_ns: ns, allocations: 0 };
+            let stack: Vec<_> =
+                names.iter().map(|&name| Rc::new(Frame::new(Kind::Ruby, name))).collect();
+            segmenter.sample(&Sample { thread: key, start_ns: 0, activity, weights }, &stack);
         }
-        if let Some(&leaf) = self.stack.last() {
-            self.functions[leaf].times.own.count(cpu_ns, under);
-        }
-    }
+        let tally =
+            Tally::of(&segmenter.cut(100), FrameFilter { view: View::Mixed, recovered: true });
 
-    /// The innermost methods, or the innermost functions where there are none.
-    fn leaf_methods(&self) -> Vec<Function> {
-        let leaf_first = || self.stack.iter().rev().map(|&id| &self.functions[id].function);
-        let has_methods = leaf_first().any(|function| function.kind.is_method());
-        leaf_first()
-            .filter(|function| function.kind.is_method() == has_methods)
-            .take(3)
-            .cloned()
-            .collect()
-    }
-}
-
-impl Sink for Counter<'_> {
-    fn sample(&mut self, sample: &Sample, frames: &[Rc<Frame>]) {
-        let (weights, doing) = (sample.weights, Doing::of(sample.activity));
-        self.read_stack(frames);
-        if weights.samples > 0 {
-            self.tally.samples += weights.samples;
-            self.tally.partial += u64::from(sample.activity.quality == Quality::Partial);
-            self.tally.cpu_ns += weights.cpu_ns;
-            self.tally.collector.cpu_ns += sample.activity.gc.map_or(0, |_| weights.cpu_ns);
-            self.count_cpu(weights.cpu_ns);
-        }
-        let whereabouts = (doing, self.leaf_methods());
-        if doing > Doing::WaitingForCpu {
-            *self.tally.waits.entry((sample.thread, whereabouts.clone())).or_default() +=
-                weights.wall_ns;
-        }
-        let times = self.tally.times.entry(sample.thread).or_default();
-        *times.by_state.entry(doing).or_default() += weights.wall_ns;
-        // Time that nothing saw says little of where a thread is.
-        let is_seen = frames.iter().any(|frame| frame.kind != Kind::Gap);
-        if is_seen && times.latest.as_ref().is_none_or(|(since_ns, _)| sample.start_ns >= *since_ns)
-            || times.latest.is_none()
-        {
-            times.latest = Some((sample.start_ns, whereabouts));
-        }
-    }
-
-    fn event(&mut self, event: Event) {
-        let tally = &mut self.tally;
-        match event {
-            Event::Process(process) => drop(tally.processes.insert(process.key, process)),
-            Event::Thread(thread) => drop(tally.threads.insert(thread.key, thread)),
-            Event::Lost(count) => tally.lost += count,
-            Event::Warning(warning) => _ = tally.warnings.insert(warning),
-            Event::Heap(reading) => tally.collector.add_reading(&reading),
-            Event::Collection(collection) => {
-                let collector = &mut tally.collector;
-                collector.major += u64::from(collection.major);
-                collector.minor += collection.collections.saturating_sub(collection.major.into());
-                collector.longest_pause_ns =
-                    collector.longest_pause_ns.max(collection.longest_pause_ns);
-            }
-            _ => {}
-        }
+        let [main, walk] = ["main", "walk"].map(|name| Function::of(&Frame::new(Kind::Ruby, name)));
+        let own_and_total =
+            |function| (tally.functions[function].own.ns, tally.functions[function].total.ns);
+        assert_eq!([&main, &walk].map(own_and_total), [(10, 40), (30, 30)]);
+        assert_eq!(tally.functions[&walk].own.under[&main], 30);
+        assert_eq!([6, 7].map(|key| tally.times[&key].by_state[&ThreadState::Running]), [30, 10]);
+        assert_eq!(tally.threads[&7].process, 5);
     }
 }

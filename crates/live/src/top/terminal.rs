@@ -12,7 +12,6 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{Signal, killpg};
 
 use super::table::Line;
-use crate::is_in_foreground;
 
 /// Time for a signal that we have sent ourselves to take effect.
 const SIGNAL_GRACE: Duration = Duration::from_millis(500);
@@ -22,6 +21,11 @@ const SIGNAL_GRACE: Duration = Duration::from_millis(500);
 pub struct Terminal {
     is_entered: bool,
     left: Option<Instant>,
+}
+
+/// Whether we may draw on this terminal: it is ours, and we are not a job in its background.
+pub fn is_in_foreground(terminal: impl AsFd) -> bool {
+    rustix::termios::tcgetpgrp(terminal) == Ok(rustix::process::getpgrp())
 }
 
 /// Columns and rows.

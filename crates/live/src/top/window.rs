@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use stackbraid_profile::Start;
-use stackbraid_report::{Lens, View};
+use stackbraid_profile::view::{FrameFilter, View};
 
 use super::tally::Tally;
 use crate::segment::Segment;
@@ -11,17 +11,17 @@ use crate::segment::Segment;
 const LENGTH_NS: u64 = 10_000_000_000;
 
 pub struct Window {
-    lens: Lens,
+    filter: FrameFilter,
     segments: VecDeque<(Segment, Option<Tally>)>,
 }
 
 impl Window {
-    pub fn new(lens: Lens) -> Self {
-        Self { lens, segments: VecDeque::new() }
+    pub fn new(filter: FrameFilter) -> Self {
+        Self { filter, segments: VecDeque::new() }
     }
 
-    pub fn lens(&self) -> Lens {
-        self.lens
+    pub fn filter(&self) -> FrameFilter {
+        self.filter
     }
 
     pub fn add_untallied(&mut self, segment: Segment) {
@@ -38,20 +38,20 @@ impl Window {
 
     /// Moves another's segments here, and says whether there were any.
     pub fn take_from(&mut self, other: &mut Self) -> bool {
-        let has_news = !other.segments.is_empty();
+        let has_any = !other.segments.is_empty();
         other.segments.drain(..).for_each(|(segment, _)| self.add(segment));
-        has_news
+        has_any
     }
 
     fn tally(&mut self) {
         for (segment, tally) in &mut self.segments {
-            tally.get_or_insert_with(|| Tally::of(segment, self.lens));
+            tally.get_or_insert_with(|| Tally::of(segment, self.filter));
         }
     }
 
     pub fn next_view(&mut self) {
-        let mut later = View::EACH.into_iter().skip_while(|&view| view != self.lens.view);
-        self.lens.view = later.nth(1).unwrap_or(View::EACH[0]);
+        let mut later = View::EACH.into_iter().skip_while(|&view| view != self.filter.view);
+        self.filter.view = later.nth(1).unwrap_or(View::EACH[0]);
         self.segments.iter_mut().for_each(|(_, tally)| *tally = None);
         self.tally();
     }

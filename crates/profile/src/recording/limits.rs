@@ -11,7 +11,7 @@ pub const BLOCK: usize = 16 << 20;
 /// The bytes of a frame's name or path.
 const TEXT: usize = 64 << 10;
 pub const DEPTH: usize = 100_000;
-/// Frames and nodes since the tables last started afresh.
+/// Frames and nodes since the tables were last reset.
 pub const FRAMES: usize = 200_000;
 pub const NODES: usize = 1_000_000;
 /// A file may unpack to this much, and to `RATIO` times its size on top.

@@ -22,7 +22,7 @@ pub enum Record {
     },
     /// A sample and its stack.
     Sample(Sample, StackId),
-    /// Frames and stacks are numbered afresh from here.
+    /// Frames and stacks are numbered from the start again.
     Reset,
     /// Anything else.
     Event(Event),

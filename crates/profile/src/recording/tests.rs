@@ -159,7 +159,7 @@ proptest! {
 }
 
 #[test]
-fn stacks_survive_the_tables_starting_afresh() {
+fn stacks_survive_the_tables_being_reset() {
     let stacks: Vec<Vec<String>> =
         (0..5000).map(|i| (0..10).map(|depth| format!("m{}", i * depth)).collect()).collect();
     assert_eq!(read(&write(&stacks)).unwrap(), (stacks, None));

@@ -28,7 +28,7 @@ pub struct Writer<W> {
     frames: FxHashMap<Rc<Frame>, u32>,
     /// The first frame of each function, and its offset.
     functions: FxHashMap<Frame, (u32, u64)>,
-    /// Spares hashing a frame's text. The `Rc` keeps the address from being used again.
+    /// Avoids hashing a frame's text. The `Rc` keeps the address from being used again.
     frames_by_address: FxHashMap<*const Frame, (Rc<Frame>, u32)>,
     nodes: FxHashMap<(StackId, u32), StackId>,
     /// A thread's next stack mostly begins like its last.

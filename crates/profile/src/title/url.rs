@@ -27,6 +27,7 @@ fn query_start(word: &str) -> Option<usize> {
         Some(scheme) if !word[..scheme].contains('?') => {
             Some(scheme + word[scheme..].find(['?', '#', ';'])?)
         }
-        _ => word.find('?').filter(|_| word.contains(['/', '='])),
+        _ if word.contains(['/', '=']) => word.find('?'),
+        _ => None,
     }
 }

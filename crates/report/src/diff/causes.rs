@@ -192,9 +192,10 @@ impl<'a> Round<'a> {
                 (function.tier, Reverse(function.depth), Reverse(change.evidence.to_bits()))
             };
             let close = alike().filter(|change| change.evidence >= 0.9 * top - 1.0);
-            close.min_by_key(rank).copied().filter(|_| top >= 0.9 * strongest - margin)
+            if top >= 0.9 * strongest - margin { close.min_by_key(rank).copied() } else { None }
         };
-        // That one of two has grown is that the other has shrunk, unless the lengths say which.
+        // One share growing is the same as the other shrinking. The runs' lengths may say which
+        // function really changed.
         match (best(true, 4.0), best(false, 4.0)) {
             (Some(grown), Some(shrunk))
                 if self.whole[1].weight < 0.97 * self.whole[0].weight

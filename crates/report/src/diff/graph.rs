@@ -5,9 +5,11 @@ use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{Direction, Options, TextTruncateDirection, from_lines};
+use stackbraid_profile::collapsed::safe_name;
+use stackbraid_profile::text::printable;
 
-use super::{Diff, table};
-use crate::collapsed::safe_name;
+use super::comparison::Diff;
+use super::table;
 
 const LEGEND: &str = "red: grew · blue: shrank · pale: their callees · grey: no significant change of its own · labels: before → after";
 /// A frame narrower than this share of the picture is not drawn.
@@ -80,7 +82,7 @@ fn draw(diff: &Diff<'_>, direction: Direction, out: &mut dyn Write) -> io::Resul
     palette.insert("all", GREY);
     palette.insert("", GREY);
     let lines = lines(diff, &mut palette);
-    let [before, after] = diff.inputs.map(|input| crate::printable(input.name));
+    let [before, after] = diff.inputs.map(|input| printable(input.name));
     let mut options = Options::default();
     options.title = format!("{before} → {after}: {}", diff.verdict().to_lowercase());
     options.direction = direction;

@@ -1,11 +1,10 @@
-//! Wall time that tells of the machine or of the clock, and not of the program's work.
+//! Wall time that is not the program's work: idle threads, and waiting for a CPU.
 
 use rustc_hash::FxHashMap;
+use stackbraid_profile::aggregate::{Row, Weight};
 use stackbraid_profile::{State, Thread};
 
-use super::Input;
-use crate::Weight;
-use crate::profile::Row;
+use super::input::Input;
 
 /// Threads of one name are idle if they have less than one in this many of all samples.
 const IDLE_BELOW_ONE_IN: u64 = 100;

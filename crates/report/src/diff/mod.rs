@@ -5,8 +5,10 @@
 //! with the strongest evidence is taken, its stacks are set aside, and the rest is compared again.
 
 mod causes;
+mod comparison;
 mod graph;
 mod idle;
+mod input;
 mod names;
 mod significance;
 mod stacks;
@@ -16,21 +18,8 @@ mod tests;
 
 use std::io::{self, Write};
 
-use self::causes::Findings;
-use self::idle::Idle;
-use self::stacks::Stacks;
-use crate::{Profile, Weight};
-
-/// A profile to compare. A recording should have been loaded with its timeline.
-#[derive(Clone, Copy)]
-pub struct Input<'a> {
-    /// What to call it.
-    pub name: &'a str,
-    /// What it holds.
-    pub profile: &'a Profile,
-    /// What is compared.
-    pub weight: Weight,
-}
+pub use self::comparison::Diff;
+pub use self::input::Input;
 
 /// A form that a comparison can be written in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,27 +34,7 @@ pub enum Format {
     Json,
 }
 
-/// Two profiles, compared.
-pub struct Diff<'a> {
-    inputs: [Input<'a>; 2],
-    idle_threads: usize,
-    stacks: Stacks,
-    findings: Findings,
-}
-
-impl<'a> Diff<'a> {
-    /// Compares them.
-    pub fn new(before: Input<'a>, after: Input<'a>) -> Self {
-        let idle = Idle::new([before, after]);
-        let stacks = Stacks::new([before, after], &idle);
-        Self {
-            inputs: [before, after],
-            idle_threads: idle.threads(),
-            findings: causes::find(&stacks),
-            stacks,
-        }
-    }
-
+impl Diff<'_> {
     /// Writes the comparison.
     pub fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
         match format {

@@ -3,9 +3,8 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
+use stackbraid_profile::aggregate::Origin;
 use stackbraid_profile::{Frame, Kind};
-
-use crate::origin::Origin;
 
 /// Stands for all time in the garbage collector.
 pub const COLLECTOR: &str = "[garbage collection]";
@@ -38,11 +37,14 @@ pub fn stable(name: &str) -> String {
 }
 
 /// The last part of the path, for Ruby code whose name alone says little: `call`, `<top (required)>`.
-pub fn telling_file(frame: &Frame) -> Option<&str> {
+pub fn distinguishing_file(frame: &Frame) -> Option<&str> {
     let has_owner = frame.name.contains(['#', '.'])
         || frame.name.ends_with("<main>")
         || frame.name.contains("<internal:");
-    frame.file.as_deref().filter(|_| frame.kind == Kind::Ruby && !has_owner)?.rsplit('/').next()
+    if frame.kind != Kind::Ruby || has_owner {
+        return None;
+    }
+    frame.file.as_deref()?.rsplit('/').next()
 }
 
 /// How well a function serves to name a change that several have in common, best first.
@@ -53,7 +55,7 @@ pub enum Tier {
     Native,
     /// All of a library that has no symbols.
     Unnamed,
-    /// A gap tells of our own sight, and not of the program.
+    /// A gap is our failure to read a stack, and no function of the program.
     Gap,
 }
 

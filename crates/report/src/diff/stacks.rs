@@ -1,17 +1,17 @@
 //! The stacks of both profiles, in one tree of functions.
 
 use rustc_hash::FxHashMap;
+use stackbraid_profile::aggregate::Weight;
 use stackbraid_profile::{Frame, Kind, Weights};
 
-use super::Input;
 use super::idle::Idle;
+use super::input::Input;
 use super::names::{self, Tier};
 use super::significance::{Amount, SLICES};
-use crate::Weight;
 
-/// The threads that are not running are looked at about this often.
-const LOOK_NS: f64 = 10e6;
-/// One wait is one observation, however often it was looked at, unless it is longer than this.
+/// The threads that are not running are polled about this often.
+const POLL_NS: f64 = 10e6;
+/// One wait is one observation, however often it was polled, unless it is longer than this.
 const LONG_WAIT_NS: f64 = 100e6;
 
 pub struct Function {
@@ -43,17 +43,18 @@ pub struct Stacks {
 
 /// What one observation of a row stands for.
 fn unit_of(Input { profile, weight, .. }: Input<'_>) -> impl Fn(usize, &Weights) -> f64 {
-    let mut moments = vec![0.0; profile.rows.len()];
-    profile.timeline.moments.iter().for_each(|moment| moments[moment.row as usize] += 1.0);
-    let draws =
-        profile.timeline.moments.iter().filter(|moment| moment.weights.allocations > 0).count();
-    let draw = profile.total(Weight::Allocations) as f64 / draws.max(1) as f64;
+    let mut samples = vec![0.0; profile.rows.len()];
+    profile.timeline.samples.iter().for_each(|sample| samples[sample.row as usize] += 1.0);
+    let allocation_samples =
+        profile.timeline.samples.iter().filter(|sample| sample.weights.allocations > 0).count();
+    let objects_per_sample =
+        profile.total(Weight::Allocations) as f64 / allocation_samples.max(1) as f64;
     let period_ns = 1e9 / f64::from(profile.start.rate_hz.max(1));
     move |row, weights| match weight {
         Weight::Samples => 1.0,
-        Weight::Allocations => draw,
+        Weight::Allocations => objects_per_sample,
         _ if weights.samples > 0 => weight.of(weights) as f64 / weights.samples as f64,
-        _ => (weights.wall_ns as f64 / moments[row]).min(LONG_WAIT_NS).max(period_ns.max(LOOK_NS)),
+        _ => (weights.wall_ns as f64 / samples[row]).min(LONG_WAIT_NS).max(period_ns.max(POLL_NS)),
     }
 }
 
@@ -69,11 +70,9 @@ impl Stacks {
         for (side, input) in inputs.into_iter().enumerate() {
             let mut function_id = |frame: &Frame| {
                 let mut name = names::stable(&frame.name);
-                name.extend(
-                    names::telling_file(frame)
-                        .filter(|_| uses_files)
-                        .map(|file| format!(" ({file})")),
-                );
+                if uses_files && let Some(file) = names::distinguishing_file(frame) {
+                    name += &format!(" ({file})");
+                }
                 *function_ids.entry(name).or_insert_with_key(|name| {
                     let (name, kind, tier) = (name.clone(), frame.kind, names::tier(frame));
                     stacks.functions.push(Function { name, kind, tier, depth: u32::MAX });
@@ -120,16 +119,19 @@ impl Stacks {
             self.nodes[leaf].own[side] +=
                 Amount::new(weight.of(&row.weights) as f64, unit(id, &row.weights));
         }
-        let first_ns = profile.timeline.moments.first().map_or(0, |moment| moment.start_ns);
+        let first_ns = profile.timeline.samples.first().map_or(0, |sample| sample.start_ns);
         let slice_ns = profile.duration_ns.max(1) as f64 / SLICES as f64;
-        for moment in &profile.timeline.moments {
-            let Some(node) = leaves[moment.row as usize] else { continue };
-            let amount = weight.of(&moment.weights) as f64;
+        for sample in &profile.timeline.samples {
+            let Some(node) = leaves[sample.row as usize] else { continue };
+            let amount = weight.of(&sample.weights) as f64;
+            if amount == 0.0 {
+                continue;
+            }
             // An interval is shared out among the slices that it spans.
-            let start = ((moment.start_ns - first_ns) as f64 / slice_ns).min(SLICES as f64 - 0.5);
+            let start = ((sample.start_ns - first_ns) as f64 / slice_ns).min(SLICES as f64 - 0.5);
             let end =
-                (start + (moment.weights.wall_ns as f64 / slice_ns).max(1e-6)).min(SLICES as f64);
-            for slice in (start as usize..end.ceil() as usize).filter(|_| amount > 0.0) {
+                (start + (sample.weights.wall_ns as f64 / slice_ns).max(1e-6)).min(SLICES as f64);
+            for slice in start as usize..end.ceil() as usize {
                 let inside = end.min(slice as f64 + 1.0) - start.max(slice as f64);
                 *self.sliced[side].entry((node, slice)).or_default() +=
                     amount * inside / (end - start);

@@ -3,13 +3,12 @@
 use std::io::{self, Write};
 
 use serde_json::json;
+use stackbraid_profile::aggregate::Weight;
+use stackbraid_profile::text::{counted, duration, printable, seconds};
 
 use super::causes::{Change, FALSE_ALARMS, SMALLEST_CHANGE};
-use super::significance::Amount;
-use super::{Diff, Input};
-use crate::Weight;
-use crate::json::write_line;
-use crate::text::{counted, duration, printable};
+use super::comparison::Diff;
+use super::input::Input;
 
 const HEADING: &str = "  change   before    after        p  function";
 
@@ -46,17 +45,6 @@ fn factor(change: &Change) -> String {
 }
 
 impl Diff<'_> {
-    pub(super) fn shares(&self, amounts: [Amount; 2]) -> [f64; 2] {
-        [0, 1].map(|side| amounts[side].weight / self.findings.whole[side].weight.max(1.0))
-    }
-
-    pub(super) fn verdict(&self) -> String {
-        match self.findings.causes.len() {
-            0 => "No significant change".to_owned(),
-            count => counted(count as u64, "significant change", "significant changes"),
-        }
-    }
-
     fn write_row(
         &self,
         function: usize,
@@ -162,11 +150,9 @@ pub fn write_json(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
             "file": name,
             "weight": format!("{weight:?}").to_lowercase(),
             "samples": profile.total(Weight::Samples),
-            "duration_s": profile.is_timed().then(|| crate::json::seconds(profile.duration_ns)),
+            "duration_s": profile.is_timed().then(|| seconds(profile.duration_ns)),
         })
     });
-    write_line(
-        &json!({ "before": before, "after": after, "functions": functions.collect::<Vec<_>>() }),
-        out,
-    )
+    let functions: Vec<_> = functions.collect();
+    writeln!(out, "{}", json!({ "before": before, "after": after, "functions": functions }))
 }

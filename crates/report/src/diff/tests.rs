@@ -3,11 +3,11 @@
 use std::io::Cursor;
 use std::rc::Rc;
 
+use stackbraid_profile::aggregate::{Detail, Loader, Profile, Selection, Weight};
 use stackbraid_profile::recording::Writer;
 use stackbraid_profile::*;
 
 use super::{Diff, Input};
-use crate::{Loader, Profile, Selection, Weight};
 
 /// `stack_at` says where the program is at each second.
 fn record(seconds: f64, rate_hz: u32, mut stack_at: impl FnMut(f64) -> &'static str) -> Profile {
@@ -27,7 +27,10 @@ fn record(seconds: f64, rate_hz: u32, mut stack_at: impl FnMut(f64) -> &'static 
         });
         writer.sample(&Sample { thread: 0, start_ns, activity, weights }, stack);
     }
-    let mut loader = Loader::new(Selection { timeline: true, ..Selection::default() });
+    let mut loader = Loader::new(Selection {
+        detail: Detail { timeline: true, ..Detail::NONE },
+        ..Selection::default()
+    });
     loader.add(Cursor::new(writer.finish().unwrap()), &mut |_| None).unwrap();
     loader.finish().unwrap()
 }

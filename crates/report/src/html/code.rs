@@ -1,16 +1,13 @@
 //! The page's tables of frames, functions, files and origins. `page/src/types.d.ts` describes them.
 
 use serde::Serialize;
+use stackbraid_profile::aggregate::{
+    Fold, FunctionIndex, Origin, OriginKind, Profile, SourceText, Table, number,
+};
+use stackbraid_profile::collapsed::EMPTY_STACK;
+use stackbraid_profile::text::printable;
+use stackbraid_profile::view::{FrameFilter, View};
 use stackbraid_profile::{Certainty, Frame, Kind, Recovered, Role};
-
-use crate::collapsed::EMPTY_STACK;
-use crate::fold::Fold;
-use crate::function::FunctionIndex;
-use crate::origin::{Origin, OriginKind};
-use crate::source::SourceText;
-use crate::table::{Table, number};
-use crate::text::printable;
-use crate::{Lens, Profile, View};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -73,7 +70,7 @@ fn recovery(frame: &Frame) -> Option<&'static str> {
 }
 
 fn views(frame: &Frame) -> u8 {
-    let shows = |view| u8::from(Lens { view, recovered: true }.shows(frame));
+    let shows = |view| u8::from(FrameFilter { view, recovered: true }.shows(frame));
     View::EACH.into_iter().enumerate().map(|(bit, view)| shows(view) << bit).sum()
 }
 
@@ -81,7 +78,7 @@ impl<'a> Code<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         // After the profile's frames: what the Ruby view makes of each handler, and the empty stack.
         let handlers = profile.frames.iter().filter(|frame| frame.role == Role::Handler);
-        let ruby_view = Lens { view: View::Ruby, recovered: true };
+        let ruby_view = FrameFilter { view: View::Ruby, recovered: true };
         let merged = handlers.flat_map(|frame| ruby_view.show(frame.clone(), None).frames);
         let added: Vec<Frame> = merged.chain([Frame::new(Kind::Gap, EMPTY_STACK)]).collect();
         let all: Vec<Frame> = [&profile.frames[..], &added].concat();
@@ -106,7 +103,7 @@ impl<'a> Code<'a> {
         let funcs = index.functions.iter().zip(0..).map(|(frame, id)| {
             let package = Origin::package(frame);
             let is_framework =
-                package.filter(|_| frame.kind != Kind::Native).map(Origin::is_framework);
+                if frame.kind == Kind::Native { None } else { package.map(Origin::is_framework) };
             PageFunction {
                 name: printable(&frame.name).into(),
                 kind: frame.kind,

@@ -3,11 +3,9 @@
 use std::io::{self, Write};
 
 use stackbraid_profile::Weights;
+use stackbraid_profile::aggregate::{Category, Profile, Table, number};
 
 use super::data::Population;
-use crate::Profile;
-use crate::category::Category;
-use crate::table::{Table, number};
 
 struct Columns<'a>(&'a mut dyn Write);
 
@@ -41,14 +39,14 @@ pub fn write(profile: &Profile, population: &Population, out: &mut dyn Write) ->
     columns.add(groups.iter().map(|&(_, category, _)| category as u8))?;
     columns.add(groups.iter().map(|&(_, _, holds_gvl)| holds_gvl))?;
 
-    let moments = || timeline.moments.iter();
-    let rows = || moments().map(|moment| &rows[moment.row as usize]);
-    columns.add(moments().map(|moment| group_of_row[moment.row as usize]))?;
+    let samples = || timeline.samples.iter();
+    let rows = || samples().map(|sample| &rows[sample.row as usize]);
+    columns.add(samples().map(|sample| group_of_row[sample.row as usize]))?;
     columns.add(rows().map(|row| population.thread(row.thread)))?;
     columns.add(rows().map(|row| row.activity.quality as u8))?;
-    let (starts_us, mut last_us) = (moments().map(|moment| moment.start_ns / 1000), 0);
+    let (starts_us, mut last_us) = (samples().map(|sample| sample.start_ns / 1000), 0);
     columns.add(starts_us.map(|us| us - std::mem::replace(&mut last_us, us)))?;
-    let weights = || moments().map(|moment| moment.weights);
+    let weights = || samples().map(|sample| sample.weights);
     columns.add(weights().map(|weights| weights.samples))?;
     columns.add(weights().map(|weights| weights.wall_ns))?;
     // 0 stands for the same as the wall time, which is what a timer sample has.

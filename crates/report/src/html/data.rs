@@ -4,18 +4,16 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use stackbraid_profile::aggregate::{Profile, Table, Weight};
+use stackbraid_profile::text::{duration, printable, short_title};
 use stackbraid_profile::{Clock, Collection, Kind};
 
 use super::code::Code;
-use crate::heap::cause;
-use crate::table::Table;
-use crate::text::{duration, printable, short_title};
-use crate::{Profile, Weight};
 
 /// Of each process, the page gets about this many collections and this many readings of the heap.
 const POINTS: usize = 5000;
 
-/// The threads and processes that have anything in the profile, numbered afresh.
+/// The threads and processes that have anything in the profile, renumbered.
 pub struct Population {
     threads: Table<usize>,
     processes: Table<u32>,
@@ -64,7 +62,7 @@ fn weight_name(weight: Weight) -> &'static str {
 
 /// In a long recording, neighbours of one kind stand as the one that paused longest.
 fn collections(profile: &Profile, process: u32) -> Vec<Value> {
-    let own = profile.collector.collections.iter().filter(|one| one.process == process);
+    let own = profile.gc.collections.iter().filter(|one| one.process == process);
     let (major, minor): (Vec<&Collection>, Vec<_>) = own.partition(|one| one.major);
     let groups = [&major, &minor].map(|all| all.chunks(all.len().div_ceil(POINTS).max(1)));
     let merged = groups.into_iter().flatten().filter_map(|group| {
@@ -78,7 +76,7 @@ fn collections(profile: &Profile, process: u32) -> Vec<Value> {
             "pause": longest.pause_ns,
             "longest": longest.longest_pause_ns,
             "reason": longest.reason.as_deref().map(printable),
-            "cause": cause(longest).as_deref().map(printable),
+            "cause": longest.cause_text().as_deref().map(printable),
         }))
     });
     merged.collect()
@@ -86,8 +84,7 @@ fn collections(profile: &Profile, process: u32) -> Vec<Value> {
 
 fn process(profile: &Profile, index: u32) -> Value {
     let process = &profile.processes[index as usize];
-    let sizes: Vec<_> =
-        profile.collector.sizes.iter().filter(|size| size.process == index).collect();
+    let sizes: Vec<_> = profile.gc.sizes.iter().filter(|size| size.process == index).collect();
     let heap = sizes.iter().step_by(sizes.len().div_ceil(POINTS).max(1)).map(|size| {
         let time = profile.timeline.place(index, size.time_ns);
         json!({ "time": time, "heap": size.heap, "resident": size.resident })
@@ -105,10 +102,10 @@ fn process(profile: &Profile, index: u32) -> Value {
 fn notes(profile: &Profile) -> Vec<String> {
     let fallback =
         profile.start.fallback_reason.iter().map(|why| format!("It fell back from eBPF: {why}."));
-    let grain_ns = profile.timeline.grain_ns;
-    let merging = (grain_ns > 0).then(|| {
-        let grain = duration(grain_ns);
-        format!("The recording is long, so equal samples were merged up to {grain}: totals are exact, and short spans rough.")
+    let resolution_ns = profile.timeline.resolution_ns;
+    let merging = (resolution_ns > 0).then(|| {
+        let resolution = duration(resolution_ns);
+        format!("The recording is long, so equal samples were merged up to {resolution}: totals are exact, and short spans rough.")
     });
     let notes = fallback.chain(merging).chain(profile.warnings.iter().cloned());
     notes.map(|note| printable(&note).into()).collect()
@@ -145,8 +142,8 @@ impl<'a> Data<'a> {
             weights: weights.into_iter().filter(is_offered).map(weight_name).collect(),
             initial: json!({
                 "weight": weight_name(weight),
-                "view": selection.lens.view.name(),
-                "recovered": selection.lens.recovered,
+                "view": selection.filter.view.name(),
+                "recovered": selection.filter.recovered,
                 "fold": selection.fold,
             }),
             processes: population.processes.iter().map(|&index| process(profile, index)).collect(),

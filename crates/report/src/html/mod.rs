@@ -10,9 +10,9 @@ use base64::engine::general_purpose::STANDARD;
 use base64::write::EncoderWriter;
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use stackbraid_profile::aggregate::{Detail, Profile, Weight};
 
 use self::data::{Data, Population};
-use crate::{Profile, Weight};
 
 macro_rules! included {
     ($directory:literal, $ending:literal: $($name:ident)*) => {
@@ -40,6 +40,10 @@ fn write_script(out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
+/// What [`write()`] needs of a profile.
+pub const DETAIL: Detail = Detail { lines: true, timeline: true, all_frames: true, ..Detail::NONE };
+
+/// `weight` is the one that the page shows first.
 pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Result<()> {
     let population = Population::of(profile);
     for (index, part) in TEMPLATE.split("{{").flat_map(|part| part.split("}}")).enumerate() {

@@ -3,17 +3,17 @@
 use std::io::{self, Write};
 
 use stackbraid_profile::Kind;
+use stackbraid_profile::aggregate::{Profile, Weight};
+use stackbraid_profile::text::{bytes, counted, duration, percent, printable};
 
-use super::{Part, heaviest};
-use crate::heap::{EVENTS_HEADING, bytes, event_line};
-use crate::text::{counted, duration, percent, printable};
-use crate::{Profile, Weight};
+use super::part::{Part, heaviest};
+use crate::gc::{EVENTS_HEADING, event_line};
 
 const ENTRIES: usize = 5;
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let part = Part { profile, weight: Weight::Cpu, includes: &|row| row.activity.gc.is_some() };
-    let history = &profile.collector;
+    let history = &profile.gc;
     if part.total() == 0 && history.count == 0 {
         return Ok(());
     }
@@ -27,8 +27,8 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         duration(part.total()),
         history.major_count
     )?;
-    if let Some(&(first, last)) =
-        history.resident.values().next().filter(|_| history.resident.len() == 1)
+    if history.resident.len() == 1
+        && let Some(&(first, last)) = history.resident.values().next()
     {
         writeln!(out, "Resident memory went from {} to {}.", bytes(first), bytes(last))?;
     }

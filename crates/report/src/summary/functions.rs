@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 use stackbraid_profile::Frame;
+use stackbraid_profile::aggregate::{FunctionIndex, place};
+use stackbraid_profile::text::{mark, printable};
 
-use super::{Part, heaviest};
-use crate::function::{FunctionIndex, place};
-use crate::text::{mark, printable};
+use super::part::{Part, heaviest};
 
 struct Function<'a> {
     frame: &'a Frame,
@@ -85,7 +85,9 @@ impl<'a> Functions<'a> {
                 .filter(|place| !name.starts_with(place))
                 .map(|place| printable(short_path(place)).into_owned()),
         );
-        notes.extend(mark(function.frame).filter(|_| function.is_always_recovered).map(Into::into));
+        if function.is_always_recovered {
+            notes.extend(mark(function.frame).map(Into::into));
+        }
         let callers = function.under.iter().map(|(&caller, &weight)| (caller, weight));
         if let Some(&(caller, weight)) =
             heaviest(callers, 1).first().filter(|&&(caller, _)| with_caller && caller != id)
@@ -128,7 +130,7 @@ impl<'a> Functions<'a> {
 
     pub fn write_by_total(&self, what: &str, count: usize, out: &mut dyn Write) -> io::Result<()> {
         // A framework is dozens of functions that each hand all their time to the next.
-        let only_passes_on = |function: &Function<'_>| {
+        let is_wrapper = |function: &Function<'_>| {
             function.callees.values().any(|&passed| passed >= function.total / 20 * 19)
         };
         let is_crowded =
@@ -138,9 +140,9 @@ impl<'a> Functions<'a> {
             .functions
             .iter()
             .enumerate()
-            .filter(|(_, function)| !(is_crowded && only_passes_on(function)));
+            .filter(|(_, function)| !(is_crowded && is_wrapper(function)));
         let top = heaviest(shown.map(|(id, function)| (id, function.total)), count);
-        let note = if is_crowded { ", but for those that pass it all to one callee" } else { "" };
+        let note = if is_crowded { " (wrappers hidden)" } else { "" };
         self.write(&format!("Top functions by total {what}{note}"), top, false, out)
     }
 }

@@ -3,11 +3,10 @@
 use std::io::{self, Write};
 
 use stackbraid_profile::Kind;
+use stackbraid_profile::aggregate::{Profile, Row, Weight};
+use stackbraid_profile::text::{duration, percent, printable};
 
-use super::{Part, heaviest};
-use crate::profile::Row;
-use crate::text::{duration, percent, printable};
-use crate::{Profile, Weight};
+use super::part::{Part, heaviest};
 
 const METHODS: usize = 10;
 /// How the functions end through which YJIT's and ZJIT's compilers are entered.

@@ -3,62 +3,22 @@
 mod collecting;
 mod functions;
 mod jit;
+mod part;
 mod paths;
 mod waiting;
 
 use std::io::{self, Write};
 
 use stackbraid_profile::Quality;
+use stackbraid_profile::aggregate::{Detail, Profile, Weight};
+use stackbraid_profile::text::{counted, duration, percent, printable, short_title};
 
 use self::functions::Functions;
-use crate::profile::Row;
-use crate::text::{counted, duration, percent, printable, short_title};
-use crate::{Profile, Weight};
+use self::part::Part;
 
 const FUNCTIONS: usize = 15;
 const BRIEF_FUNCTIONS: usize = 5;
 const PATHS: usize = 5;
-
-/// The part of a profile that a section is about: each row's weight in it.
-#[derive(Clone, Copy)]
-struct Part<'a> {
-    profile: &'a Profile,
-    weight: Weight,
-    includes: &'a dyn Fn(&Row) -> bool,
-}
-
-impl<'a> Part<'a> {
-    fn whole(profile: &'a Profile, weight: Weight) -> Self {
-        Self { profile, weight, includes: &|_| true }
-    }
-
-    fn rows(self) -> impl Iterator<Item = (&'a Row, u64)> {
-        let rows = self.profile.rows.iter().filter(move |row| (self.includes)(row));
-        rows.map(move |row| (row, self.weight.of(&row.weights))).filter(|&(_, weight)| weight > 0)
-    }
-
-    fn total(self) -> u64 {
-        self.rows().fold(0, |sum, (_, weight)| sum.saturating_add(weight))
-    }
-
-    /// A share of `whole` and its amount, in columns.
-    fn columns(self, amount: u64, whole: u64) -> String {
-        format!("{:>7} {:>9}", percent(amount, whole), crate::text::amount(self.weight, amount))
-    }
-}
-
-/// The entries with the most weight, heaviest first; ties go by key, so that a report is repeatable.
-fn heaviest<K: Ord>(weights: impl IntoIterator<Item = (K, u64)>, count: usize) -> Vec<(K, u64)> {
-    let mut sums = std::collections::BTreeMap::<K, u64>::new();
-    for (key, weight) in weights {
-        let sum = sums.entry(key).or_default();
-        *sum = sum.saturating_add(weight);
-    }
-    let mut sums: Vec<_> = sums.into_iter().collect();
-    sums.sort_by_key(|&(_, sum)| std::cmp::Reverse(sum));
-    sums.truncate(count);
-    sums
-}
 
 fn write_header(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     if !profile.is_timed() {
@@ -152,6 +112,10 @@ pub fn write_brief(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     Functions::new(part).write_by_self(what, BRIEF_FUNCTIONS, out)
 }
 
+/// What [`write()`] needs of a profile.
+pub const DETAIL: Detail = Detail::NONE;
+
+/// Writes the whole summary.
 pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Result<()> {
     write_header(profile, out)?;
     let has_waiting = sets_waiting_apart(profile, weight);

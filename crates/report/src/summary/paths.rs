@@ -7,11 +7,11 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 use stackbraid_profile::Frame;
+use stackbraid_profile::aggregate::{NodeId, Profile};
+use stackbraid_profile::text::{marked_name, percent, printable};
 
 use super::functions::short_path;
-use super::{Part, heaviest};
-use crate::profile::{NodeId, Profile};
-use crate::text::{marked_name, percent, printable};
+use super::part::{Part, heaviest};
 
 const FRAMES: usize = 5;
 /// Of a long run of native frames, this many are shown from each end.
@@ -21,9 +21,11 @@ const INDENT: &str = "                   ";
 /// A stack's native tip and its path, each leaf first.
 fn split(profile: &Profile, stack: NodeId) -> (Vec<String>, Vec<String>) {
     let frames = || profile.leaf_first(stack).map(|id| profile.frame(id));
-    let with_file = |frame: &Frame| match frame.file.as_deref().filter(|_| frame.kind.is_method()) {
-        Some(file) => format!("{}  ({})", marked_name(frame), printable(short_path(file))),
-        None => marked_name(frame),
+    let with_file = |frame: &Frame| match &frame.file {
+        Some(file) if frame.kind.is_method() => {
+            format!("{}  ({})", marked_name(frame), printable(short_path(file)))
+        }
+        _ => marked_name(frame),
     };
     match frames().position(|frame| frame.kind.is_method()) {
         Some(tip) => (

@@ -3,12 +3,11 @@
 use std::io::{self, Write};
 
 use stackbraid_profile::State;
+use stackbraid_profile::aggregate::{Profile, Row, Weight, waits_for_lock};
+use stackbraid_profile::text::{self, counted, duration, short_title};
 
-use super::{Part, heaviest, paths};
-use crate::Weight;
-use crate::category::waits_for_lock;
-use crate::profile::{Profile, Row};
-use crate::text::{self, counted, duration, short_title};
+use super::part::{Part, heaviest};
+use super::paths;
 
 const PROCESSES: usize = 12;
 const RACTORS: usize = 4;

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use super::{Debug, Part, Weight};
+use super::report::{Part, Weight};
+use super::shared::Debug;
 
 #[derive(Args)]
 pub struct Diff {

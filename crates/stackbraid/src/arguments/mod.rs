@@ -1,8 +1,10 @@
 //! The commands and their flags. A flag means the same in every command.
 
 mod diff;
+mod format;
 mod record;
 mod report;
+mod shared;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,8 +12,10 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use self::diff::*;
+pub use self::format::*;
 pub use self::record::*;
 pub use self::report::*;
+pub use self::shared::*;
 
 /// Shows what is really on a program's stack: Ruby and native frames in one exact order.
 #[derive(Parser)]
@@ -128,68 +132,9 @@ pub struct Target {
     pub core: Option<PathBuf>,
 }
 
-#[derive(Args)]
-pub struct Debug {
-    /// A directory of debug files, or of unstripped copies; may be given again
-    #[arg(long = "debug-dir", value_name = "DIR", value_parser = parse_directory)]
-    pub directories: Vec<PathBuf>,
-}
-
-fn parse_directory(text: &str) -> std::io::Result<PathBuf> {
-    std::fs::read_dir(text).map(|_| text.into())
-}
-
-#[derive(Args, Default)]
-pub struct Frames {
-    /// Which frames to show
-    #[arg(long = "frames", value_name = "VIEW", value_enum, default_value_t)]
-    view: View,
-    /// Leave out the frames that inlining and tail calls hid
-    #[arg(long)]
-    no_recovered: bool,
-}
-
-impl Frames {
-    pub fn lens(&self) -> stackbraid_report::Lens {
-        let view = match self.view {
-            View::All => stackbraid_report::View::All,
-            View::Mixed => stackbraid_report::View::Mixed,
-            View::Ruby => stackbraid_report::View::Ruby,
-            View::Native => stackbraid_report::View::Native,
-        };
-        stackbraid_report::Lens { view, recovered: !self.no_recovered }
-    }
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum View {
-    /// Every frame
-    All,
-    /// All but the interpreter's plumbing
-    #[default]
-    Mixed,
-    /// The frames of Ruby's `caller`
-    Ruby,
-    /// The machine stack
-    Native,
-}
-
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub enum TextOrJson {
     #[default]
     Text,
     Json,
-}
-
-/// A bare number means seconds.
-fn parse_duration(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds
-        .map_or_else(|| humantime::parse_duration(text), Ok)
-        .map_err(|error| format!("{error}; write it like 500ms, 30s or 5m"))
-}
-
-/// A duration in nanoseconds, or for ever if it has too many.
-pub fn nanoseconds(duration: Duration) -> u64 {
-    duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, ValueEnum};
 use stackbraid_live::push::Label;
 
-use super::{Debug, Format, Frames, parse_duration};
+use super::format::Format;
+use super::shared::{Debug, Frames, parse_duration};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("target").required(true).args(["pid", "command"])))]

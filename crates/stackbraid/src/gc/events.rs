@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use anyhow::Result;
+use stackbraid_export::json;
 use stackbraid_profile::{Clock, Collection, Event, Frame, Sample, Sink};
 use stackbraid_recorder::{Backend, Options, Recorder, now_ns, on_tracing_thread};
-use stackbraid_report::heap::{EVENTS_HEADING, collection_json, event_line};
+use stackbraid_report::gc::{EVENTS_HEADING, event_line};
 
 use crate::arguments::{Gc, GcFormat, nanoseconds};
 use crate::files::write_result;
@@ -35,7 +36,7 @@ pub fn run(pid: u32, arguments: &Gc) -> Result<()> {
     let print = |sink: &mut Collections| {
         let line = |collection| {
             if is_json {
-                collection_json(pid, &collection).to_string()
+                json::collection(pid, &collection).to_string()
             } else {
                 event_line(&collection)
             }

@@ -8,9 +8,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use stackbraid_export::{json, prometheus};
 use stackbraid_inspect::HeapReader;
 use stackbraid_profile::HeapFigures;
-use stackbraid_report::heap;
+use stackbraid_report::gc::write_figures;
 
 use crate::arguments::{Gc, GcFormat};
 use crate::{files, warn};
@@ -55,8 +56,8 @@ fn write(
 ) -> io::Result<()> {
     let (pid, figures) = &processes[0];
     match format {
-        GcFormat::Text => heap::write_text(figures, out),
-        GcFormat::Json => heap::write_json(*pid, figures, out),
-        GcFormat::Prometheus => heap::prometheus::write(processes, out),
+        GcFormat::Text => write_figures(figures, out),
+        GcFormat::Json => json::write_heap_figures(*pid, figures, out),
+        GcFormat::Prometheus => prometheus::write(processes, out),
     }
 }

@@ -1,11 +1,11 @@
-//! Serving the figures to Prometheus. They are read afresh for each scrape.
+//! Serving the figures to Prometheus. They are read again for each scrape.
 
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use stackbraid_export::prometheus;
 use stackbraid_inspect::HeapReader;
 use stackbraid_recorder::{Process, now_ns};
-use stackbraid_report::heap::prometheus;
 use tiny_http::{Header, Response, Server};
 
 use crate::arguments::nanoseconds;

@@ -1,10 +1,11 @@
 //! A row of rates for each interval, and the totals at the end.
 
 use anyhow::{Result, ensure};
+use stackbraid_export::json::write_heap_figures;
 use stackbraid_inspect::{Error, HeapReader};
 use stackbraid_profile::HeapFigures;
 use stackbraid_recorder::now_ns;
-use stackbraid_report::heap::{rates, write_json};
+use stackbraid_report::gc::rates;
 
 use crate::arguments::{Gc, GcFormat, nanoseconds};
 use crate::files::write_result;
@@ -22,7 +23,11 @@ pub fn run(pid: u32, first: HeapFigures, arguments: &Gc, reader: &mut HeapReader
     );
     ensure!(interval_ns >= SHORTEST_INTERVAL_NS, "--watch must be 1ms or longer");
     write_result(None, |out| {
-        if is_json { write_json(pid, &first, out) } else { writeln!(out, "{}", rates::HEADING) }
+        if is_json {
+            write_heap_figures(pid, &first, out)
+        } else {
+            writeln!(out, "{}", rates::HEADING)
+        }
     })?;
     let (mut last, mut last_ns) = (first.clone(), 0);
     while last_ns < length_ns {
@@ -38,7 +43,7 @@ pub fn run(pid: u32, first: HeapFigures, arguments: &Gc, reader: &mut HeapReader
         let change = rates::Change { before: &last, after: &figures, span_ns: time_ns - last_ns };
         write_result(None, |out| {
             if is_json {
-                write_json(pid, &figures, out)
+                write_heap_figures(pid, &figures, out)
             } else {
                 writeln!(out, "{}", change.row(time_ns))
             }

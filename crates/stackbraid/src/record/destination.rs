@@ -37,9 +37,12 @@ impl Destination {
         let beside = |recording: PathBuf| {
             // A device has no place beside it, and can't be read back.
             let is_file = recording.metadata().map_or(true, |status| status.is_file());
-            let report = format
-                .filter(|_| is_file)
-                .map(|format| (recording.with_extension(format.extension()), format));
+            let report = match format {
+                Some(format) if is_file => {
+                    Some((recording.with_extension(format.extension()), format))
+                }
+                _ => None,
+            };
             Self { recording, report }
         };
         let Some(output) = arguments.output.clone() else { return Ok(beside(default_recording())) };
@@ -51,14 +54,14 @@ impl Destination {
             "{} is a directory; give --output a file's name",
             output.display()
         );
-        Ok(match format.filter(|_| is_report) {
-            Some(format) if is_standard_output(&output) => {
+        Ok(match format {
+            Some(format) if is_report && is_standard_output(&output) => {
                 Self { recording: default_recording(), report: Some((output, format)) }
             }
-            Some(format) => {
+            Some(format) if is_report => {
                 Self { recording: recording_beside(&output), report: Some((output, format)) }
             }
-            None => {
+            _ => {
                 ensure!(
                     !is_standard_output(&output),
                     "a recording can't go to standard output; give --output a file's name"

@@ -7,24 +7,25 @@ use std::time::Duration;
 
 use anyhow::Result;
 use stackbraid_live::flight::Flight;
-use stackbraid_live::segment::{Cutter, Segment};
+use stackbraid_live::segment::{Segment, Segmenter};
 use stackbraid_recorder::spawn_bystander;
 
 use crate::arguments::nanoseconds;
 use crate::files::{OutputFile, write_result};
-use crate::session::News;
+use crate::session::Notice;
 use crate::{tell, warn};
 
-type Order = (Flight, &'static str);
+/// What to write, and why.
+type Dump = (Flight, &'static str);
 
 pub struct FlightRecorder {
-    pub cutter: Cutter,
+    pub segmenter: Segmenter,
     flight: Flight,
     path: PathBuf,
     /// To the thread that writes, so that a slow disk can't stall sampling.
-    orders: SyncSender<Order>,
-    /// The latest order that it has had no room for.
-    waiting: Option<Order>,
+    dumps: SyncSender<Dump>,
+    /// The latest dump that the thread had no room for.
+    waiting: Option<Dump>,
     /// Hangs up when that thread has ended.
     writing: Receiver<()>,
     has_warned: bool,
@@ -38,7 +39,7 @@ fn numbered(path: &Path) -> Option<PathBuf> {
 }
 
 /// The recording is always the latest. Its numbered copy outlasts the next.
-fn write_with_copy(path: &Path, (flight, reason): Order) -> Result<()> {
+fn write_with_copy(path: &Path, (flight, reason): Dump) -> Result<()> {
     let (copy, mut bytes) = (numbered(path), Vec::new());
     flight.write(reason, &mut bytes)?;
     for path in copy.as_deref().into_iter().chain([path]) {
@@ -52,29 +53,29 @@ impl FlightRecorder {
     pub fn start(path: &Path, length: Duration) -> io::Result<Self> {
         // The incident is too late to learn that nothing can be written.
         drop(OutputFile::create(path, false)?);
-        let ((orders, inbox), (alive, writing)) = (sync_channel(1), channel());
+        let ((dumps, inbox), (alive, writing)) = (sync_channel(1), channel());
         let destination = path.to_owned();
         spawn_bystander(move || {
             inbox
                 .iter()
-                .filter_map(|order| write_with_copy(&destination, order).err())
+                .filter_map(|dump| write_with_copy(&destination, dump).err())
                 .for_each(warn);
             drop(alive);
         });
-        let (cutter, flight) = (Cutter::default(), Flight::new(nanoseconds(length)));
+        let (segmenter, flight) = (Segmenter::default(), Flight::new(nanoseconds(length)));
         Ok(Self {
-            cutter,
+            segmenter,
             flight,
             path: path.to_owned(),
-            orders,
+            dumps,
             waiting: None,
             writing,
             has_warned: false,
         })
     }
 
-    pub fn ends_segment(&self, time_ns: u64, news: Option<News>) -> bool {
-        news.is_some() || self.cutter.is_due(time_ns, self.flight.segment_ns())
+    pub fn ends_segment(&self, time_ns: u64, notice: Option<Notice>) -> bool {
+        notice.is_some() || self.segmenter.is_due(time_ns, self.flight.segment_ns())
     }
 
     fn add(&mut self, segment: Segment) {
@@ -85,28 +86,28 @@ impl FlightRecorder {
         }
     }
 
-    pub fn after_round(&mut self, time_ns: u64, news: Option<News>) {
-        if self.ends_segment(time_ns, news) {
-            let segment = self.cutter.cut(time_ns);
+    pub fn after_round(&mut self, time_ns: u64, notice: Option<Notice>) {
+        if self.ends_segment(time_ns, notice) {
+            let segment = self.segmenter.cut(time_ns);
             self.add(segment);
         }
-        let order = news.map(|news| match news {
-            News::Asked => (self.flight.clone(), "SIGUSR1 asked for it"),
-            News::Orphaned => (self.flight.clone(), "the process exited"),
+        let dump = notice.map(|notice| match notice {
+            Notice::DumpRequested => (self.flight.clone(), "SIGUSR1 asked for it"),
+            Notice::Orphaned => (self.flight.clone(), "the process exited"),
         });
-        if let Some(order) = order.or(self.waiting.take())
-            && let Err(TrySendError::Full(order)) = self.orders.try_send(order)
+        if let Some(dump) = dump.or(self.waiting.take())
+            && let Err(TrySendError::Full(dump)) = self.dumps.try_send(dump)
         {
-            self.waiting = Some(order);
+            self.waiting = Some(dump);
         }
     }
 
     /// Call it once the recorder has finished.
     pub fn finish(mut self, reason: &str) -> Result<()> {
-        let last = std::mem::take(&mut self.cutter).finish();
+        let last = std::mem::take(&mut self.segmenter).finish();
         self.add(last);
-        let _ = self.waiting.map(|order| self.orders.send(order));
-        drop(self.orders);
+        let _ = self.waiting.map(|dump| self.dumps.send(dump));
+        drop(self.dumps);
         let _ = self.writing.recv();
         write_result(Some(&self.path), |out| self.flight.write(reason, out))
     }

@@ -2,7 +2,7 @@
 
 mod destination;
 mod flight;
-mod outlets;
+mod outputs;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -14,11 +14,11 @@ use stackbraid_live::push::{Pusher, Receiver, Series};
 use stackbraid_recorder::{Process, on_tracing_thread};
 
 use self::destination::Destination;
-use self::outlets::{Outlets, Pushing, Store};
+use self::outputs::{Outputs, Pushing, Store};
 use crate::arguments::{Record, nanoseconds};
 use crate::progress::Progress;
 use crate::ready::Ready;
-use crate::session::{News, Session};
+use crate::session::{Notice, Session};
 use crate::{report, tell};
 
 pub fn run(arguments: &Record) -> Result<ExitCode> {
@@ -73,7 +73,7 @@ fn record(
         let store = Store::create(path, keep_last)?;
         let pusher =
             push.map(|(receiver, series)| Pusher::start(receiver, series, |text| tell(text)));
-        Ok(Outlets::new(
+        Ok(Outputs::new(
             store,
             pusher.map(|pusher| Pushing::new(pusher, nanoseconds(arguments.push_every))),
         ))
@@ -90,19 +90,19 @@ fn record(
         sampling.duration,
         sampling.pid.is_none(),
     );
-    let ended = session.follow(&mut recorder, |recorder, time_ns, news| {
+    let ended = session.follow(&mut recorder, |recorder, time_ns, notice| {
         if let Some(ready) = ready.take_if(|_| recorder.has_runtime() || !recorder.has_work()) {
             ready.announce();
         }
-        if news == Some(News::Orphaned) {
+        if notice == Some(Notice::Orphaned) {
             tell(format_args!(
                 "process {pid} has exited; recording the Ruby processes that it left, until Ctrl-C"
             ));
         }
-        if recorder.sink().ends_segment(time_ns, news) {
+        if recorder.sink().ends_segment(time_ns, notice) {
             recorder.flush_waits();
         }
-        recorder.sink().after_round(time_ns, news).map(|()| None)
+        recorder.sink().after_round(time_ns, notice).map(|()| None)
     });
     drop(progress);
     let reason = *ended.as_ref().unwrap_or(&"it could not be written");

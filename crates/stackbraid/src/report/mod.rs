@@ -9,8 +9,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use stackbraid_profile::aggregate::{Loader, Profile, Selection, Weight};
+use stackbraid_profile::text::printable;
+use stackbraid_profile::view::DebugSource;
 use stackbraid_recorder::DebugInfo;
-use stackbraid_report::{DebugSource, Loader, Profile, Selection, Weight, printable};
 
 use self::progress::Progress;
 pub use self::sources::Sources;
@@ -82,12 +84,13 @@ fn write(profile: &Profile, format: Format, weight: Weight, path: Option<&Path>)
         !(is_shown && format == Format::Pprof),
         "pprof is not text; give --output a file's name, or redirect it"
     );
+    let (_, write) = format.writer();
     files::write_result(path, |out| match path.filter(|path| !files::is_standard_output(path)) {
         Some(path) => {
             let mut progress = Progress::new();
-            format.writer().write(profile, weight, &mut progress.writing(shown(path), out))
+            write(profile, weight, &mut progress.writing(shown(path), out))
         }
-        None => format.writer().write(profile, weight, out),
+        None => write(profile, weight, out),
     })
 }
 
@@ -105,11 +108,12 @@ pub fn conclude(
     let recordings = [recording.to_owned()];
     let read = |selection| load(&recordings, selection, &mut |_| None);
     let mut summary = vec![b'\n'];
-    stackbraid_report::write_brief(&read(Selection::default())?.0, &mut summary)?;
+    stackbraid_report::summary::write_brief(&read(Selection::default())?.0, &mut summary)?;
     writeln!(summary, "\nRecording: {}  (`stackbraid report` tells more)", shown(recording))?;
     let _ = io::stderr().write_all(&summary);
     if let Some((path, format)) = report {
-        let (mut profile, owned) = read(format.writer().detailing(Selection::default()))?;
+        let (detail, _) = format.writer();
+        let (mut profile, owned) = read(Selection { detail, ..Selection::default() })?;
         if wants_source(*format, source) {
             profile.read_sources(&mut |path| attached.unwrap_or(&owned).open(path));
         } else {
@@ -152,12 +156,13 @@ pub fn run(arguments: &Report) -> Result<ExitCode> {
         ensure!(!is_input, "{} is the recording itself; choose another --output", input.display());
     }
     let format = arguments.format.or(output.and_then(Format::of)).unwrap_or(Format::Summary);
+    let (detail, _) = format.writer();
     let selection = Selection {
+        detail,
         process: arguments.process,
         values: arguments.values,
         ..arguments.part.selection()?
     };
-    let selection = format.writer().detailing(selection);
     let mut debug = DebugInfo::new(arguments.debug.directories.clone());
     let (mut profile, sources) = load(&arguments.files, selection, &mut |at| {
         debug.source(&at.module, at.offset, at.spot, || None)

@@ -1,0 +1,85 @@
+//! What a thread's time goes to.
+
+use super::profile::Profile;
+use super::row::Row;
+use crate::{Frame, Kind, Role, State};
+
+const RUBY_LOCKS: [&str; 7] = [
+    "Thread::Mutex#lock",
+    "Thread::Mutex#synchronize",
+    "Monitor#enter",
+    "Monitor#mon_enter",
+    "Monitor#synchronize",
+    "Monitor#mon_synchronize",
+    "Monitor#monitor_enter",
+];
+const DOTNET_LOCK_STARTS: [&str; 4] = [
+    "System.Threading.Monitor.Enter",
+    "System.Threading.Monitor.TryEnter",
+    "System.Threading.Lock.Enter",
+    "System.Threading.Lock.TryEnter",
+];
+/// How many of the runtime's methods may lie between a lock's and the wait.
+const DOTNET_LOCK_DEPTH: usize = 6;
+
+/// What a row's time goes to. The page's `categories.js` has the same order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Category {
+    /// Running Ruby or .NET code.
+    Managed,
+    /// Running any other code.
+    Native,
+    /// Collecting garbage.
+    Gc,
+    /// Preempted or throttled.
+    WaitingForCpu,
+    /// Ready, while another thread has the GVL.
+    WaitingForGvl,
+    /// Blocked, and so stopping the other Ruby threads.
+    BlockedWithGvl,
+    /// Blocked on a Mutex, Monitor or Lock.
+    WaitingForLock,
+    /// Blocked on anything else.
+    Blocked,
+}
+
+/// Whether a row's stack ends in taking a lock.
+pub fn waits_for_lock(profile: &Profile, row: &Row) -> bool {
+    let methods = profile.leaf_first(row.stack).map(|id| profile.frame(id));
+    let methods = methods.filter(|frame| frame.kind.is_method()).take(DOTNET_LOCK_DEPTH);
+    methods.enumerate().any(|(depth, Frame { name, .. })| {
+        depth == 0 && RUBY_LOCKS.contains(&&**name)
+            || DOTNET_LOCK_STARTS.iter().any(|start| name.starts_with(start))
+    })
+}
+
+/// The interpreter's work on a Ruby method's instructions counts as Ruby.
+fn runs_managed_code(profile: &Profile, row: &Row) -> bool {
+    let only_serves = |frame: &&Frame| match frame.kind {
+        Kind::Native => {
+            frame.role == Role::Plumbing
+                || frame.recovered.is_some()
+                || frame.name.trim_start_matches("rb_").starts_with("vm_")
+        }
+        kind => matches!(kind, Kind::Jit | Kind::Gap),
+    };
+    let mut frames = profile.leaf_first(row.stack).map(|id| profile.frame(id));
+    let leaf = frames.find(|frame| !only_serves(frame));
+    leaf.is_some_and(|frame| matches!(frame.kind, Kind::Ruby | Kind::Dotnet))
+}
+
+impl Category {
+    /// The category of a row.
+    pub fn of(profile: &Profile, row: &Row) -> Self {
+        match row.activity.state {
+            State::Running | State::RunningWithoutGvl if row.activity.gc.is_some() => Self::Gc,
+            State::Running if runs_managed_code(profile, row) => Self::Managed,
+            State::Running | State::RunningWithoutGvl => Self::Native,
+            State::Runnable => Self::WaitingForCpu,
+            State::WaitingForGvl => Self::WaitingForGvl,
+            State::Blocked if row.activity.holds_gvl == Some(true) => Self::BlockedWithGvl,
+            State::Blocked if waits_for_lock(profile, row) => Self::WaitingForLock,
+            State::Blocked => Self::Blocked,
+        }
+    }
+}

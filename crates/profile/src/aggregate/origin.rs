@@ -1,0 +1,125 @@
+//! Which gem, assembly or library a frame comes from, as far as its paths tell.
+
+use serde::Serialize;
+
+use crate::{Frame, Kind};
+
+/// A kind of [`Origin`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OriginKind {
+    /// The program's own Ruby code.
+    App,
+    /// A gem, with its C extension.
+    Gem,
+    /// Ruby's standard library.
+    Stdlib,
+    /// A .NET assembly.
+    Assembly,
+    /// An ELF file.
+    Library,
+}
+
+/// Where a frame comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+pub struct Origin<'a> {
+    /// What it is.
+    pub kind: OriginKind,
+    /// Its name, without a version.
+    pub name: &'a str,
+}
+
+const APP: Origin<'_> = Origin { kind: OriginKind::App, name: "(the program)" };
+const STDLIB: Origin<'_> = Origin { kind: OriginKind::Stdlib, name: "stdlib" };
+
+/// `rack` from `rack-3.1.0`, `nokogiri-1.16.0-x86_64-linux` or a checkout's `rack-0123456789ab`.
+fn without_version(directory: &str) -> Option<&str> {
+    let is_version = |rest: &str| {
+        let word = rest.split('-').next().unwrap_or(rest);
+        let is_number = word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.');
+        is_number || rest.len() == 12 && rest.bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    let mut dashes = directory.match_indices('-').map(|(dash, _)| dash);
+    dashes.find(|&dash| is_version(&directory[dash + 1..])).map(|dash| &directory[..dash])
+}
+
+/// The gem that a path lies in, or the standard library.
+fn installed(path: &str) -> Option<Origin<'_>> {
+    let parts: Vec<&str> = path.trim_end_matches('>').split('/').collect();
+    let is_series = |part: &str| part.starts_with(|c: char| c.is_ascii_digit());
+    let gem = |name| Some(Origin { kind: OriginKind::Gem, name });
+    let innermost = (0..parts.len()).rev().find_map(|index| match parts[index..] {
+        ["gems", directory, _, ..] | ["extensions", _, _, directory, _, ..] => {
+            gem(without_version(directory)?)
+        }
+        ["specifications", .., file] if file.ends_with(".gemspec") => gem("rubygems"),
+        ["vendor_ruby" | "site_ruby", series, name, ..] if is_series(series) => {
+            gem(name.split('.').next()?)
+        }
+        ["vendor_ruby" | "site_ruby", name, ..] => gem(name.split('.').next()?),
+        [directory, "ruby", series, _, ..]
+            if is_series(series)
+                && (directory.starts_with("lib") || directory.ends_with("-gnu")) =>
+        {
+            Some(STDLIB)
+        }
+        _ => None,
+    });
+    innermost.or(path.starts_with("<internal:").then_some(STDLIB))
+}
+
+impl<'a> Origin<'a> {
+    /// The gem or assembly of a frame. A C extension counts for its gem.
+    pub fn package(frame: &'a Frame) -> Option<Self> {
+        let module = frame.code.as_ref().map(|at| &*at.module);
+        match frame.kind {
+            Kind::Ruby => Some(installed(frame.file.as_deref()?).unwrap_or(APP)),
+            Kind::Native => installed(&module?.path),
+            Kind::Dotnet => {
+                let file = module?.file_name();
+                Some(Self { kind: OriginKind::Assembly, name: file.trim_end_matches(".dll") })
+            }
+            Kind::Cfunc | Kind::Jit | Kind::Gap => None,
+        }
+    }
+
+    /// The ELF file of a native frame.
+    pub fn library(frame: &'a Frame) -> Option<Self> {
+        let at = frame.native_code()?;
+        Some(Self { kind: OriginKind::Library, name: at.module.file_name() })
+    }
+
+    /// Whether the program's author only uses it.
+    pub fn is_framework(self) -> bool {
+        match self.kind {
+            OriginKind::App => false,
+            OriginKind::Assembly => {
+                matches!(self.name.split('.').next(), Some("System" | "Microsoft"))
+            }
+            OriginKind::Gem | OriginKind::Stdlib | OriginKind::Library => true,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::installed;
+
+    #[test]
+    fn a_path_tells_its_gem() {
+        for (path, expected) in [
+            ("/usr/lib/ruby/gems/3.4.0/gems/rack-test-2.1.0/lib/rack/test.rb", Some("rack-test")),
+            ("/app/vendor/bundle/ruby/3.3.0/gems/pg-1.5.0-x86_64-linux/lib/pg.rb", Some("pg")),
+            ("/usr/local/bundle/bundler/gems/http-2-0123456789ab/lib/a.rb", Some("http-2")),
+            ("/gems/extensions/x86_64-linux/3.4.0/oj-3.16.1/oj/oj.so", Some("oj")),
+            ("/usr/lib/ruby/vendor_ruby/rack/builder.rb", Some("rack")),
+            ("/opt/ruby/lib/ruby/3.4.0/json/common.rb", Some("stdlib")),
+            ("/usr/lib/x86_64-linux-gnu/ruby/3.1.0/zlib.so", Some("stdlib")),
+            ("<internal:kernel>", Some("stdlib")),
+            ("/home/me/gems/my-shop/app/post.rb", None),
+            ("/home/me/ruby/2024/day.rb", None),
+        ] {
+            assert_eq!(installed(path).map(|origin| origin.name), expected, "{path}");
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! A recording, summed up under one view.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::rc::Rc;
+
+use super::gc::GcHistory;
+use super::row::{FrameId, NodeId, Row, Weight};
+use super::selection::Selection;
+use super::source::{self, SourceText, Versions};
+use super::timeline::Timeline;
+use crate::{Clock, Frame, Process, Quality, Start, Thread, Weights};
+
+/// One or more recordings, summed up.
+#[derive(Debug, Default)]
+pub struct Profile {
+    /// What was taken from the recordings.
+    pub selection: Selection,
+    pub(super) is_collapsed: bool,
+    /// That of the first recording.
+    pub start: Start,
+    /// A later recording has another rate, so its samples weigh more or less.
+    pub(super) has_other_rates: bool,
+    /// The length of the selected spans together.
+    pub duration_ns: u64,
+    /// Why the last recording ended, as a clause.
+    pub end_reason: Option<String>,
+    /// Timer samples that were due and not taken.
+    pub lost: u64,
+    /// What the user should know about it.
+    pub warnings: Vec<String>,
+    /// All processes, selected or not.
+    pub processes: Vec<Process>,
+    /// Their `process` is an index into `processes`.
+    pub threads: Vec<Thread>,
+    /// The frames that some row has.
+    pub frames: Vec<Frame>,
+    /// Each stack's parent and leaf.
+    pub nodes: Vec<(NodeId, FrameId)>,
+    /// One for each distinct thread, activity and stack.
+    pub rows: Vec<Row>,
+    /// Empty unless it was selected.
+    pub timeline: Timeline,
+    /// Collections, and readings of the heap.
+    pub gc: GcHistory,
+    pub(super) versions: Versions,
+    /// Source text by path, once [`read_sources`](Self::read_sources) has run.
+    pub sources: BTreeMap<Rc<str>, SourceText>,
+    /// Where source text was not asked for, the command that adds it to the page.
+    pub source_command: Option<String>,
+}
+
+impl Profile {
+    /// The weight that fits how it was recorded.
+    pub fn default_weight(&self) -> Weight {
+        match self.start.clock {
+            _ if self.is_collapsed => Weight::Samples,
+            Clock::Wall => Weight::Wall,
+            Clock::Cpu => Weight::Cpu,
+        }
+    }
+
+    /// Adds a warning, unless it is there already.
+    pub(super) fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// Reads the text around each sampled line, from those files that `open` grants and that ran.
+    pub fn read_sources(&mut self, open: &mut dyn FnMut(&Path) -> io::Result<File>) {
+        self.sources = source::read(&self.frames, &self.versions, open);
+    }
+
+    /// False for collapsed stacks, which have no times, threads or states.
+    pub fn is_timed(&self) -> bool {
+        !self.is_collapsed
+    }
+
+    /// Whether allocations were sampled.
+    pub fn has_allocations(&self) -> bool {
+        self.start.allocations
+    }
+
+    /// The sum of a weight over all stacks.
+    pub fn total(&self, weight: Weight) -> u64 {
+        self.rows.iter().fold(0, |sum, row| sum.saturating_add(weight.of(&row.weights)))
+    }
+
+    /// A weight for formats that count. Time off the CPU counts as the samples that would have
+    /// fitted in it.
+    pub fn count(&self, weight: Weight, weights: &Weights) -> f64 {
+        let fitting = |ns: u64| ns as f64 * f64::from(self.start.rate_hz) / 1e9;
+        match weight {
+            Weight::Cpu if self.has_other_rates => fitting(weights.cpu_ns),
+            Weight::Cpu | Weight::Samples => weights.samples as f64,
+            Weight::Wall => fitting(weights.wall_ns),
+            Weight::Allocations => weights.allocations as f64,
+        }
+    }
+
+    /// The weights that it has, beside the number of samples.
+    pub fn measures(&self) -> Vec<Weight> {
+        let mut weights = if self.is_timed() { vec![Weight::Cpu, Weight::Wall] } else { vec![] };
+        if self.has_allocations() {
+            weights.push(Weight::Allocations);
+        }
+        weights
+    }
+
+    /// The short title of the first process that has anything in it.
+    pub fn title(&self) -> String {
+        let first = self.rows.iter().map(|row| self.threads[row.thread].process).min();
+        let process = self.processes.get(first.unwrap_or(0) as usize);
+        crate::text::short_title(process.map_or("stackbraid", |process| &process.title))
+    }
+
+    /// A stack's frames, from the leaf.
+    pub fn leaf_first(&self, stack: NodeId) -> impl Iterator<Item = FrameId> {
+        let node = |id: NodeId| (id != 0).then(|| self.nodes[id as usize]);
+        std::iter::successors(node(stack), move |&(parent, _)| node(parent)).map(|(_, frame)| frame)
+    }
+
+    /// A stack's frames, from the root.
+    pub fn root_first(&self, stack: NodeId) -> Vec<FrameId> {
+        let mut frames: Vec<_> = self.leaf_first(stack).collect();
+        frames.reverse();
+        frames
+    }
+
+    /// The frame with this id.
+    pub fn frame(&self, id: FrameId) -> &Frame {
+        &self.frames[id as usize]
+    }
+
+    /// The process of a row's thread.
+    pub fn process_of(&self, row: &Row) -> &Process {
+        &self.processes[self.threads[row.thread].process as usize]
+    }
+
+    /// How many timer samples have each quality.
+    pub fn samples_by_quality(&self) -> BTreeMap<Quality, u64> {
+        let mut counts = BTreeMap::from(
+            [Quality::Exact, Quality::Transitional, Quality::Partial]
+                .map(|quality| (quality, 0u64)),
+        );
+        for row in &self.rows {
+            counts
+                .entry(row.activity.quality)
+                .and_modify(|count| *count = count.saturating_add(row.weights.samples));
+        }
+        counts
+    }
+
+    /// How many processes, and how many threads, have anything in it.
+    pub fn population(&self) -> (usize, usize) {
+        let threads: BTreeSet<_> = self.rows.iter().map(|row| row.thread).collect();
+        let processes: BTreeSet<_> =
+            threads.iter().map(|&thread| self.threads[thread].process).collect();
+        (processes.len(), threads.len())
+    }
+}

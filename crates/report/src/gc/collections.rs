@@ -1,0 +1,28 @@
+//! A line for each collection.
+
+use stackbraid_profile::Collection;
+use stackbraid_profile::text::{duration, printable};
+
+/// The heading above [`event_line`]s.
+pub const EVENTS_HEADING: &str =
+    "    time      #  kind   reason  pauses     total   longest  set off by";
+
+/// A collection as a line under [`EVENTS_HEADING`].
+pub fn event_line(collection: &Collection) -> String {
+    let Collection { count, pauses, .. } = *collection;
+    let timed = |text: String| if pauses > 0 { text } else { "-".to_owned() };
+    let (total, longest) =
+        (timed(duration(collection.pause_ns)), timed(duration(collection.longest_pause_ns)));
+    let cause = collection.cause_text().unwrap_or_else(|| "-".to_owned());
+    let merged = if collection.collections > 1 {
+        format!("  (the last of {})", collection.collections)
+    } else {
+        String::new()
+    };
+    let (kind, reason) = (
+        if collection.major { "major" } else { "minor" },
+        collection.reason.as_deref().unwrap_or("-"),
+    );
+    let time = collection.start_ns as f64 / 1e9;
+    printable(&format!("{time:>7.3}s {count:>6}  {kind}  {reason:<7} {:>6} {total:>9} {longest:>9}  {cause}{merged}", timed(pauses.to_string()))).into_owned()
+}
