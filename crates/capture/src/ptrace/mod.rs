@@ -24,6 +24,9 @@ use crate::{Event, EventKind, Losses, Sampler, Settings};
 
 /// Threads and children are looked for at least this often, whatever the rate.
 const LONGEST_ROUND_NS: u64 = 10_000_000;
+/// A sleep ends up to 50 µs late by the kernel's own slack. Well past that, we waited for a CPU.
+const LATE_NS: u64 = 150_000;
+const MAX_LATE_TICKS: u32 = 3;
 /// A child calls `exec` sooner than this, and a set-user-ID program loses its rights if it is held then.
 const BEFORE_EXEC_CPU_NS: u64 = 2_000_000;
 const WITHHELD: &str = "some samples were not taken, since stopping a thread would have cut its large \
@@ -49,6 +52,8 @@ pub struct Ptrace {
     next_fast_poll_ns: u64,
     next_tick_ns: u64,
     next_round_ns: u64,
+    next_search_ns: u64,
+    late_ticks: u32,
 }
 
 struct Followed {
@@ -91,6 +96,8 @@ impl Ptrace {
             next_fast_poll_ns: 0,
             next_tick_ns: now_ns(),
             next_round_ns: 0,
+            next_search_ns: 0,
+            late_ticks: 0,
         };
         for process in settings.processes() {
             ptrace.follow(process, process.0, false);
@@ -107,6 +114,22 @@ impl Ptrace {
         if self.warned.insert(warning.clone()) {
             self.losses.warnings.push(warning);
         }
+    }
+
+    /// Whether to sample now. If we had to wait for our CPU, the target may have given it up at a
+    /// system call, where it would then be found too often. So a late tick is put off a little.
+    fn is_tick(&mut self, now_ns: u64) -> bool {
+        let due_ns = self.next_tick_ns.max(self.tracer.rested_ns());
+        if now_ns < due_ns {
+            return false;
+        }
+        if now_ns > due_ns + LATE_NS && self.late_ticks < MAX_LATE_TICKS {
+            self.late_ticks += 1;
+            self.next_tick_ns = now_ns + fastrand::u64(LATE_NS..2 * LATE_NS);
+            return false;
+        }
+        self.late_ticks = 0;
+        true
     }
 
     fn poll_fast(&mut self) {
@@ -187,10 +210,11 @@ impl Sampler for Ptrace {
     fn begin_round(&mut self) -> Losses {
         self.tracer.release_pending();
         let (now, period) = (now_ns(), self.settings.period_ns);
-        let is_tick = now >= self.next_tick_ns.max(self.tracer.rested_ns());
+        let is_tick = self.is_tick(now);
         if is_tick || now >= self.next_round_ns {
             // This comes first, since a daemon is known by a relative that may have exited.
-            if self.settings.subprocesses && !self.settings.launched {
+            if self.settings.subprocesses && !self.settings.launched && now >= self.next_search_ns {
+                self.next_search_ns = now + LONGEST_ROUND_NS / 2;
                 self.adopt_orphans();
             }
             for pid in self.processes.keys().copied().collect::<Vec<_>>() {

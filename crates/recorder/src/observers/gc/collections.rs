@@ -15,6 +15,7 @@ use crate::context::{Context, Subject};
 use crate::output::Out;
 use crate::system::System;
 
+const READ_EVERY_NS: u64 = 5_000_000;
 /// A cause waits for its collection to end, but not for more than this many others.
 const MAX_CAUSES: usize = 1000;
 /// A count that has grown by more than this is of memory that the collector has given up.
@@ -54,6 +55,7 @@ pub struct Collections {
     ended: Vec<Collection>,
     /// As they were last read. They wait for the writes that came before that.
     counters: Option<Counters>,
+    next_reading_ns: u64,
     last_write_ns: u64,
     /// The runtime has shut down and freed its collector.
     is_gone: bool,
@@ -97,6 +99,7 @@ impl Collections {
             confirmed: counters.count,
             ended: Vec::new(),
             counters: None,
+            next_reading_ns: 0,
             last_write_ns: 0,
             is_gone: false,
             owes_earlier: true,
@@ -289,9 +292,11 @@ impl Collections {
         if let Some(counters) = self.counters.take() {
             self.confirm(&counters, true, program, out);
         }
-        if self.is_gone {
+        let now_ns = cx.system.now_ns();
+        if self.is_gone || self.is_watched() && now_ns < self.next_reading_ns {
             return;
         }
+        self.next_reading_ns = now_ns + READ_EVERY_NS;
         let Some(counters) = Counters::take(program, &self.fields, &*cx.system) else { return };
         if self.is_watched() {
             self.counters = Some(counters);
