@@ -45,6 +45,15 @@ pub struct Outline {
 }
 
 impl Outline {
+    /// The bytes that it takes.
+    pub fn weight(&self) -> usize {
+        let Self { calls, jumps, constants } = self;
+        size_of::<Self>()
+            + size_of_val(&calls[..])
+            + size_of_val(&jumps[..])
+            + size_of_val(&constants[..])
+    }
+
     /// The call that returns to this address, if there is one.
     pub fn call_returning_to(&self, address: u64) -> Option<Target> {
         let index = self.calls.binary_search_by_key(&address, |call| call.returns_to).ok()?;

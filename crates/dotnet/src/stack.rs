@@ -1,9 +1,9 @@
 //! Walking a thread's machine stack through managed code, and naming what is on it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use stackbraid_cache::Cache;
 use stackbraid_profile::{Frame, Kind, Quality, Role, Stack};
 use stackbraid_snapshot::{Address, Snapshot, WORD};
 use stackbraid_unwind::{
@@ -14,21 +14,30 @@ use crate::arch::{Rule, STUB_PUSHES};
 use crate::hidden::{self, Next};
 use crate::vm::{Body, Found, Vm};
 
-/// Past this many, the cache of sites starts afresh.
-const MAX_SITES: usize = 50_000;
-/// The same for the callees of one site.
-const MAX_CALLEES: usize = 256;
+/// A program counter, and whether it is a return address.
+type SiteKey = (Address, bool);
 
-/// A place at which a managed frame has been seen, and all that has been worked out about it.
+/// A place at which a managed frame has been seen.
 struct Site {
     body: Rc<Body>,
     rule: Option<Rule>,
-    frames: RefCell<FxHashMap<Next, Stack>>,
 }
 
-/// By program counter, and by whether that is a return address.
-#[derive(Default)]
-pub struct Sites(RefCell<FxHashMap<(Address, bool), Rc<Site>>>);
+/// What has been worked out about such places.
+pub struct Sites {
+    sites: Cache<SiteKey, Rc<Site>>,
+    /// The frames for each callee, and the code that they hold for.
+    frames: Cache<(SiteKey, Next), (Rc<Body>, Stack)>,
+}
+
+impl Default for Sites {
+    fn default() -> Self {
+        Self {
+            sites: Cache::new(".NET sites", |_| 2 * size_of::<Site>()),
+            frames: Cache::new(".NET frames", |(_, frames)| frames.len() * size_of::<Frame>()),
+        }
+    }
+}
 
 /// Reads the stacks of one process.
 pub struct Stacks<'a> {
@@ -74,25 +83,18 @@ impl GeneratedCode for Stacks<'_> {
 
 impl Stacks<'_> {
     fn site(&self, pc: Address, is_calling: bool) -> Found<Rc<Site>> {
-        let mut sites = self.sites.0.borrow_mut();
+        let sites = &self.sites.sites;
         if let Some(site) =
             sites.get(&(pc, is_calling)).filter(|site| site.body.is_current(self.vm))
         {
-            return Found::Method(Rc::clone(site));
+            return Found::Method(site);
         }
         let body = match self.vm.body_at(pc - u64::from(is_calling)) {
             Found::Method(body) => body,
             Found::Stub => return Found::Stub,
             Found::Unlisted => return Found::Unlisted,
         };
-        if sites.len() >= MAX_SITES {
-            sites.clear();
-        }
-        let site = Rc::new(Site {
-            rule: body.rule(self.vm, pc, is_calling),
-            body,
-            frames: RefCell::default(),
-        });
+        let site = Rc::new(Site { rule: body.rule(self.vm, pc, is_calling), body });
         sites.insert((pc, is_calling), Rc::clone(&site));
         Found::Method(site)
     }
@@ -181,16 +183,16 @@ impl Stacks<'_> {
         next: Next,
         stack: &mut Stack,
     ) {
-        let mut known = site.frames.borrow_mut();
-        if known.len() >= MAX_CALLEES {
-            known.clear();
-        }
-        stack.extend_from_slice(known.entry(next).or_insert_with_key(|next| {
+        let key = ((pc, is_calling), next);
+        let push_if_current = |(body, frames): &mut (Rc<Body>, Stack)| {
+            Rc::ptr_eq(body, &site.body).then(|| stack.extend_from_slice(frames))
+        };
+        if self.sites.frames.with(&key, push_if_current).flatten().is_none() {
             self.met_new_code.set(true);
-            hidden::frames(self.vm, &site.body, pc, is_calling, next)
-                .into_iter()
-                .map(Rc::new)
-                .collect()
-        }));
+            let frames = hidden::frames(self.vm, &site.body, pc, is_calling, &key.1);
+            let frames: Stack = frames.into_iter().map(Rc::new).collect();
+            stack.extend_from_slice(&frames);
+            self.sites.frames.insert(key, (Rc::clone(&site.body), frames));
+        }
     }
 }

@@ -12,11 +12,13 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use stackbraid_arch::abi::PLT_ENTRY_SIZE;
 use stackbraid_arch::{Outline, Target};
+use stackbraid_cache::Cache;
 use stackbraid_process::Root;
-use stackbraid_profile::{Module, Spot};
+use stackbraid_profile::{CodeAddress, Frame, Kind, Module, Spot};
 use stackbraid_symbols::{Elf, Functions, LARGEST_READ, Origin, SymbolTable, source_name};
 
 use crate::cfi::{Cfi, Fde, Rule};
+use crate::frames::EitherRole;
 
 /// No function that we decode is longer.
 const LONGEST_FUNCTION: u64 = 1 << 20;
@@ -33,12 +35,11 @@ pub struct Binary {
     exports: OnceCell<SymbolTable>,
     functions: OnceCell<Functions>,
     slots: OnceCell<FxHashMap<u64, usize>>,
-    outlines: RefCell<FxHashMap<u64, Rc<Outline>>>,
+    outlines: Cache<u64, Rc<Outline>>,
     /// Where the paths in it lead.
     root: Root,
-    /// The spots that frames have been made for.
-    named: RefCell<FxHashSet<(u64, Spot)>>,
-    newly_named: RefCell<Vec<(u64, Spot)>>,
+    frames: Cache<(u64, Spot), Rc<EitherRole>>,
+    newly_named: RefCell<FxHashSet<(u64, Spot)>>,
 }
 
 impl Binary {
@@ -53,9 +54,9 @@ impl Binary {
             exports: OnceCell::new(),
             functions: OnceCell::new(),
             slots: OnceCell::new(),
-            outlines: RefCell::default(),
+            outlines: Cache::new("outlines", |outline| outline.weight()),
             root,
-            named: RefCell::default(),
+            frames: Cache::new("native frames", |frame| frame.weight()),
             newly_named: RefCell::default(),
         })
     }
@@ -70,15 +71,21 @@ impl Binary {
         Origin { elf: Arc::clone(&self.elf), root: self.root.clone() }
     }
 
-    pub(crate) fn note_named(&self, offset: u64, spot: Spot) {
-        if self.named.borrow_mut().insert((offset, spot)) {
-            self.newly_named.borrow_mut().push((offset, spot));
-        }
+    /// The frame of the code at this address.
+    pub(crate) fn frame(&self, offset: u64, spot: Spot) -> Rc<EitherRole> {
+        self.frames.get_or_insert_with((offset, spot), || {
+            self.newly_named.borrow_mut().insert((offset, spot));
+            let code = Some(CodeAddress { module: Rc::clone(&self.module), offset, spot });
+            Rc::new(EitherRole::new(Frame {
+                code,
+                ..Frame::new(Kind::Native, self.name_at(offset))
+            }))
+        })
     }
 
     /// The spots that frames have been made for since the last call.
     pub fn take_named_spots(&self) -> Vec<(u64, Spot)> {
-        self.newly_named.take()
+        self.newly_named.take().into_iter().collect()
     }
 
     pub(crate) fn cfi(&self) -> &Cfi {
@@ -192,13 +199,13 @@ impl Binary {
         let described = self.cfi().fde_at(address).map(|fde| fde.range.clone());
         let range = described
             .or_else(|| Some(self.functions().at(address)?.1).filter(|range| !range.is_empty()))?;
-        if let Some(outline) = self.outlines.borrow().get(&range.start) {
-            return Some(Rc::clone(outline));
+        if let Some(outline) = self.outlines.get(&range.start) {
+            return Some(outline);
         }
         let code =
             self.bytes(range.start..range.end.min(range.start.saturating_add(LONGEST_FUNCTION)))?;
         let outline = Rc::new(stackbraid_arch::outline(&code, range.start));
-        self.outlines.borrow_mut().insert(range.start, Rc::clone(&outline));
+        self.outlines.insert(range.start, Rc::clone(&outline));
         Some(outline)
     }
 
@@ -221,7 +228,7 @@ impl Binary {
     }
 
     /// The name of the code at this address.
-    pub(crate) fn name_at(&self, address: u64) -> String {
+    fn name_at(&self, address: u64) -> String {
         if self.elf.plt_entry(address).is_some() {
             let symbol = self.stub_slot(address).and_then(|slot| self.slot_name(slot));
             let symbol =

@@ -1,18 +1,15 @@
 //! The code of one process.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
 use stackbraid_arch::{LONGEST_CALL_SEQUENCE, Target};
+use stackbraid_cache::Cache;
 use stackbraid_process::{Mapping, Root};
 use stackbraid_snapshot::{Address, Memory, Registers};
 
-use crate::{Callee, Location, Object};
-
-/// Past this many, the cache of locations starts afresh.
-const MAX_LOCATIONS: usize = 30_000;
+use crate::{Callee, Location, Object, TailCalls};
 
 /// What an executable range holds.
 #[derive(Clone)]
@@ -31,7 +28,9 @@ pub struct Code {
     memory: Rc<dyn Memory>,
     /// Sorted and disjoint.
     regions: Vec<(Range<Address>, Contents)>,
-    locations: RefCell<FxHashMap<Address, Rc<Location>>>,
+    locations: Cache<Address, Rc<Location>>,
+    /// By the function that was called, and the address that was reached.
+    pub(crate) tail_calls: Cache<(Address, Address), Rc<TailCalls>>,
     met_unmapped: Cell<bool>,
     generation: u64,
     /// The runtime maps code from files of its own format.
@@ -45,7 +44,8 @@ impl Code {
             root: Root::default(),
             memory,
             regions: Vec::new(),
-            locations: RefCell::default(),
+            locations: Cache::new("locations", |_| size_of::<Location>()),
+            tail_calls: Cache::new("native tail calls", |calls| calls.weight()),
             met_unmapped: Cell::new(false),
             generation: 0,
             runtime_maps_files: false,
@@ -57,6 +57,7 @@ impl Code {
         Self {
             regions: self.regions.clone(),
             locations: self.locations.clone(),
+            tail_calls: self.tail_calls.clone(),
             generation: self.generation,
             runtime_maps_files: self.runtime_maps_files,
             ..Self::new(memory)
@@ -88,7 +89,8 @@ impl Code {
             _ => false,
         };
         if !old.iter().all(|(_, other)| same(other)) {
-            self.locations.get_mut().clear();
+            self.locations.clear();
+            self.tail_calls.clear();
             self.generation += 1;
         }
         let before = old.first().map(|(range, contents)| (range.start..start, contents.clone()));
@@ -158,8 +160,8 @@ impl Code {
 
     /// What is known of the code at this address; `None` unless a file holds it.
     pub fn location(&self, address: Address) -> Option<Rc<Location>> {
-        if let Some(location) = self.locations.borrow().get(&address) {
-            return Some(Rc::clone(location));
+        if let Some(location) = self.locations.get(&address) {
+            return Some(location);
         }
         let location = Rc::new(match self.contents_at(address) {
             Some(Contents::Object(object)) => Location::in_object(address, object.clone()),
@@ -171,11 +173,7 @@ impl Code {
                 return None;
             }
         });
-        let mut locations = self.locations.borrow_mut();
-        if locations.len() >= MAX_LOCATIONS {
-            locations.clear();
-        }
-        locations.insert(address, Rc::clone(&location));
+        self.locations.insert(address, Rc::clone(&location));
         Some(location)
     }
 

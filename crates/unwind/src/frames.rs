@@ -17,6 +17,10 @@ impl EitherRole {
         Self { work: Rc::new(frame), plumbing: OnceCell::new() }
     }
 
+    pub fn weight(&self) -> usize {
+        2 * size_of::<Frame>() + self.work.name.len()
+    }
+
     pub fn get(&self, is_plumbing: bool) -> Rc<Frame> {
         let as_plumbing = || Rc::new(Frame { role: Role::Plumbing, ..(*self.work).clone() });
         Rc::clone(if is_plumbing { self.plumbing.get_or_init(as_plumbing) } else { &self.work })
@@ -36,6 +40,10 @@ pub struct TailCalls {
 }
 
 impl TailCalls {
+    pub(crate) fn weight(&self) -> usize {
+        size_of::<Self>() + self.frames.iter().map(EitherRole::weight).sum::<usize>()
+    }
+
     /// The frames, root first. `recorded` says that the runtime itself names the first.
     pub fn frames(&self, recorded: bool, is_plumbing: bool) -> impl Iterator<Item = Rc<Frame>> {
         let first = if recorded { self.recorded_first.as_ref() } else { None };

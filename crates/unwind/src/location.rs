@@ -1,6 +1,6 @@
 //! One address of compiled code, and all that has been worked out about it.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use stackbraid_arch::Store;
@@ -8,8 +8,8 @@ use stackbraid_profile::{Frame, Kind, Spot};
 use stackbraid_snapshot::Address;
 
 use crate::cfi::Rule;
-use crate::frames::{EitherRole, TailCalls};
-use crate::object::{Object, native_frame};
+use crate::frames::EitherRole;
+use crate::object::Object;
 
 /// A program's first function lies within this many bytes of its entry point.
 const ENTRY_CODE: u64 = 0x60;
@@ -32,16 +32,15 @@ pub struct Location {
     /// The start of its function, if that is known.
     pub function: Option<Address>,
     pub(crate) rule: Option<Rule>,
-    frame: OnceCell<EitherRole>,
+    frame: OnceCell<Rc<EitherRole>>,
     pub(crate) callee: OnceCell<Option<Callee>>,
     store: OnceCell<Option<Box<Store>>>,
-    pub(crate) hidden: RefCell<Vec<(Address, Rc<TailCalls>)>>,
 }
 
 impl Location {
     fn new(address: Address) -> Self {
-        let (frame, callee, store, hidden) = Default::default();
-        Self { address, object: None, function: None, rule: None, frame, callee, store, hidden }
+        let (frame, callee, store) = Default::default();
+        Self { address, object: None, function: None, rule: None, frame, callee, store }
     }
 
     pub(crate) fn in_object(address: Address, object: Object) -> Self {
@@ -56,7 +55,8 @@ impl Location {
     }
 
     pub(crate) fn in_unknown_file(address: Address, name: &str) -> Self {
-        Self { frame: EitherRole::new(Frame::new(Kind::Native, name)).into(), ..Self::new(address) }
+        let frame = Rc::new(EitherRole::new(Frame::new(Kind::Native, name)));
+        Self { frame: frame.into(), ..Self::new(address) }
     }
 
     /// Its frame.
@@ -64,7 +64,7 @@ impl Location {
         let named = || {
             let object =
                 self.object.as_ref().expect("a location without an object is named from the start");
-            EitherRole::new(native_frame(object, self.address, Spot::Instruction))
+            object.binary.frame(self.address.above(object.base), Spot::Instruction)
         };
         self.frame.get_or_init(named).get(is_plumbing)
     }

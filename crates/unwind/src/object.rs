@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use stackbraid_process::Mapping;
-use stackbraid_profile::{CodeAddress, Frame, Kind, Spot};
 use stackbraid_snapshot::{Address, Memory, PAGE_SIZE};
 
 use crate::Binary;
@@ -74,11 +73,4 @@ impl Signature {
     pub fn is_in(&self, memory: &dyn Memory) -> Option<bool> {
         Some(memory.bytes(self.at, self.bytes.len() as u64)? == self.bytes)
     }
-}
-
-pub(crate) fn native_frame(object: &Object, address: Address, spot: Spot) -> Frame {
-    let offset = address.above(object.base);
-    object.binary.note_named(offset, spot);
-    let code = Some(CodeAddress { module: Rc::clone(&object.binary.module), offset, spot });
-    Frame { code, ..Frame::new(Kind::Native, object.binary.name_at(offset)) }
 }

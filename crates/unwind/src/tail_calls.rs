@@ -10,8 +10,7 @@ use stackbraid_profile::{Certainty, Frame, Kind, Recovered, Spot};
 use stackbraid_snapshot::Address;
 
 use crate::frames::{EitherRole, TailCalls};
-use crate::object::native_frame;
-use crate::{Callee, Code, Location};
+use crate::{Callee, Code, Location, Object};
 
 /// The longest chain that is looked for.
 const MAX_JUMPS: usize = 8;
@@ -19,21 +18,15 @@ const MAX_JUMPS: usize = 8;
 const MAX_VISITS: usize = 400;
 /// An ambiguous frame names at most this many candidates.
 const MAX_CANDIDATES: usize = 3;
-/// Many functions can jump to one; only this many are remembered.
-const MAX_CALLEES: usize = 64;
 
 impl Code {
     /// What lies between a call to `called` and the location that this call has got to.
     pub fn tail_calls(&self, called: Address, reached: &Location) -> Option<Rc<TailCalls>> {
-        reached.function.filter(|&function| function != called)?;
-        let mut known = reached.hidden.borrow_mut();
-        if let Some((_, hidden)) = known.iter().find(|(key, _)| *key == called) {
-            return Some(Rc::clone(hidden));
+        if reached.function? == called {
+            return None;
         }
-        let hidden = Rc::new(between(self, called, reached));
-        known.truncate(MAX_CALLEES - 1);
-        known.push((called, Rc::clone(&hidden)));
-        Some(hidden)
+        let search = || Rc::new(between(self, called, reached));
+        Some(self.tail_calls.get_or_insert_with((called, reached.address), search))
     }
 }
 
@@ -143,8 +136,10 @@ fn between(code: &Code, called: Address, reached: &Location) -> TailCalls {
 
 /// The frames that all the paths share, with one ambiguous frame wherever they differ.
 fn merge(code: &Code, paths: &[Vec<Step>], search_was_cut: bool) -> Vec<Frame> {
-    let frame_at =
-        |address, spot| code.object_at(address).map(|object| native_frame(object, address, spot));
+    let frame_at = |address: Address, spot| {
+        let Object { binary, base } = code.object_at(address)?;
+        Some(Rc::unwrap_or_clone(binary.frame(address.above(*base), spot).get(false)))
+    };
     let mark =
         |frame, certainty| Frame { recovered: Some((Recovered::TailCall, certainty)), ..frame };
     let mut rests: Vec<&[Step]> = paths.iter().map(Vec::as_slice).collect();

@@ -19,6 +19,8 @@ const LONGEST_PATH: usize = 4096;
 const CLI_METADATA: usize = 8;
 const IS_MAPPED: u32 = 1;
 const MAX_MAP_BLOCKS: usize = 64;
+/// Past this many, the assemblies that may have been unloaded are dropped.
+const KEPT_ASSEMBLIES: usize = 1024;
 
 /// A PE image in the target's memory.
 pub(super) struct Image {
@@ -56,8 +58,9 @@ pub struct Assembly {
 }
 
 impl Assembly {
-    pub fn is_permanent(&self) -> bool {
-        self.witness.is_empty()
+    /// It can't be unloaded, or a cached method refers to it.
+    fn is_needed(this: &Rc<Self>) -> bool {
+        this.witness.is_empty() || Rc::strong_count(this) > 1
     }
 }
 
@@ -81,7 +84,11 @@ impl Vm<'_> {
             ));
         }
         if assembly.is_some() || !is_collectible && !path.is_empty() {
-            self.known.assemblies.borrow_mut().insert(address, assembly.clone());
+            let mut known = self.known.assemblies.borrow_mut();
+            if known.len() >= KEPT_ASSEMBLIES {
+                known.retain(|_, known| known.as_ref().is_none_or(Assembly::is_needed));
+            }
+            known.insert(address, assembly.clone());
         }
         assembly
     }

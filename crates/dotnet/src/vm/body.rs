@@ -101,6 +101,11 @@ pub struct Body {
 }
 
 impl Body {
+    /// Roughly what it takes once its listing and its source map have been read.
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + 4 * self.range.end.above(self.range.start).min(LONGEST) as usize
+    }
+
     pub fn is_funclet(&self) -> bool {
         self.range.start != self.method_start
     }
@@ -151,11 +156,12 @@ impl Body {
 
 impl Vm<'_> {
     pub fn body_at(self, address: Address) -> Found<Rc<Body>> {
-        let bodies = &self.known.bodies;
-        let known = bodies.borrow().range(..=address).next_back().map(|(_, body)| Rc::clone(body));
-        if let Some(body) =
-            known.filter(|body| body.range.contains(&address) && body.is_current(self))
-        {
+        let cached = |start| {
+            let body = self.known.bodies.get(&start)?;
+            (body.range.contains(&address) && body.is_current(self)).then_some(body)
+        };
+        // A call leads to a function's start.
+        if let Some(body) = cached(address) {
             return Found::Method(body);
         }
         let Some(section) = self.section_at(address) else { return Found::Unlisted };
@@ -166,15 +172,20 @@ impl Vm<'_> {
             }
             Contents::Stubs => Some(Found::Stub),
         };
-        let body = match located {
-            Some(Found::Method(located)) => self.read_body(&located, section.is_collectible),
+        let located = match located {
+            Some(Found::Method(located)) => located,
             Some(Found::Stub) => return Found::Stub,
-            _ => None,
+            _ => return Found::Unlisted,
         };
+        let function = located.functions.get(self, located.index);
+        if let Some(body) = function.and_then(|(range, _)| cached(range.start)) {
+            return Found::Method(body);
+        }
+        let body = self.read_body(&located, section.is_collectible);
         let Some(body) = body.filter(|body| body.range.contains(&address)).map(Rc::new) else {
             return Found::Unlisted;
         };
-        bodies.borrow_mut().insert(body.range.start, Rc::clone(&body));
+        self.known.bodies.insert(body.range.start, Rc::clone(&body));
         Found::Method(body)
     }
 

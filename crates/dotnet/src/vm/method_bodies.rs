@@ -1,5 +1,6 @@
 //! Reading the IL of methods.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use super::assembly::Assembly;
@@ -14,18 +15,23 @@ const LARGEST_INLINED: usize = 1024;
 const LARGEST_IL: u64 = 1 << 20;
 
 /// What has been read of a method's IL.
-#[derive(Clone)]
 pub(super) struct Summary {
     calls: Rc<[IlCall]>,
     may_inline: bool,
     /// The last sample in which the types that its calls wait for were still not loaded.
-    checked_in: u64,
+    checked_in: Cell<u64>,
+}
+
+impl Summary {
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + size_of_val(&*self.calls)
+    }
 }
 
 impl Vm<'_> {
     /// The calls in a method's IL, in order.
     pub fn calls(self, method: &Method) -> Rc<[IlCall]> {
-        self.summary(method).calls
+        Rc::clone(&self.summary(method).calls)
     }
 
     /// Whether the JIT would ever inline it.
@@ -33,16 +39,19 @@ impl Vm<'_> {
         !method.is_never_inlined() && self.summary(method).may_inline
     }
 
-    fn summary(self, method: &Method) -> Summary {
-        let (sample, mut known) = (self.known.sample.get(), self.known.summaries.borrow_mut());
-        let summary = known.entry(method.clone()).or_insert_with(|| self.summarise(method));
-        let mut awaited = summary.calls.iter().filter_map(|call| call.unloaded_type);
-        if std::mem::replace(&mut summary.checked_in, sample) != sample
-            && awaited.any(|row| self.referenced_type(&method.assembly, row).is_some())
-        {
-            *summary = self.summarise(method);
+    fn summary(self, method: &Method) -> Rc<Summary> {
+        let sample = self.known.sample.get();
+        if let Some(summary) = self.known.summaries.get(method) {
+            let is_loaded = |row| self.referenced_type(&method.assembly, row).is_some();
+            if summary.checked_in.replace(sample) == sample
+                || !summary.calls.iter().filter_map(|call| call.unloaded_type).any(is_loaded)
+            {
+                return summary;
+            }
         }
-        summary.clone()
+        let summary = Rc::new(self.summarise(method));
+        self.known.summaries.insert(method.clone(), Rc::clone(&summary));
+        summary
     }
 
     fn summarise(self, method: &Method) -> Summary {
@@ -56,7 +65,7 @@ impl Vm<'_> {
                 .map(|call| self.resolve_call(&method.assembly, call))
                 .collect(),
             may_inline: is_small && outline.returns && !catches,
-            checked_in: self.known.sample.get(),
+            checked_in: self.known.sample.clone(),
         }
     }
 

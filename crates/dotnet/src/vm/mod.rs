@@ -16,11 +16,11 @@ mod sections;
 mod witness;
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use stackbraid_cache::Cache;
 use stackbraid_process::Root;
 use stackbraid_snapshot::{Address, Memory};
 
@@ -35,38 +35,37 @@ pub use self::references::IlCall;
 use self::sections::Section;
 use crate::format::Reader;
 
-/// Past this many bodies or methods, all that is known of code is read afresh.
-const MAX_KNOWN: usize = 50_000;
-
 /// What is remembered of a process from one sample to the next.
-#[derive(Default)]
 pub struct Known {
     /// The directory of assemblies that have no file of their own.
     home: PathBuf,
     /// Counts samples, so that what may change is checked once in each.
     sample: Cell<u64>,
     sections: RefCell<Vec<Section>>,
+    /// No cache: methods are equal only if they share an `Assembly`, so one in use must stay.
     assemblies: RefCell<FxHashMap<Address, Option<Rc<Assembly>>>>,
-    bodies: RefCell<BTreeMap<Address, Rc<Body>>>,
-    summaries: RefCell<FxHashMap<Method, Summary>>,
+    /// By the start of their code.
+    bodies: Cache<Address, Rc<Body>>,
+    summaries: Cache<Method, Rc<Summary>>,
     /// What the user has not yet been told.
     pub warnings: RefCell<Vec<String>>,
 }
 
 impl Known {
     pub fn new(home: PathBuf) -> Self {
-        Self { home, ..Self::default() }
+        Self {
+            home,
+            sample: Cell::new(0),
+            sections: RefCell::default(),
+            assemblies: RefCell::default(),
+            bodies: Cache::new(".NET code", |body| body.weight()),
+            summaries: Cache::new(".NET IL", |summary| summary.weight()),
+            warnings: RefCell::default(),
+        }
     }
 
     pub fn begin_sample(&mut self) {
         *self.sample.get_mut() += 1;
-        if self.bodies.get_mut().len().max(self.summaries.get_mut().len()) > MAX_KNOWN {
-            self.bodies.get_mut().clear();
-            self.summaries.get_mut().clear();
-            self.assemblies
-                .get_mut()
-                .retain(|_, known| known.as_ref().is_some_and(|known| known.is_permanent()));
-        }
     }
 }
 

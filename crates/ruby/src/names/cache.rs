@@ -6,15 +6,15 @@
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use stackbraid_cache::Cache;
 use stackbraid_snapshot::Address;
 
 use crate::gc::Epoch;
 use crate::layout::Layout;
 use crate::object::Slot;
 
-struct Entry<T> {
-    value: Rc<T>,
+pub struct Entry<T> {
+    pub value: Rc<T>,
     slot: Slot,
     /// The object is known to have been there from the one to the other.
     from: Epoch,
@@ -27,15 +27,9 @@ impl<T> Clone for Entry<T> {
     }
 }
 
-pub struct Cache<T>(FxHashMap<Address, Entry<T>>);
+pub struct ObjectCache<T>(Cache<Address, Entry<T>>);
 
-impl<T> Default for Cache<T> {
-    fn default() -> Self {
-        Self(FxHashMap::default())
-    }
-}
-
-impl<T> Clone for Cache<T> {
+impl<T: 'static> Clone for ObjectCache<T> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
@@ -68,37 +62,38 @@ impl Tenure {
     }
 }
 
-impl<T> Cache<T> {
-    pub fn len(&self) -> usize {
-        self.0.len()
+impl<T: 'static> ObjectCache<T> {
+    pub fn new(name: &'static str, weigh: fn(&Entry<T>) -> usize) -> Self {
+        Self(Cache::new(name, weigh))
     }
 
     /// What was at this address in that epoch, if it is known.
     pub fn get(&self, address: Address, epoch: Epoch) -> Option<Rc<T>> {
-        let entry =
-            self.0.get(&address).filter(|entry| (entry.from..=entry.until).contains(&epoch))?;
-        Some(Rc::clone(&entry.value))
+        self.0.with(&address, |entry| {
+            (entry.from..=entry.until).contains(&epoch).then(|| Rc::clone(&entry.value))
+        })?
     }
 
     /// The same for an object that was old when it was last seen, in a [`Tenure`] that still lasts.
     pub fn get_old(
-        &mut self,
+        &self,
         address: Address,
         epoch: Epoch,
         layout: &Layout,
         tenure: impl FnOnce() -> Option<Epoch>,
     ) -> Option<Rc<T>> {
-        let entry = self.0.get_mut(&address)?;
-        let is_old = entry.slot.flags() & layout.promoted_flags == layout.promoted_flags;
-        (is_old && entry.until < epoch && tenure()? <= entry.until).then(|| {
-            entry.until = epoch;
-            Rc::clone(&entry.value)
-        })
+        self.0.with(&address, |entry| {
+            let is_old = entry.slot.flags() & layout.promoted_flags == layout.promoted_flags;
+            (is_old && entry.until < epoch && tenure()? <= entry.until).then(|| {
+                entry.until = epoch;
+                Rc::clone(&entry.value)
+            })
+        })?
     }
 
     /// What was last read at this address, whenever that was.
-    pub fn last(&self, address: Address) -> Option<&Rc<T>> {
-        self.0.get(&address).map(|entry| &entry.value)
+    pub fn last(&self, address: Address) -> Option<Rc<T>> {
+        self.0.get(&address).map(|entry| entry.value)
     }
 
     /// The last value, if the slot alone proves that the object is still the same.
@@ -111,18 +106,18 @@ impl<T> Cache<T> {
     ) -> Option<Rc<T>> {
         let entry = self.0.get(&address)?;
         let is_same = slot.has_contents_of(&entry.slot) && predates(layout, slot, entry.until, now);
-        is_same.then(|| Rc::clone(&entry.value))
+        is_same.then_some(entry.value)
     }
 
     /// Notes that `value` was there from `from` until `now`. If it is the last value again, it has
     /// been there all along.
-    pub fn put(&mut self, address: Address, slot: Slot, value: &Rc<T>, from: Epoch, now: Epoch) {
+    pub fn put(&self, address: Address, slot: Slot, value: &Rc<T>, from: Epoch, now: Epoch) {
         let earlier = self.0.get(&address).filter(|entry| Rc::ptr_eq(&entry.value, value));
         let from = earlier.map_or(from, |entry| entry.from.min(from));
         self.0.insert(address, Entry { value: Rc::clone(value), slot, from, until: now });
     }
 
-    pub fn remove(&mut self, address: Address) {
+    pub fn remove(&self, address: Address) {
         self.0.remove(&address);
     }
 }
@@ -151,7 +146,7 @@ mod tests {
         let epoch = |collections| Epoch { collections, is_settled: true };
         // The tenure is first seen after 10 collections, of which 2 were major.
         let is_trusted = |flags, seen, majors| {
-            let (mut cache, mut tenure) = (Cache::default(), Tenure::default());
+            let (cache, mut tenure) = (ObjectCache::new("test", |_| 0), Tenure::default());
             tenure.since(2, || Some(10));
             let slot = Objects { memory: &Flagged(flags), layout }.slot(at).unwrap();
             cache.put(at, slot, &Rc::new(()), epoch(seen), epoch(seen));

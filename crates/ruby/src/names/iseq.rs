@@ -177,7 +177,7 @@ impl Iseq {
     }
 
     /// Roughly the memory that it takes, with the frames that it will have.
-    pub fn size(&self) -> usize {
+    pub fn weight(&self) -> usize {
         1024 + self.lines.size()
     }
 

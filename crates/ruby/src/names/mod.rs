@@ -14,7 +14,7 @@ use stackbraid_profile::{GcPhase, Stack};
 use stackbraid_snapshot::plan::PARENT_TAG;
 use stackbraid_snapshot::{Address, Frozen, WORD};
 
-use self::cache::{Cache, Tenure, predates};
+use self::cache::{ObjectCache, Tenure, predates};
 use self::iseq::{Body, Identity};
 pub use self::iseq::{Iseq, Running};
 pub use self::method_entry::{CMethod, Owner};
@@ -24,9 +24,8 @@ use crate::stack::control::{ControlFrame, FrameKind, LOCAL_FLAG};
 
 /// How deeply blocks, handlers and evals may nest.
 const MAX_NESTING: usize = 200;
-/// Past these sizes the caches start afresh.
-const MAX_ISEQ_BYTES: usize = 24 << 20;
-const MAX_OWNERS: usize = 50_000;
+/// Roughly what a method entry takes, with its name and its frame.
+const METHOD_ENTRY_WEIGHT: usize = 256;
 
 /// What a control frame runs.
 pub enum Named {
@@ -56,16 +55,27 @@ impl Named {
 }
 
 /// The names that have been read from one process.
-#[derive(Default, Clone)]
+#[derive(Clone)]
 pub struct Names {
-    iseqs: Cache<Iseq>,
-    iseq_bytes: usize,
+    iseqs: ObjectCache<Iseq>,
     /// An iseq of a file has had both the slot and the bytecode's place of an earlier one.
     has_seen_twins: bool,
-    owners: Cache<Owner>,
+    owners: ObjectCache<Owner>,
     tenure: Tenure,
     /// Stands in for the epoch where the collector can't be read: nothing is trusted twice.
     samples: u64,
+}
+
+impl Default for Names {
+    fn default() -> Self {
+        Self {
+            iseqs: ObjectCache::new("iseqs", |entry| entry.value.weight()),
+            has_seen_twins: false,
+            owners: ObjectCache::new("method entries", |_| METHOD_ENTRY_WEIGHT),
+            tenure: Tenure::default(),
+            samples: 0,
+        }
+    }
 }
 
 impl Names {
@@ -77,13 +87,6 @@ impl Names {
         frames: &[ControlFrame],
         named: &mut Vec<Named>,
     ) -> bool {
-        if self.iseq_bytes > MAX_ISEQ_BYTES || self.owners.len() > MAX_OWNERS {
-            *self = Self {
-                samples: self.samples,
-                has_seen_twins: self.has_seen_twins,
-                ..Self::default()
-            };
-        }
         self.samples += 1;
         let unknown = Epoch { collections: self.samples * 100, is_settled: true };
         let live = || {
@@ -156,10 +159,10 @@ impl Lookup<'_> {
     }
 
     /// What a cache knows to have been at this address when the sample was taken.
-    fn known<T>(
+    fn known<T: 'static>(
         &mut self,
         address: Address,
-        parts: impl Fn(&mut Names) -> (&mut Cache<T>, &mut Tenure),
+        parts: impl Fn(&mut Names) -> (&ObjectCache<T>, &mut Tenure),
     ) -> Option<Rc<T>> {
         let ((cache, tenure), heap) = (parts(self.names), self.heap);
         let word = |at| heap.objects.memory.word(at);
@@ -233,19 +236,18 @@ impl Lookup<'_> {
 
     /// An owner needs no proof of its age, since the iseq or the call that it names is checked.
     fn owner(&mut self, address: Address) -> Option<Rc<Owner>> {
-        if let Some(known) = self.known(address, |names| (&mut names.owners, &mut names.tenure)) {
+        if let Some(known) = self.known(address, |names| (&names.owners, &mut names.tenure)) {
             return Some(known);
         }
         let (now, slot) = (self.now()?, self.heap.objects.slot(address)?);
-        let owners = &mut self.names.owners;
+        let owners = &self.names.owners;
         let owner =
             owners.unchanged(address, &slot, self.heap.objects.layout, now).or_else(|| {
                 let fresh = Owner::read(self.heap, &slot)?;
                 Some(
                     owners
                         .last(address)
-                        .filter(|last| ***last == fresh)
-                        .cloned()
+                        .filter(|last| **last == fresh)
                         .unwrap_or_else(|| Rc::new(fresh)),
                 )
             })?;
@@ -255,7 +257,7 @@ impl Lookup<'_> {
     }
 
     fn iseq(&mut self, address: Address, depth: usize) -> Option<Rc<Iseq>> {
-        if let Some(known) = self.known(address, |names| (&mut names.iseqs, &mut names.tenure)) {
+        if let Some(known) = self.known(address, |names| (&names.iseqs, &mut names.tenure)) {
             return Some(known);
         }
         let objects = self.heap.objects;
@@ -289,12 +291,11 @@ impl Lookup<'_> {
             Identity::read(objects, body, enclosing.as_ref().map(|iseq| &iseq.identity))?;
         if let Some(last) = self.names.iseqs.last(address).filter(|last| last.identity == identity)
         {
-            return Some(Rc::clone(last));
+            return Some(last);
         }
-        let is_twin = |last: &Rc<Iseq>| identity.is_loaded && last.identity.overlaps(&identity);
+        let is_twin = |last: Rc<Iseq>| identity.is_loaded && last.identity.overlaps(&identity);
         self.names.has_seen_twins |= self.names.iseqs.last(address).is_some_and(is_twin);
         let iseq = Iseq::read(objects, body, identity)?;
-        self.names.iseq_bytes += iseq.size();
         self.met_new = true;
         Some(Rc::new(iseq))
     }

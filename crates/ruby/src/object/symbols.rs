@@ -1,8 +1,6 @@
 //! The names of IDs.
 
-use std::cell::RefCell;
-
-use rustc_hash::FxHashMap;
+use stackbraid_cache::Cache;
 use stackbraid_snapshot::{Address, Fields, WORD};
 use stackbraid_unwind::Object;
 
@@ -10,19 +8,19 @@ use crate::object::Objects;
 
 const IDS_IN_A_CHUNK: u64 = 512;
 const SCOPE_BITS: u32 = 4;
-const MAX_KNOWN: usize = 5000;
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Symbols {
     /// The variable that holds Ruby's table of IDs: an Array of Arrays of strings and symbols.
     table: Address,
     /// An ID is never given to another name.
-    known: RefCell<FxHashMap<u64, String>>,
+    known: Cache<u64, String>,
 }
 
 impl Symbols {
     /// Searches the library's variables for a table in which `+` and `-` have their own codes.
     pub fn find(objects: Objects<'_>, library: &Object) -> Option<Self> {
+        let empty = Cache::new("Ruby IDs", String::len);
         let size = library.binary.data_ranges().map(|range| range.end).max()?;
         objects.variables(library).into_iter().find_map(|(start, bytes)| {
             // The table is the third word of a struct that begins with the number of IDs. Each
@@ -35,7 +33,7 @@ impl Symbols {
                     && bytes.pointer_at(offset + 2 * WORD).is_some_and(is_object)
             };
             let candidates = (0..bytes.len() as u64).step_by(WORD as usize).filter(could_be);
-            let at = |offset| Self { table: start + offset + 2 * WORD, known: RefCell::default() };
+            let at = |offset| Self { table: start + offset + 2 * WORD, known: empty.clone() };
             candidates.map(at).find(|symbols| {
                 ["+", "-"].iter().all(|&name| {
                     symbols.name(objects, name.as_bytes()[0].into()).as_deref() == Some(name)
@@ -45,18 +43,14 @@ impl Symbols {
     }
 
     pub fn name(&self, objects: Objects<'_>, id: u64) -> Option<String> {
-        let mut known = self.known.borrow_mut();
-        if let Some(name) = known.get(&id) {
-            return Some(name.clone());
+        if let Some(name) = self.known.get(&id) {
+            return Some(name);
         }
         let serial = if id > objects.layout.last_operator_id { id >> SCOPE_BITS } else { id };
         let chunk =
             objects.element(objects.memory.pointer(self.table)?, serial / IDS_IN_A_CHUNK)?;
         let name = objects.string(objects.element(chunk, serial % IDS_IN_A_CHUNK * 2)?)?;
-        if known.len() >= MAX_KNOWN {
-            known.clear();
-        }
-        known.insert(id, name.clone());
+        self.known.insert(id, name.clone());
         Some(name)
     }
 }

@@ -1,9 +1,9 @@
 //! One snapshot's frames, and what the braid asks about their machine code and bytecode.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::ops::Range;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use stackbraid_cache::Cache;
 use stackbraid_snapshot::Address;
 use stackbraid_unwind::{Callee, Code, MachineFrame, Place};
 
@@ -13,16 +13,21 @@ use super::vm_functions::VmFunctions;
 use crate::arch;
 use crate::names::Named;
 
-const MAX_JIT_RETURNS: usize = 50_000;
-
 /// What has been learnt about a process's JIT code.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct JitFacts {
     pub is_zjit: Cell<bool>,
     /// Whether each `jit_return` that has been seen leads back to the interpreter.
-    exits: RefCell<FxHashMap<Address, bool>>,
+    exits: Cache<Address, bool>,
     /// The return addresses in JIT code that have been seen to follow a call of a C method's function.
-    calls: RefCell<FxHashSet<(Address, Address)>>,
+    calls: Cache<(Address, Address), ()>,
+}
+
+impl Default for JitFacts {
+    fn default() -> Self {
+        let (exits, calls) = (Cache::new("JIT exits", |_| 0), Cache::new("JIT calls", |_| 0));
+        Self { is_zjit: Cell::new(false), exits, calls }
+    }
 }
 
 /// One snapshot's frames, root first.
@@ -40,12 +45,14 @@ impl Frames<'_> {
         let Some(call) = caller.returns_to.map(|returns_to| (returns_to, function)) else {
             return false;
         };
-        let mut known = self.jit.calls.borrow_mut();
-        if known.len() > MAX_JIT_RETURNS {
-            known.clear();
+        if self.jit.calls.get(&call).is_some() {
+            return true;
         }
-        known.contains(&call)
-            || caller.callee(self.code) == Some(Callee::Known(function)) && known.insert(call)
+        let calls_it = caller.callee(self.code) == Some(Callee::Known(function));
+        if calls_it {
+            self.jit.calls.insert(call, ());
+        }
+        calls_it
     }
 }
 
@@ -110,13 +117,9 @@ impl Facts for Frames<'_> {
 
     fn enters_jit(&self, control: usize) -> bool {
         let Some(jit_return) = self.controls[control].jit_return.non_null() else { return false };
-        let mut known = self.jit.exits.borrow_mut();
-        if known.len() > MAX_JIT_RETURNS {
-            known.clear();
-        }
-        *known
-            .entry(jit_return)
-            .or_insert_with(|| arch::is_jit_exit(self.code.memory(), jit_return))
+        self.jit
+            .exits
+            .get_or_insert_with(jit_return, || arch::is_jit_exit(self.code.memory(), jit_return))
     }
 
     fn jit_has_frame_for_each(&self) -> bool {

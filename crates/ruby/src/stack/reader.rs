@@ -1,6 +1,6 @@
 //! From a snapshot to a braided stack: gather the frames, braid them, and name the result.
 
-use rustc_hash::FxHashMap;
+use stackbraid_cache::Cache;
 use stackbraid_profile::{Quality, Stack};
 use stackbraid_snapshot::{Address, Snapshot};
 use stackbraid_unwind::{Anchor, Code, Place, Walker};
@@ -17,8 +17,6 @@ use crate::layout::ec;
 use crate::names::{Named, Names};
 use crate::object::Heap;
 
-const MAX_MEMOS: usize = 256;
-
 /// Reads the stacks of one process.
 #[derive(Clone)]
 pub struct StackReader {
@@ -26,7 +24,7 @@ pub struct StackReader {
     pub tags: Tags,
     names: Names,
     /// The last stack of each context.
-    memos: FxHashMap<Address, Memo>,
+    memos: Cache<Address, Memo>,
     jit: JitFacts,
 }
 
@@ -48,7 +46,7 @@ impl StackReader {
             vm_functions,
             tags,
             names: Names::default(),
-            memos: FxHashMap::default(),
+            memos: Cache::new("last Ruby stacks", Memo::weight),
             jit: JitFacts::default(),
         }
     }
@@ -80,9 +78,6 @@ impl StackReader {
             }
         }
 
-        if self.memos.len() > MAX_MEMOS {
-            self.memos.clear();
-        }
         let mut memo = self.memos.remove(&context).unwrap_or_default();
         let state = heap.collector.and_then(|collector| collector.frozen(memory));
         let era = state
@@ -107,7 +102,9 @@ impl StackReader {
                 self.read(heap, code, snapshot, context, stack)
             }
             (quality, met_new_code) => {
-                self.memos.extend((quality != Quality::Partial).then_some((context, memo)));
+                if quality != Quality::Partial {
+                    self.memos.insert(context, memo);
+                }
                 Some((quality, met_new_code))
             }
         }

@@ -36,6 +36,14 @@ pub struct Memo {
 }
 
 impl Memo {
+    pub fn weight(&self) -> usize {
+        let Self { returns, controls, frames, cuts, .. } = self;
+        size_of_val(&returns[..])
+            + size_of_val(&controls[..])
+            + size_of_val(&frames[..])
+            + size_of_val(&cuts[..])
+    }
+
     /// Keeps what still holds for a new sample, and returns where that ends. `tags` are those of
     /// its `vm_exec`s, root first.
     pub fn keep_shared(

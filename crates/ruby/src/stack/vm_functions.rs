@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 
-use rustc_hash::FxHashMap;
 use stackbraid_arch::{Outline, Target};
+use stackbraid_cache::Cache;
 use stackbraid_profile::Frame;
 use stackbraid_snapshot::Address;
 use stackbraid_unwind::{Callee, Code, MachineFrame, Object, Place};
@@ -27,7 +27,7 @@ pub struct VmFunctions {
     core: Address,
     /// `vm_exec`, of which an optimiser may have made copies.
     execs: RefCell<Vec<Address>>,
-    functions: RefCell<FxHashMap<Address, Function>>,
+    functions: Cache<Address, Function>,
 }
 
 fn targets(outline: &Outline) -> impl Iterator<Item = Target> {
@@ -36,7 +36,8 @@ fn targets(outline: &Outline) -> impl Iterator<Item = Target> {
 
 impl VmFunctions {
     pub fn new(library: Object, core: Address) -> Self {
-        Self { library, core, execs: RefCell::default(), functions: RefCell::default() }
+        let functions = Cache::new("VM functions", |_| 0);
+        Self { library, core, execs: RefCell::default(), functions }
     }
 
     fn any_outline(&self, function: Address, test: impl Fn(&Outline) -> bool) -> bool {
@@ -47,7 +48,7 @@ impl VmFunctions {
     }
 
     fn function(&self, start: Address) -> Function {
-        *self.functions.borrow_mut().entry(start).or_insert_with(|| {
+        self.functions.get_or_insert_with(start, || {
             let core = Target::Direct(self.core.above(self.library.base));
             Function {
                 calls_core: self
@@ -108,7 +109,7 @@ impl VmFunctions {
         function.calls_exec.unwrap_or_else(|| {
             let is_exec = |target| matches!(code.resolve(self.library.base, target), Callee::Known(to) if execs.contains(&to));
             let calls_exec = self.any_outline(start, |outline| targets(outline).any(is_exec));
-            self.functions.borrow_mut().insert(start, Function { calls_exec: Some(calls_exec), ..function });
+            self.functions.insert(start, Function { calls_exec: Some(calls_exec), ..function });
             calls_exec
         })
     }

@@ -1,5 +1,6 @@
 //! Reading DWARF.
 
+use std::collections::hash_map::Entry;
 use std::io;
 
 use gimli::{AttributeValue, DwarfSections, LittleEndian, SectionId, UnitRef, UnitSectionOffset};
@@ -23,16 +24,30 @@ enum TailCall {
     Before(u64),
 }
 
-pub struct Dwarf {
-    sections: DwarfSections<Reader>,
-    shared: Option<DwarfSections<Reader>>,
-    index: UnitIndex,
-    /// `None` for a unit that is damaged or needs others. All are then opened together.
-    opened: FxHashMap<Scope, Option<Opened>>,
+struct Sections {
+    own: DwarfSections<Vec<u8>>,
+    shared: Option<DwarfSections<Vec<u8>>>,
 }
 
-struct Opened {
-    context: addr2line::Context<Reader>,
+/// `None` for a unit that is damaged or needs others. All are then opened together.
+type Units<'a> = FxHashMap<Scope, Option<Opened<'a>>>;
+
+self_cell::self_cell!(
+    /// Units borrow from the sections, since moving those into an `Rc` would take a second copy.
+    struct Parsed {
+        owner: Sections,
+        #[not_covariant]
+        dependent: Units,
+    }
+);
+
+pub struct Dwarf {
+    index: UnitIndex,
+    parsed: Parsed,
+}
+
+struct Opened<'a> {
+    context: addr2line::Context<Reader<'a>>,
     tail_calls: FxHashMap<UnitSectionOffset, Vec<TailCall>>,
 }
 
@@ -44,29 +59,43 @@ impl Dwarf {
         shared: Option<&DebugFile>,
         budget: &mut u64,
     ) -> io::Result<Self> {
-        let sections = load_sections(file, budget)?;
-        let shared = shared.map(|file| load_sections(file, budget)).transpose()?;
-        let index = UnitIndex::read(&sections.borrow_with_sup(shared.as_ref(), |&bytes| bytes))
-            .map_err(damaged)?;
-        Ok(Self { sections, shared, index, opened: FxHashMap::default() })
+        let sections = Sections {
+            own: load_sections(file, budget)?,
+            shared: shared.map(|file| load_sections(file, budget)).transpose()?,
+        };
+        let index = UnitIndex::read(&sections.dwarf()).map_err(damaged)?;
+        Ok(Self { index, parsed: Parsed::new(sections, |_| Units::default()) })
     }
 
     pub fn source(&mut self, offset: u64, spot: Spot) -> gimli::Result<Source> {
-        for scope in self.index.scope(offset).into_iter().flat_map(|scope| [scope, Scope::All]) {
-            if !self.opened.contains_key(&scope) {
-                // What fails is not tried again.
-                self.opened.insert(scope, None);
-                self.opened.insert(scope, self.open(scope)?);
+        let Some(narrowest) = self.index.scope(offset) else { return Ok(Source::default()) };
+        self.parsed.with_dependent_mut(|sections, units| {
+            for scope in [narrowest, Scope::All] {
+                let unit = match units.entry(scope) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => {
+                        // What fails is not tried again.
+                        let unit = new.insert(None);
+                        *unit = sections.open(scope)?;
+                        unit
+                    }
+                };
+                if let Some(opened) = unit {
+                    return opened.source(offset, spot);
+                }
             }
-            if let Some(Some(opened)) = self.opened.get_mut(&scope) {
-                return opened.source(offset, spot);
-            }
-        }
-        Ok(Source::default())
+            Ok(Source::default())
+        })
+    }
+}
+
+impl Sections {
+    fn dwarf(&self) -> gimli::Dwarf<Reader<'_>> {
+        self.own.borrow_with_sup(self.shared.as_ref(), |bytes| Reader::new(bytes, LittleEndian))
     }
 
-    fn open(&self, scope: Scope) -> gimli::Result<Option<Opened>> {
-        let mut dwarf = self.sections.borrow_with_sup(self.shared.as_ref(), |&bytes| bytes);
+    fn open(&self, scope: Scope) -> gimli::Result<Option<Opened<'_>>> {
+        let mut dwarf = self.dwarf();
         if let Scope::Unit(at) = scope {
             let Some(unit) = units::alone(&dwarf, at)? else { return Ok(None) };
             (dwarf.debug_info, dwarf.debug_aranges) = (unit.into(), Default::default());
@@ -76,7 +105,7 @@ impl Dwarf {
     }
 }
 
-fn load_sections(file: &DebugFile, budget: &mut u64) -> io::Result<DwarfSections<Reader>> {
+fn load_sections(file: &DebugFile, budget: &mut u64) -> io::Result<DwarfSections<Vec<u8>>> {
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
     let mut left = file.elf.file.allowance().min(*budget);
     DwarfSections::load(|id| {
@@ -88,7 +117,7 @@ fn load_sections(file: &DebugFile, budget: &mut u64) -> io::Result<DwarfSections
         };
         left -= bytes.len() as u64;
         *budget -= bytes.len() as u64;
-        Ok(Reader::new(bytes.leak(), LittleEndian))
+        Ok(bytes)
     })
 }
 
@@ -96,7 +125,7 @@ pub fn damaged(error: gimli::Error) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, error)
 }
 
-impl Opened {
+impl Opened<'_> {
     fn source(&mut self, offset: u64, spot: Spot) -> gimli::Result<Source> {
         let mut source = Source::default();
         let mut frames = self.context.find_frames(offset).skip_all_loads()?;
@@ -122,10 +151,8 @@ impl Opened {
             Spot::Jump => {
                 if let Some(unit) = self.context.find_dwarf_and_unit(offset).skip_all_loads() {
                     let calls = match self.tail_calls.entry(unit.header.offset()) {
-                        std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-                        std::collections::hash_map::Entry::Vacant(new) => {
-                            new.insert(tail_calls(unit)?)
-                        }
+                        Entry::Occupied(known) => known.into_mut(),
+                        Entry::Vacant(new) => new.insert(tail_calls(unit)?),
                     };
                     source.tail_call = calls.iter().any(|call| match *call {
                         TailCall::At(start) => offset.wrapping_sub(start) < LONGEST_JUMP,
@@ -138,7 +165,7 @@ impl Opened {
     }
 }
 
-fn tail_calls(unit: UnitRef<'_, Reader>) -> gimli::Result<Vec<TailCall>> {
+fn tail_calls(unit: UnitRef<'_, Reader<'_>>) -> gimli::Result<Vec<TailCall>> {
     let (mut calls, mut entries) = (Vec::new(), unit.entries());
     while let Some(entry) = entries.next_dfs()? {
         let is_tail = |name| matches!(entry.attr_value(name), Some(AttributeValue::Flag(true)));

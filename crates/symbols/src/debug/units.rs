@@ -6,8 +6,7 @@ use std::ops::Range;
 use gimli::{DebugInfoOffset, EndianSlice, LittleEndian, Section};
 use rustc_hash::FxHashSet;
 
-/// Sections are needed until we exit, and sharing their ownership would take a second copy.
-pub type Reader = EndianSlice<'static, LittleEndian>;
+pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
 /// What must be opened for an address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -24,7 +23,7 @@ pub struct UnitIndex {
 }
 
 impl UnitIndex {
-    pub fn read(dwarf: &gimli::Dwarf<Reader>) -> gimli::Result<Self> {
+    pub fn read(dwarf: &gimli::Dwarf<Reader<'_>>) -> gimli::Result<Self> {
         // With a shared file, each unit that is opened would open all of that file's.
         if dwarf.sup().is_some() {
             return Ok(Self { ranges: Vec::new(), is_complete: false });
@@ -59,7 +58,10 @@ impl UnitIndex {
 }
 
 /// A unit's bytes, if they can be read alone. After LTO or `dwz`, units refer to one another.
-pub fn alone(dwarf: &gimli::Dwarf<Reader>, at: DebugInfoOffset) -> gimli::Result<Option<Reader>> {
+pub fn alone<'a>(
+    dwarf: &gimli::Dwarf<Reader<'a>>,
+    at: DebugInfoOffset,
+) -> gimli::Result<Option<Reader<'a>>> {
     let header = dwarf.debug_info.header_from_offset(at)?;
     let abbreviations = dwarf.abbreviations(&header)?;
     let mut entries = header.entries_raw(&abbreviations, None)?;

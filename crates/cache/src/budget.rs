@@ -1,0 +1,122 @@
+//! The bytes that a thread's caches may hold together, and the counters of each kind of cache.
+
+use std::cell::{Cell, RefCell};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::rc::{Rc, Weak};
+
+/// A cache, as the budget sees it.
+pub trait Evict {
+    /// When its least recently used entry was last used.
+    fn oldest(&self) -> Option<u64>;
+    fn evict_oldest(&self);
+    fn shrink_to_fit(&self);
+}
+
+#[derive(Default)]
+pub struct Budget {
+    limit: usize,
+    used: Cell<usize>,
+    /// Counts uses of entries, so that those of different caches can be compared.
+    clock: Cell<u64>,
+    caches: RefCell<Vec<Weak<dyn Evict>>>,
+    accounts: RefCell<Vec<(&'static str, Weak<Account>)>>,
+}
+
+impl Budget {
+    pub fn new(limit: usize) -> Rc<Self> {
+        Rc::new(Self { limit, ..Self::default() })
+    }
+
+    #[inline]
+    pub fn tick(&self) -> u64 {
+        self.clock.replace(self.clock.get() + 1)
+    }
+
+    pub fn register(&self, cache: Weak<dyn Evict>) {
+        let mut caches = self.caches.borrow_mut();
+        if caches.len() == caches.capacity() {
+            caches.retain(|cache| cache.strong_count() > 0);
+        }
+        caches.push(cache);
+    }
+
+    pub fn account(self: &Rc<Self>, name: &'static str) -> Rc<Account> {
+        let mut accounts = self.accounts.borrow_mut();
+        accounts.retain(|(_, account)| account.strong_count() > 0);
+        let known = accounts.iter().find(|(known, _)| *known == name);
+        known.and_then(|(_, account)| account.upgrade()).unwrap_or_else(|| {
+            let account =
+                Rc::new(Account { name, budget: Rc::clone(self), counters: RefCell::default() });
+            accounts.push((name, Rc::downgrade(&account)));
+            account
+        })
+    }
+
+    /// If the budget is exceeded, evicts the least recently used entries of all caches. It frees an
+    /// eighth, since visiting every cache for each new entry would be slow.
+    pub fn enforce(&self) {
+        if self.used.get() <= self.limit {
+            return;
+        }
+        let caches: Vec<_> = self.caches.borrow().iter().filter_map(Weak::upgrade).collect();
+        let oldest = |index: usize| Some(Reverse((caches[index].oldest()?, index)));
+        let mut queue: BinaryHeap<_> = (0..caches.len()).filter_map(oldest).collect();
+        while self.used.get() > self.limit / 8 * 7
+            && let Some(Reverse((_, index))) = queue.pop()
+        {
+            caches[index].evict_oldest();
+            queue.extend(oldest(index));
+        }
+        caches.iter().for_each(|cache| cache.shrink_to_fit());
+    }
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub struct Counters {
+    pub hits: u64,
+    pub misses: u64,
+    pub evictions: u64,
+    pub bytes: usize,
+    pub peak_bytes: usize,
+}
+
+/// What all the caches of one name have used.
+pub struct Account {
+    name: &'static str,
+    pub budget: Rc<Budget>,
+    pub counters: RefCell<Counters>,
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        let Counters { hits, misses, evictions, peak_bytes, .. } = *self.counters.get_mut();
+        tracing::debug!(hits, misses, evictions, peak_bytes, "cache of {}", self.name);
+    }
+}
+
+/// Bytes that count against the budget until this is dropped.
+pub struct Charge(Rc<Account>, usize);
+
+impl Charge {
+    pub fn new(account: &Rc<Account>, bytes: usize) -> Self {
+        account.budget.used.update(|used| used + bytes);
+        let mut counters = account.counters.borrow_mut();
+        counters.bytes += bytes;
+        counters.peak_bytes = counters.peak_bytes.max(counters.bytes);
+        Self(Rc::clone(account), bytes)
+    }
+}
+
+impl Clone for Charge {
+    fn clone(&self) -> Self {
+        Self::new(&self.0, self.1)
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.0.budget.used.update(|used| used - self.1);
+        self.0.counters.borrow_mut().bytes -= self.1;
+    }
+}
