@@ -136,7 +136,7 @@ impl Stacks<'_> {
                     }
                     stack.push(location.frame(index < start_up));
                 }
-                (Place::Gap(reason), _) => stack.push(Frame::gap(Role::Work, reason)),
+                (Place::Gap(reason), _) => stack.push(Frame::gap(Role::Work, reason.label())),
                 (Place::Generated { .. }, None) => {
                     quality = Quality::Transitional;
                     stack.push(Rc::new(Frame {

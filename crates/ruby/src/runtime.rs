@@ -17,7 +17,7 @@ use crate::gc::stat::{self, Inquiry};
 use crate::gc::{Collector, Flags, fields};
 use crate::layout::{Layout, Version};
 use crate::object::{Heap, Objects, Symbols};
-use crate::stack::{StackReader, Tags, VmFunctions};
+use crate::stack::{StackReader, Tags, VmFunctions, gap};
 use crate::threads::{ThreadList, fibers};
 use crate::{arch, plan, vm};
 
@@ -183,7 +183,8 @@ impl Ruby {
         let runs_bytecode = |frame: &std::rc::Rc<Frame>| running.stacks.vm_functions.is_core(frame);
         match stack.iter().position(runs_bytecode) {
             Some(core) => {
-                stack.insert(core + 1, Frame::gap(Role::RuntimeGap, "Ruby frames not copied"));
+                let reason = "the sample has no execution context of this VM";
+                stack.insert(core + 1, gap(Role::RuntimeGap, "Ruby frames not copied", reason));
                 Quality::Partial
             }
             None => quality,

@@ -23,10 +23,12 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use stackbraid_profile::text::printable;
+use tracing_subscriber::filter::LevelFilter;
 
 use crate::arguments::{Arguments, Command};
 
 fn main() -> ExitCode {
+    start_log();
     let result = match Arguments::parse().command {
         Command::Record(arguments) => record::run(&arguments),
         Command::Diff(arguments) => diff::run(&arguments),
@@ -39,6 +41,15 @@ fn main() -> ExitCode {
         Command::Manual(arguments) => manual::write_pages(&arguments),
     };
     result.unwrap_or_else(|error| fail(&error))
+}
+
+/// The log is for maintainers. What a user must know is a warning or an error.
+fn start_log() {
+    let Ok(level) = std::env::var("STACKBRAID_LOG") else { return };
+    match level.parse::<LevelFilter>() {
+        Ok(level) => tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr).init(),
+        Err(_) => warn(format_args!("STACKBRAID_LOG={level} names no level; try `debug`")),
+    }
 }
 
 fn fail(error: &anyhow::Error) -> ExitCode {

@@ -19,4 +19,4 @@ pub use frames::TailCalls;
 pub use location::{Callee, Location};
 pub use object::{Object, Signature};
 pub use stack::{native_stack, push_hidden_callers};
-pub use walk::{Anchor, Cursor, GeneratedCode, MachineFrame, Place, Walker};
+pub use walk::{Anchor, Cursor, GeneratedCode, MachineFrame, Place, UnwindError, Walker};

@@ -39,7 +39,7 @@ pub fn native_stack(code: &Code, snapshot: &Snapshot, stack: &mut Stack) -> Qual
             Place::Compiled(ref location) => stack.push(location.frame(false)),
             Place::Gap(reason) => {
                 quality = Quality::Partial;
-                stack.push(Frame::gap(Role::MachineGap, reason));
+                stack.push(Frame::gap(Role::MachineGap, reason.label()));
             }
             Place::Generated { .. } => unreachable!("only a runtime vouches for generated code"),
         }

@@ -21,6 +21,10 @@ pub enum Next {
 
 /// Stands where IL shows that a method is missing, but not which.
 pub fn gap(how: Recovered) -> Frame {
+    tracing::debug!(
+        ?how,
+        "gap [hidden caller]: no call in the IL leads to the next frame's method"
+    );
     let recovered = Some((how, Certainty::Ambiguous));
     Frame { recovered, ..(*Frame::gap(Role::Work, "hidden caller")).clone() }
 }

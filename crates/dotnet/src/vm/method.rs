@@ -116,7 +116,18 @@ pub enum Owner {
     Dynamic(Rc<str>),
     /// One that the runtime made, to marshal arguments or the like.
     Stub(Rc<str>),
-    Unreadable,
+    Unreadable(MethodError),
+}
+
+/// Why managed code has no name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, thiserror::Error)]
+pub enum MethodError {
+    #[error("its MethodDesc can't be read")]
+    DescUnreadable,
+    #[error("its module's metadata can't be read")]
+    NoMetadata,
+    #[error("its module's metadata has no such method, or no name for it")]
+    NotInMetadata,
 }
 
 impl Owner {
@@ -129,30 +140,41 @@ impl Owner {
 }
 
 impl Vm<'_> {
-    pub(super) fn owner(self, method_desc: Address) -> Owner {
-        self.read_owner(method_desc).unwrap_or(Owner::Unreadable)
+    pub(super) fn owner(self, at: Address) -> Owner {
+        let owner = match self.number(at + self.layout.method_flags, 2) {
+            Some(flags) if flags & KIND_MASK == KIND_DYNAMIC => {
+                self.dynamic_method(at).ok_or(MethodError::DescUnreadable)
+            }
+            Some(_) => self.defined_method(at).map(Owner::Defined),
+            None => Err(MethodError::DescUnreadable),
+        };
+        owner.unwrap_or_else(Owner::Unreadable)
     }
 
-    fn read_owner(self, method_desc: Address) -> Option<Owner> {
-        let layout = self.layout;
-        if self.number(method_desc + layout.method_flags, 2)? & KIND_MASK == KIND_DYNAMIC {
-            let name = self
-                .memory
-                .c_string(self.pointer(method_desc + layout.dynamic_name)?, LONGEST_NAME)?;
-            let is_stub = self.number(method_desc + layout.dynamic_flags, 4)? & IS_IL_STUB != 0;
-            let name = String::from_utf8_lossy(&name).into();
-            return Some(if is_stub { Owner::Stub(name) } else { Owner::Dynamic(name) });
+    fn dynamic_method(self, method_desc: Address) -> Option<Owner> {
+        let name = self.pointer(method_desc + self.layout.dynamic_name)?;
+        let name = String::from_utf8_lossy(&self.memory.c_string(name, LONGEST_NAME)?).into();
+        let is_stub = self.number(method_desc + self.layout.dynamic_flags, 4)? & IS_IL_STUB != 0;
+        Some(if is_stub { Owner::Stub(name) } else { Owner::Dynamic(name) })
+    }
+
+    fn defined_method(self, method_desc: Address) -> Result<Method, MethodError> {
+        let (module, row) = self.module_and_row(method_desc).ok_or(MethodError::DescUnreadable)?;
+        let assembly = self.assembly(module).ok_or(MethodError::NoMetadata)?;
+        if !(1..=assembly.metadata.rows(Table::METHOD_DEF)).contains(&row) {
+            return Err(MethodError::NotInMetadata);
         }
+        Ok(Method { assembly, row })
+    }
+
+    fn module_and_row(self, method_desc: Address) -> Option<(Address, u32)> {
+        let layout = self.layout;
         let index = u64::from(self.number(method_desc + layout.method_index, 1)?);
         let chunk = method_desc - index * WORD - layout.chunk_size;
         let half = |at| Some(self.number(at, 2)? & ((1 << HALF_ROW_BITS) - 1));
         let row = half(chunk + layout.chunk_token)? << HALF_ROW_BITS
             | half(method_desc + layout.method_token)?;
-        let module = self.pointer(self.pointer(chunk + layout.chunk_type)? + layout.type_module)?;
-        let assembly = self.assembly(module)?;
-        (1..=assembly.metadata.rows(Table::METHOD_DEF))
-            .contains(&row)
-            .then_some(Owner::Defined(Method { assembly, row }))
+        Some((self.pointer(self.pointer(chunk + layout.chunk_type)? + layout.type_module)?, row))
     }
 
     /// The runtime hands a freed dynamic method's descriptor to the next one.
@@ -182,13 +204,16 @@ impl Vm<'_> {
             })
         };
         let frame = match owner {
-            Owner::Defined(method) => defined(method),
-            Owner::Dynamic(name) => Some(Frame::new(Kind::Dotnet, Rc::clone(name))),
+            Owner::Defined(method) => defined(method).ok_or(MethodError::NotInMetadata),
+            Owner::Dynamic(name) => Ok(Frame::new(Kind::Dotnet, Rc::clone(name))),
             Owner::Stub(name) => {
-                Some(Frame { role: Role::Plumbing, ..Frame::new(Kind::Dotnet, Rc::clone(name)) })
+                Ok(Frame { role: Role::Plumbing, ..Frame::new(Kind::Dotnet, Rc::clone(name)) })
             }
-            Owner::Unreadable => None,
+            Owner::Unreadable(reason) => Err(*reason),
         };
-        frame.unwrap_or_else(|| Rc::unwrap_or_clone(Frame::gap(Role::Work, "unreadable method")))
+        frame.unwrap_or_else(|reason| {
+            tracing::debug!("gap [unreadable method]: {reason}");
+            Rc::unwrap_or_clone(Frame::gap(Role::Work, "unreadable method"))
+        })
     }
 }

@@ -32,7 +32,7 @@ pub enum Owner {
         /// The id of its name, or of its alias.
         called_as: u64,
     },
-    C(CMethod),
+    C(Rc<CMethod>),
     /// A method made by `define_method`.
     Block {
         prefix: Rc<str>,
@@ -66,11 +66,11 @@ impl Owner {
                 let name =
                     heap.symbols.name(heap.objects, definition.word_at(method::ORIGINAL_ID)?)?;
                 let frame = Rc::new(Frame::new(Kind::Cfunc, prefix + &name));
-                Self::C(CMethod {
+                Self::C(Rc::new(CMethod {
                     frame,
                     function: body,
                     invoker: definition.pointer_at(method::INVOKER)?,
-                })
+                }))
             }
             _ => Self::Block { prefix: prefix.into() },
         })

@@ -3,6 +3,7 @@
 
 mod cache;
 mod call_site;
+mod error;
 mod iseq;
 mod lines;
 mod method_entry;
@@ -15,11 +16,12 @@ use stackbraid_snapshot::plan::PARENT_TAG;
 use stackbraid_snapshot::{Address, Frozen, WORD};
 
 use self::cache::{ObjectCache, Tenure, predates};
+pub use self::error::NamingError;
 use self::iseq::{Body, Identity};
 pub use self::iseq::{Iseq, Running};
 pub use self::method_entry::{CMethod, Owner};
 use crate::gc::Epoch;
-use crate::object::{Heap, imemo};
+use crate::object::{Heap, Slot, imemo};
 use crate::stack::control::{ControlFrame, FrameKind, LOCAL_FLAG};
 
 /// How deeply blocks, handlers and evals may nest.
@@ -37,18 +39,19 @@ pub enum Named {
         /// The methods that have left the stack on the way to it.
         tail_callers: Stack,
     },
-    /// Always an [`Owner::C`].
-    C(Rc<Owner>),
-    /// Its words contradict one another, as in a frame that is half written.
-    Torn,
-    /// Its objects are gone, or may have been replaced.
-    Lost,
+    C(Rc<CMethod>),
+    Lost(NamingError),
 }
 
 impl Named {
+    /// Whether its words contradict one another, as in a frame that is half written.
+    pub fn is_torn(&self) -> bool {
+        matches!(self, Self::Lost(NamingError::NoFlags | NamingError::OtherMethod))
+    }
+
     pub fn c_method(&self) -> Option<&CMethod> {
         match self {
-            Self::C(owner) if let Owner::C(method) = &**owner => Some(method),
+            Self::C(method) => Some(method),
             _ => None,
         }
     }
@@ -130,7 +133,7 @@ impl Names {
                 self.owners.remove(address);
             }
             if is_last_try {
-                named.fill_with(|| Named::Lost);
+                named.fill_with(|| Named::Lost(NamingError::GcInterfered));
             }
         }
         true
@@ -175,19 +178,19 @@ impl Lookup<'_> {
 
     fn frame(&mut self, frame: &ControlFrame, is_top: bool) -> Named {
         match frame.kind {
-            FrameKind::Unreadable => Named::Torn,
-            FrameKind::C => match self.owner(frame.owner) {
-                Some(owner) if matches!(*owner, Owner::C(_)) => Named::C(owner),
-                _ => Named::Lost,
+            FrameKind::Unreadable => Named::Lost(NamingError::NoFlags),
+            FrameKind::C => match self.owner(frame.owner).as_deref() {
+                Some(Owner::C(method)) => Named::C(Rc::clone(method)),
+                _ => Named::Lost(NamingError::CfuncFreed(frame.owner)),
             },
-            FrameKind::Ruby { .. } => self.ruby_frame(frame, is_top).unwrap_or(Named::Lost),
+            FrameKind::Ruby { .. } => self.ruby_frame(frame, is_top).unwrap_or_else(Named::Lost),
         }
     }
 
-    fn ruby_frame(&mut self, frame: &ControlFrame, is_top: bool) -> Option<Named> {
+    fn ruby_frame(&mut self, frame: &ControlFrame, is_top: bool) -> Result<Named, NamingError> {
         let iseq = self.iseq(frame.iseq, 0)?;
         let Some(body) = iseq.identity.method_body else {
-            return Some(Named::Ruby {
+            return Ok(Named::Ruby {
                 iseq,
                 prefix: None,
                 called_as: None,
@@ -202,13 +205,13 @@ impl Lookup<'_> {
             }
             Some(Owner::Block { prefix }) => Rc::clone(prefix),
             Some(Owner::Ruby { .. } | Owner::C(_)) if is_top => {
-                return Some(Named::Torn);
+                return Err(NamingError::OtherMethod);
             }
             // An environment or a holder of `$~` dies soon after its frame; the method's owner stays.
-            _ => iseq.last_prefix.borrow().clone()?,
+            _ => iseq.last_prefix.borrow().clone().ok_or(NamingError::ClassUnknown)?,
         };
         iseq.last_prefix.replace(Some(Rc::clone(&prefix)));
-        Some(Named::Ruby { iseq, prefix: Some(prefix), called_as, tail_callers: Stack::new() })
+        Ok(Named::Ruby { iseq, prefix: Some(prefix), called_as, tail_callers: Stack::new() })
     }
 
     /// The first method entry in a chain of environments, which should be that of the method with `body`.
@@ -256,16 +259,20 @@ impl Lookup<'_> {
         Some(owner)
     }
 
-    fn iseq(&mut self, address: Address, depth: usize) -> Option<Rc<Iseq>> {
+    fn iseq(&mut self, address: Address, depth: usize) -> Result<Rc<Iseq>, NamingError> {
         if let Some(known) = self.known(address, |names| (&names.iseqs, &mut names.tenure)) {
-            return Some(known);
+            return Ok(known);
+        }
+        if depth >= MAX_NESTING {
+            return Err(NamingError::NestedTooDeeply);
         }
         let objects = self.heap.objects;
-        let now = self.now().filter(|_| depth < MAX_NESTING)?;
-        let slot = objects.slot(address).filter(|slot| slot.imemo_type() == Some(imemo::ISEQ))?;
+        let now = self.now().ok_or(NamingError::GcUnreadable)?;
+        let slot = objects.slot(address).filter(|slot| slot.imemo_type() == Some(imemo::ISEQ));
+        let slot = slot.ok_or(NamingError::IseqFreed(address))?;
         let iseq = match self.names.iseqs.unchanged(address, &slot, objects.layout, now) {
             Some(iseq) => iseq,
-            None => self.read_iseq(address, &Body::read(objects, &slot)?, depth)?,
+            None => self.read_iseq(address, &slot, depth)?,
         };
         // A young iseq has no proof of its age. To be mistaken for an earlier one, it must have got
         // both its slot and the place of its bytecode, which the frame's pc is checked against. That
@@ -278,32 +285,40 @@ impl Lookup<'_> {
         };
         self.names.iseqs.put(address, slot, &iseq, from, now);
         self.read.push(address);
-        self.names.iseqs.get(address, self.sampled)
+        self.names.iseqs.get(address, self.sampled).ok_or(NamingError::IseqTooYoung(address))
     }
 
-    fn read_iseq(&mut self, address: Address, body: &Body, depth: usize) -> Option<Rc<Iseq>> {
+    fn read_iseq(
+        &mut self,
+        address: Address,
+        slot: &Slot,
+        depth: usize,
+    ) -> Result<Rc<Iseq>, NamingError> {
         let objects = self.heap.objects;
+        let unreadable = NamingError::IseqUnreadable(address);
+        let body = Body::read(objects, slot).ok_or(unreadable)?;
         let enclosing = match body.enclosing(objects) {
             Some(enclosing) => Some(self.current_iseq(enclosing, depth + 1)?),
             None => None,
         };
         let identity =
-            Identity::read(objects, body, enclosing.as_ref().map(|iseq| &iseq.identity))?;
+            Identity::read(objects, &body, enclosing.as_ref().map(|iseq| &iseq.identity))
+                .ok_or(unreadable)?;
         if let Some(last) = self.names.iseqs.last(address).filter(|last| last.identity == identity)
         {
-            return Some(last);
+            return Ok(last);
         }
         let is_twin = |last: Rc<Iseq>| identity.is_loaded && last.identity.overlaps(&identity);
         self.names.has_seen_twins |= self.names.iseqs.last(address).is_some_and(is_twin);
-        let iseq = Iseq::read(objects, body, identity)?;
+        let iseq = Iseq::read(objects, &body, identity).ok_or(unreadable)?;
         self.met_new = true;
-        Some(Rc::new(iseq))
+        Ok(Rc::new(iseq))
     }
 
     /// The iseq that is at this address now, whatever was there when the sample was taken.
-    fn current_iseq(&mut self, address: Address, depth: usize) -> Option<Rc<Iseq>> {
-        let now = self.now()?;
-        // What was found out before now says nothing of now.
+    fn current_iseq(&mut self, address: Address, depth: usize) -> Result<Rc<Iseq>, NamingError> {
+        let now = self.now().ok_or(NamingError::GcUnreadable)?;
+        // Read the major GC count again: one may have run since it was cached.
         self.tenure = None;
         let sampled = std::mem::replace(&mut self.sampled, now);
         let iseq = self.iseq(address, depth);

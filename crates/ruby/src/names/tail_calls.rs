@@ -98,7 +98,10 @@ impl Lookup<'_> {
         let cache = objects.slot(objects.memory.pointer(site.data + call::DATA_CACHE)?)?;
         let owner = self.owner(cache.pointer_at(call::CACHE_METHOD)?)?;
         let Owner::Ruby { prefix, iseq, called_as, .. } = &*owner else { return None };
-        let iseq = self.current_iseq(*iseq, 0).filter(|_| *called_as == site.name)?;
+        let iseq = self.current_iseq(*iseq, 0).ok()?;
+        if *called_as != site.name {
+            return None;
+        }
         for &exit in iseq.tail_calls.get_or_init(|| CallSite::tail_calls(objects, iseq.bytecode)) {
             *visits += 1;
             let frame = iseq.frame(

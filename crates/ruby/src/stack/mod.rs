@@ -11,5 +11,6 @@ mod tags;
 mod vm_functions;
 
 pub use reader::StackReader;
+pub use render::gap;
 pub use tags::Tags;
 pub use vm_functions::VmFunctions;

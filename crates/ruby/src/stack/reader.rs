@@ -14,7 +14,7 @@ use super::tags::Tags;
 use super::vm_functions::VmFunctions;
 use crate::arch::{self, Jit};
 use crate::layout::ec;
-use crate::names::{Named, Names};
+use crate::names::Names;
 use crate::object::Heap;
 
 /// Reads the stacks of one process.
@@ -162,7 +162,7 @@ impl StackReader {
         }
         let mut named = Vec::with_capacity(controls.len());
         let met_new_code = self.names.name(heap, memory, &controls, &mut named);
-        if has_control_root && named.pop_if(|top| matches!(top, Named::Torn)).is_some() {
+        if has_control_root && named.pop_if(|top| top.is_torn()).is_some() {
             controls.pop();
             quality = Quality::Transitional;
         }

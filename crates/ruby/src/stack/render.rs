@@ -1,5 +1,6 @@
 //! From the strands of a braid to the frames of a profile.
 
+use std::fmt::Display;
 use std::rc::Rc;
 
 use stackbraid_profile::{Frame, Kind, Quality, Role, Stack};
@@ -7,7 +8,7 @@ use stackbraid_unwind::{Location, MachineFrame, Place, push_hidden_callers};
 
 use super::braid::{Part, Strand};
 use super::frames::Frames;
-use crate::names::{Named, Running};
+use crate::names::{Named, NamingError, Running};
 
 thread_local! {
     static JIT_FRAMES: [Rc<Frame>; 2] =
@@ -38,22 +39,21 @@ pub fn render(
                 stack.push(machine_frame(frames, frame, is_plumbing));
                 was_plumbing = is_plumbing;
             }
-            Strand::Ruby { index, compiled } => {
-                if let Named::Ruby { tail_callers, .. } = &frames.named[index] {
-                    stack.extend_from_slice(tail_callers);
-                }
-                stack.push(ruby_frame(frames, index, compiled));
+            Strand::Ruby { index, compiled } => push_control_frame(frames, index, compiled, stack),
+            Strand::C { index, .. } => push_control_frame(frames, index, false, stack),
+            Strand::ControlsCut => {
+                stack.push(gap(
+                    Role::RuntimeGap,
+                    "Ruby stack cut",
+                    "the root of the VM stack was not copied",
+                ));
             }
-            Strand::C { index, .. } => {
-                stack.push(
-                    frames.named[index]
-                        .c_method()
-                        .map_or_else(lost_name, |method| Rc::clone(&method.frame)),
-                );
-            }
-            Strand::ControlsCut => stack.push(Frame::gap(Role::RuntimeGap, "Ruby stack cut")),
-            Strand::Unaligned => {
-                stack.push(Frame::gap(Role::OrderGap, "order of Ruby and native frames unknown"))
+            Strand::Unaligned(mismatch) => {
+                stack.push(gap(
+                    Role::OrderGap,
+                    "order of Ruby and native frames unknown",
+                    mismatch,
+                ));
             }
         }
     }
@@ -111,27 +111,37 @@ fn machine_frame(frames: &Frames<'_>, frame: &MachineFrame, is_plumbing: bool) -
         Place::Generated { .. } => {
             JIT_FRAMES.with(|jits| Rc::clone(&jits[usize::from(frames.jit.is_zjit.get())]))
         }
-        Place::Gap(reason) => Frame::gap(Role::MachineGap, reason),
+        Place::Gap(reason) => Frame::gap(Role::MachineGap, reason.label()),
     }
 }
 
-fn ruby_frame(frames: &Frames<'_>, index: usize, compiled: bool) -> Rc<Frame> {
-    let Named::Ruby { iseq, prefix, .. } = &frames.named[index] else { return lost_name() };
+fn push_control_frame(frames: &Frames<'_>, index: usize, compiled: bool, stack: &mut Stack) {
     let pc = frames.controls[index].pc;
-    // JIT code saves its pc only before a call that could ask for it.
-    let is_top = index + 1 == frames.controls.len();
-    let is_astray = !iseq.identity.code.contains(&pc);
-    let has_jit =
-        || frames.machine.iter().any(|frame| matches!(frame.place, Place::Generated { .. }));
-    if is_astray && !(is_top && has_jit()) {
-        return lost_name();
-    }
-    iseq.frame(
-        prefix.as_ref(),
-        Running { pc, compiled, line_approximate: is_astray || compiled && is_top },
-    )
+    let frame = match &frames.named[index] {
+        Named::Ruby { iseq, prefix, tail_callers, .. } => {
+            stack.extend_from_slice(tail_callers);
+            // JIT code saves its pc only before a call that could ask for it.
+            let is_top = index + 1 == frames.controls.len();
+            let is_stale = !iseq.identity.code.contains(&pc);
+            let is_jit = |frame: &MachineFrame| matches!(frame.place, Place::Generated { .. });
+            if is_stale && !(is_top && frames.machine.iter().any(is_jit)) {
+                Err(NamingError::PcOutsideIseq)
+            } else {
+                let line_approximate = is_stale || compiled && is_top;
+                Ok(iseq.frame(prefix.as_ref(), Running { pc, compiled, line_approximate }))
+            }
+        }
+        Named::C(method) => Ok(Rc::clone(&method.frame)),
+        Named::Lost(reason) => Err(*reason),
+    };
+    stack.push(
+        frame.unwrap_or_else(|reason| {
+            gap(Role::RuntimeGap, "Ruby frame whose name is gone", reason)
+        }),
+    );
 }
 
-fn lost_name() -> Rc<Frame> {
-    Frame::gap(Role::RuntimeGap, "Ruby frame whose name is gone")
+pub fn gap(role: Role, label: &str, reason: impl Display) -> Rc<Frame> {
+    tracing::debug!("gap [{label}]: {reason}");
+    Frame::gap(role, label)
 }

@@ -37,23 +37,39 @@ impl Cursor {
 pub enum Step {
     Caller(Cursor),
     Root,
-    Stuck(Stuck),
+    Failed(UnwindError),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Stuck {
-    NoRule,
+/// Why a frame's caller was not found.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum UnwindError {
+    #[error("no FDE covers the frame")]
+    NoFde,
+    #[error("its CFI needs a register that is not known")]
     UnknownRegister,
+    #[error("its return address lies outside the copied stack")]
     NotCopied,
+    #[error("its CFI does not move the stack pointer rootward")]
     DidNotAdvance,
+    #[error("the stack has too many frames")]
+    TooDeep,
+    #[error("it is in generated code that the runtime knows but can't unwind")]
+    GeneratedFrame,
+    #[error("it is in no file, and no runtime knows it")]
+    UnknownCode,
 }
 
-impl Stuck {
-    pub fn reason(self) -> &'static str {
+impl UnwindError {
+    /// The name of the gap that a user sees.
+    pub fn label(self) -> &'static str {
         match self {
-            Self::NoRule => "no unwind information",
-            Self::UnknownRegister | Self::DidNotAdvance => "native frames not unwound",
-            Self::NotCopied => "native stack cut",
+            Self::NoFde => "no unwind information",
+            Self::UnknownRegister | Self::DidNotAdvance | Self::GeneratedFrame => {
+                "native frames not unwound"
+            }
+            Self::NotCopied | Self::TooDeep => "native stack cut",
+            Self::UnknownCode => "unknown code",
         }
     }
 }

@@ -3,13 +3,15 @@
 mod cursor;
 mod rule;
 mod scan;
+#[cfg(test)]
+mod tests;
 
 use std::rc::Rc;
 
 use stackbraid_snapshot::{Address, Frozen, Registers};
 
-pub use self::cursor::Cursor;
-use self::cursor::{Step, Stuck};
+use self::cursor::Step;
+pub use self::cursor::{Cursor, UnwindError};
 use crate::{Callee, Code, Location};
 
 /// More frames than a copied stack can hold.
@@ -50,7 +52,7 @@ pub enum Place {
         is_calling: bool,
     },
     /// Unknown frames, and why they are.
-    Gap(&'static str),
+    Gap(UnwindError),
 }
 
 /// One frame of a machine stack.
@@ -113,13 +115,13 @@ impl Walker<'_> {
         loop {
             let (sp, location) = (cursor.registers.sp(), self.code.location(cursor.address()));
             let step = match frames.len() {
-                MAX_FRAMES.. => Step::Stuck(Stuck::NotCopied),
+                MAX_FRAMES.. => Step::Failed(UnwindError::TooDeep),
                 _ => self.step(&cursor, location.as_deref()),
             };
             let (caller, gap) = match step {
                 Step::Caller(caller) => (Some(caller), None),
                 Step::Root => (None, None),
-                Step::Stuck(stuck) => self.get_past(&cursor, location.as_deref(), stuck),
+                Step::Failed(error) => self.get_past(&cursor, location.as_deref(), error),
             };
             let span = sp..caller.map_or(sp, |caller| caller.registers.sp());
             let is_last = last.is_some_and(|last| span.contains(&last));
@@ -133,13 +135,17 @@ impl Walker<'_> {
                 })
             };
             let place = location.map(Place::Compiled).or_else(generated);
-            let gap = gap.map(|reason| if place.is_some() { reason } else { "unknown code" });
+            let gap =
+                gap.map(|reason| if place.is_some() { reason } else { UnwindError::UnknownCode });
             frames.extend(place.map(|place| MachineFrame { place, returns_to, span }));
-            frames.extend(gap.map(|reason| MachineFrame {
-                place: Place::Gap(reason),
-                returns_to: None,
-                span: sp..sp,
-            }));
+            if let Some(reason) = gap {
+                self.log_gap(&cursor, reason);
+                frames.push(MachineFrame {
+                    place: Place::Gap(reason),
+                    returns_to: None,
+                    span: sp..sp,
+                });
+            }
             follows_gap = gap.is_some();
             match caller {
                 Some(caller) if !is_last && frames.len() <= MAX_FRAMES => cursor = caller,
@@ -149,18 +155,31 @@ impl Walker<'_> {
         frames.reverse();
     }
 
+    fn log_gap(&self, cursor: &Cursor, reason: UnwindError) {
+        let (pc, sp) = (cursor.address(), cursor.registers.sp());
+        let object = self.code.object_at(pc);
+        let file = object.map(|object| object.binary.module.path.as_str());
+        let offset = object.map(|object| tracing::field::display(Address(pc.above(object.base))));
+        tracing::debug!(%pc, %sp, file, offset, "gap [{}]: {reason}", reason.label());
+    }
+
     fn step(&self, cursor: &Cursor, location: Option<&Location>) -> Step {
         match location {
             Some(Location { rule: Some(rule), .. }) => rule::apply(rule, cursor, None, self.stack),
             Some(location) if location.is_entry_code() => Step::Root,
-            Some(_) => Step::Stuck(Stuck::NoRule),
-            None => {
-                let generated = self.generated.filter(|_| self.code.is_code(cursor.address()));
-                let caller = generated.and_then(|generated| generated.caller(self, cursor));
-                let is_known = || generated.is_some_and(|generated| generated.knows(cursor));
-                let stuck = || if is_known() { Stuck::DidNotAdvance } else { Stuck::NoRule };
-                caller.map_or_else(|| Step::Stuck(stuck()), Step::Caller)
-            }
+            Some(_) => Step::Failed(UnwindError::NoFde),
+            None => match self.generated {
+                Some(generated) if self.code.is_code(cursor.address()) => {
+                    match generated.caller(self, cursor) {
+                        Some(caller) => Step::Caller(caller),
+                        None if generated.knows(cursor) => {
+                            Step::Failed(UnwindError::GeneratedFrame)
+                        }
+                        None => Step::Failed(UnwindError::NoFde),
+                    }
+                }
+                _ => Step::Failed(UnwindError::NoFde),
+            },
         }
     }
 
@@ -169,18 +188,18 @@ impl Walker<'_> {
         &self,
         cursor: &Cursor,
         location: Option<&Location>,
-        stuck: Stuck,
-    ) -> (Option<Cursor>, Option<&'static str>) {
-        if matches!(stuck, Stuck::NoRule | Stuck::UnknownRegister)
+        error: UnwindError,
+    ) -> (Option<Cursor>, Option<UnwindError>) {
+        if matches!(error, UnwindError::NoFde | UnwindError::UnknownRegister)
             && let Some(location) = location
             && let Some(found) = self.scan(cursor, location)
         {
-            return (Some(found.caller), (!found.is_exact).then(|| stuck.reason()));
+            return (Some(found.caller), (!found.is_exact).then_some(error));
         }
         let anchor = self.anchor_above(cursor.registers.sp());
         (
             anchor.map(|anchor| Cursor::caller(anchor.pc + 1, anchor.sp, Some(anchor.fp.0))),
-            Some(stuck.reason()),
+            Some(error),
         )
     }
 

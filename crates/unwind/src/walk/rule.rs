@@ -4,7 +4,7 @@ use gimli::{EndianSlice, EvaluationResult, LittleEndian, Value};
 use stackbraid_arch::Register;
 use stackbraid_snapshot::{Address, Frozen, Registers};
 
-use super::cursor::{Cursor, Step, Stuck};
+use super::cursor::{Cursor, Step, UnwindError};
 use crate::cfi::{Cfa, Rule, Saved};
 
 const MAX_OPERATIONS: u32 = 100;
@@ -17,7 +17,7 @@ pub(super) fn apply(rule: &Rule, cursor: &Cursor, cfa: Option<Address>, stack: &
         Cfa::Register(register, offset) => Some(Address(registers.get(*register)?).offset(*offset)),
         Cfa::Expression(expression) => evaluate(expression, None, registers, stack),
     });
-    let Some(cfa) = cfa else { return Step::Stuck(Stuck::UnknownRegister) };
+    let Some(cfa) = cfa else { return Step::Failed(UnwindError::UnknownRegister) };
 
     let mut caller = registers.preserved();
     caller.set(Register::SP, Some(cfa.0));
@@ -39,14 +39,14 @@ pub(super) fn apply(rule: &Rule, cursor: &Cursor, cfa: Option<Address>, stack: &
     // A signal may have interrupted another stack; `vfork` holds its return address in a register.
     let advanced = rule.is_signal_frame || caller.sp() > registers.sp() || !cursor.is_calling;
     match (caller.get(Register::PC), return_address) {
-        (None, Saved::In(_)) => Step::Stuck(Stuck::UnknownRegister),
-        (None, _) => Step::Stuck(Stuck::NotCopied),
+        (None, Saved::In(_)) => Step::Failed(UnwindError::UnknownRegister),
+        (None, _) => Step::Failed(UnwindError::NotCopied),
         // A coroutine's stack begins with a null return address.
         (Some(0), _) if !rule.is_signal_frame => Step::Root,
         _ if advanced => {
             Step::Caller(Cursor { registers: caller, is_calling: !rule.is_signal_frame })
         }
-        _ => Step::Stuck(Stuck::DidNotAdvance),
+        _ => Step::Failed(UnwindError::DidNotAdvance),
     }
 }
 

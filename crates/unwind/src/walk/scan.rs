@@ -129,7 +129,7 @@ impl Walker<'_> {
                 Step::Root => {
                     return anchor.is_none() && location.is_some_and(|root| is_named_root(&root));
                 }
-                Step::Stuck(_) => return false,
+                Step::Failed(_) => return false,
             }
         }
         anchor.is_none()

@@ -97,7 +97,20 @@ pub enum Strand {
     /// The control frames from here rootward were not copied.
     ControlsCut,
     /// How what comes after fits with what came before is not known.
-    Unaligned,
+    Unaligned(Mismatch),
+}
+
+/// Why the two stacks could not be put in one order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Mismatch {
+    #[error("one of the two stacks, or the chain of tags, was copied without its root")]
+    NoRoot,
+    #[error("a `vm_exec` runs without its tag, as during a switch of fibers")]
+    FiberSwitch,
+    #[error("the number of entry frames is not that of `vm_exec`s")]
+    EntryCount,
+    #[error("a Ruby frame lies among C methods, where no `vm_exec` runs it")]
+    NoExec,
 }
 
 /// Both stacks, root first.
@@ -156,7 +169,9 @@ impl<F: Facts> Braid<'_, F> {
         };
         match entries.len() as isize - execs.len() as isize {
             // The thread's context is already another fiber's.
-            _ if machine.windows(2).any(runs_untagged) => return self.side_by_side(),
+            _ if machine.windows(2).any(runs_untagged) => {
+                return self.side_by_side(Mismatch::FiberSwitch);
+            }
             0 => {}
             // An entry frame has been pushed, and its `vm_exec` has no tag yet.
             1 if entries.pop_if(|&mut entry| entry + 1 == control_end).is_some() => {
@@ -168,7 +183,7 @@ impl<F: Facts> Braid<'_, F> {
                 entries.push(control_end);
                 self.degrade(Quality::Transitional);
             }
-            _ => return self.side_by_side(),
+            _ => return self.side_by_side(Mismatch::EntryCount),
         }
         let first_exec = execs.first().copied().unwrap_or(machine.len());
         self.c_methods(
@@ -189,23 +204,23 @@ impl<F: Facts> Braid<'_, F> {
         let pairs = execs.len().min(entries.len());
         let (execs, entries) = (&execs[execs.len() - pairs..], &entries[entries.len() - pairs..]);
         if pairs == 0 {
-            return self.side_by_side();
+            return self.side_by_side(Mismatch::NoRoot);
         }
         self.machine_up_to(execs[0]);
-        self.unplaced(0..entries[0]);
+        self.unplaced(0..entries[0], Mismatch::NoRoot);
         self.segments(execs, entries, control_end);
     }
 
     /// Neither stack says anything about the other.
-    fn side_by_side(&mut self) {
+    fn side_by_side(&mut self, mismatch: Mismatch) {
         self.degrade(Quality::Partial);
         self.machine_up_to(self.stacks.machine.len());
-        self.unplaced(0..self.stacks.controls.len());
+        self.unplaced(0..self.stacks.controls.len(), mismatch);
     }
 
-    fn unplaced(&mut self, controls: Range<usize>) {
+    fn unplaced(&mut self, controls: Range<usize>, mismatch: Mismatch) {
         if !controls.is_empty() || self.stacks.has_control_root {
-            self.strands.push(Strand::Unaligned);
+            self.strands.push(Strand::Unaligned(mismatch));
         }
         if !self.stacks.has_control_root {
             self.strands.push(Strand::ControlsCut);
@@ -304,7 +319,7 @@ impl<F: Facts> Braid<'_, F> {
     /// ensure function runs, and Ruby's backtraces show them.
     fn without_caller(&mut self, controls: Range<usize>) {
         if self.stacks.controls[controls.clone()].iter().any(|&control| control != Control::C) {
-            self.strands.push(Strand::Unaligned);
+            self.strands.push(Strand::Unaligned(Mismatch::NoExec));
             self.degrade(Quality::Partial);
         }
         self.controls(controls, false);

@@ -69,7 +69,10 @@ fn braided(machine: &str, controls: &str) -> (String, Quality) {
         Strand::Machine { index, .. } => facts.machine[index],
         Strand::Ruby { index, .. } | Strand::C { index, .. } => facts.controls[index],
         Strand::ControlsCut => "…",
-        Strand::Unaligned => "?",
+        Strand::Unaligned(Mismatch::EntryCount) => "?",
+        Strand::Unaligned(Mismatch::FiberSwitch) => "?fiber",
+        Strand::Unaligned(Mismatch::NoRoot) => "?root",
+        Strand::Unaligned(Mismatch::NoExec) => "?exec",
     });
     (words.collect::<Vec<_>>().join(" "), quality)
 }
@@ -119,4 +122,11 @@ fn a_cut_stack_is_paired_from_the_leaf() {
 #[test]
 fn stacks_that_do_not_fit_are_not_braided() {
     assert_eq!(braided("X E", "A* B* C*"), ("X E ? A* B* C*".into(), Quality::Partial));
+}
+
+#[test]
+fn a_gap_in_the_order_has_its_reason() {
+    assert_eq!(braided("x E", "A*").0, "x E ?fiber A*");
+    assert_eq!(braided("f", "…A").0, "f ?root … A");
+    assert_eq!(braided("X E >one f X E", "A* one B C*").0, "X E A* >one one f ?exec B X E C*");
 }
