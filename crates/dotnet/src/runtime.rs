@@ -9,7 +9,7 @@ use stackbraid_snapshot::{Address, Snapshot};
 use stackbraid_unwind::{Code, Object, native_stack};
 
 use crate::stack::{Sites, Stacks};
-use crate::vm::{Known, Layout, Pages, Vm};
+use crate::vm::{Layout, Pages, Vm, VmState};
 
 const SUPPORTED: &str = "10";
 const DESCRIPTOR: &str = "DotNetRuntimeContractDescriptor";
@@ -31,7 +31,7 @@ pub struct Dotnet {
     object: Object,
     version: Option<String>,
     state: State,
-    known: Known,
+    vm_state: VmState,
     sites: Sites,
 }
 
@@ -51,19 +51,20 @@ impl Dotnet {
         descriptor.or_else(|| object.export(DEBUGGER_TABLE))?;
         let version = object.binary.section(".data").and_then(|data| version_in(&data));
         let major = version.as_deref().and_then(|version| version.split('.').next());
-        let supported = descriptor.filter(|_| major.is_none_or(|major| major == SUPPORTED));
-        let mut dotnet =
-            Self::new(object, version, supported.map_or(State::Foreign, State::Loading));
-        if supported.is_none() {
-            dotnet.refuse(&format!("stackbraid reads .NET {SUPPORTED} only"));
+        if let Some(descriptor) = descriptor
+            && major.is_none_or(|major| major == SUPPORTED)
+        {
+            return Some(Self::new(object, version, State::Loading(descriptor)));
         }
+        let mut dotnet = Self::new(object, version, State::Foreign);
+        dotnet.refuse(&format!("stackbraid reads .NET {SUPPORTED} only"));
         Some(dotnet)
     }
 
     fn new(object: &Object, version: Option<String>, state: State) -> Self {
         let home = Path::new(&object.binary.module.path).with_file_name("");
-        let known = Known::new(home);
-        Self { object: object.clone(), version, state, known, sites: Sites::default() }
+        let vm_state = VmState::new(home);
+        Self { object: object.clone(), version, state, vm_state, sites: Sites::default() }
     }
 
     fn refuse(&mut self, reason: &str) {
@@ -72,7 +73,7 @@ impl Dotnet {
             "the process runs .NET {}, and {reason}. Only native frames are shown",
             self.version().version
         );
-        self.known.warnings.get_mut().push(warning);
+        self.vm_state.warnings.get_mut().push(warning);
     }
 }
 
@@ -105,9 +106,13 @@ impl Runtime for Dotnet {
         let State::Running(layout) = &self.state else {
             return Reading::native(native_stack(code, snapshot, stack));
         };
-        self.known.begin_sample();
-        let vm =
-            Vm { memory: &Pages::new(code.memory()), layout, known: &self.known, root: &code.root };
+        self.vm_state.begin_sample();
+        let vm = Vm {
+            memory: &Pages::new(code.memory()),
+            layout,
+            state: &self.vm_state,
+            root: &code.root,
+        };
         let stacks = Stacks {
             vm,
             code,
@@ -120,7 +125,7 @@ impl Runtime for Dotnet {
     }
 
     fn take_warnings(&mut self) -> Vec<String> {
-        self.known.warnings.take()
+        self.vm_state.warnings.take()
     }
 
     fn forked(&self) -> Box<dyn Runtime> {

@@ -151,10 +151,10 @@ impl Stacks<'_> {
                     if !callee.is_some_and(|callee| {
                         callee.is_funclet() && callee.method_start == site.body.method_start
                     }) {
-                        let next = self.next(
-                            frames.get(index + 1).filter(|_| frame.returns_to.is_some()),
-                            callee,
-                        );
+                        let next = match frame.returns_to {
+                            Some(_) => self.next(frames.get(index + 1), callee),
+                            None => Next::Nothing,
+                        };
                         self.push_managed(site, pc, is_calling, next, stack);
                     }
                 }
@@ -166,7 +166,7 @@ impl Stacks<'_> {
     fn next(&self, frame: Option<&MachineFrame>, body: Option<&Body>) -> Next {
         match (frame, body) {
             (None, _) => Next::Nothing,
-            (_, Some(body)) => Next::Managed(body.owner.clone()),
+            (_, Some(body)) => Next::Managed(body.desc.clone()),
             (Some(frame), None) if frame.location().is_some() => Next::Native {
                 function: frame.function(),
                 is_in_runtime: self.is_in_runtime(frame),

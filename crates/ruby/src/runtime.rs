@@ -13,11 +13,11 @@ use stackbraid_unwind::{Code, Object, native_stack};
 
 use crate::accessors::{self, ThreadLocal};
 use crate::gc::pauses::{self, Pauses};
-use crate::gc::stat::{self, Inquiry};
+use crate::gc::stat::{self, GcStatReader};
 use crate::gc::{Collector, Flags, fields};
 use crate::layout::{Layout, Version};
 use crate::object::{Heap, Objects, Symbols};
-use crate::stack::{StackReader, Tags, VmFunctions, gap};
+use crate::stack::{StackReader, TagReader, VmFunctions, gap};
 use crate::threads::{ThreadList, fibers};
 use crate::{arch, plan, vm};
 
@@ -108,7 +108,7 @@ impl Ruby {
         let vm_functions = VmFunctions::new(library.clone(), core.ok_or("its interpreter")?);
         let symbols = Symbols::find(objects, library).ok_or("its symbol table")?;
         self.collector = Collector::find(code.memory(), library);
-        let mut tags = Tags::default();
+        let mut tags = TagReader::default();
         let guard = |thread: &ListedThread| {
             code.memory().word(thread.carrier.thread_pointer() + TCB_POINTER_GUARD)
         };
@@ -135,8 +135,10 @@ impl Ruby {
             braided.unwrap_or_else(|| (native_stack(code, snapshot, stack), false));
         // The flag is the whole process's, but the collector runs with the GVL.
         let state = self.collector.and_then(|collector| collector.frozen(&snapshot.memory));
-        let gc =
-            state.filter(|_| thread.gvl == Some(Gvl::Held)).and_then(|state| state.flags.phase());
+        let gc = match (state, thread.gvl) {
+            (Some(state), Some(Gvl::Held)) => state.flags.phase(),
+            _ => None,
+        };
         Some(Reading {
             quality,
             thread: Some(thread),
@@ -146,11 +148,11 @@ impl Ruby {
         })
     }
 
-    /// An inquiry as the main thread would make it, and the function behind `GC.stat_heap`.
-    fn inquiry<'a>(
+    /// A reader that runs as the main thread would, and the function behind `GC.stat_heap`.
+    fn stat_reader<'a>(
         &'a self,
         code: &'a Code,
-    ) -> Result<(Inquiry<'a>, Option<Address>), Unsupported> {
+    ) -> Result<(GcStatReader<'a>, Option<Address>), Unsupported> {
         let other = code.objects().find_map(|object| {
             object.binary.module.file_name().strip_prefix("librubygc.")?.split('.').next()
         });
@@ -167,7 +169,7 @@ impl Ruby {
         let main = ThreadList { objects: heap.objects, vm: heap.vm }.main();
         let stat_heap = running.stat_heap.get_or_init(|| stat::find_stat_heap(heap, &self.library));
         Ok((
-            Inquiry::new(
+            GcStatReader::new(
                 heap,
                 &self.library,
                 main.map_or(Address::NULL, |main| main.carrier.thread_pointer()),
@@ -277,17 +279,17 @@ impl Threads for Ruby {
 
 impl GarbageCollector for Ruby {
     fn heap_figures(&self, code: &Code) -> Result<HeapFigures, Unsupported> {
-        self.inquiry(code).and_then(|(mut inquiry, stat_heap)| inquiry.all(stat_heap))
+        self.stat_reader(code).and_then(|(mut reader, stat_heap)| reader.all(stat_heap))
     }
 
     fn fields_to_watch(&self, code: &Code) -> Result<CollectorFields, Unsupported> {
-        let (mut inquiry, stat_heap) = self.inquiry(code)?;
-        inquiry.latest_gc_info()?;
+        let (mut reader, stat_heap) = self.stat_reader(code)?;
+        reader.latest_gc_info()?;
         if let Some((running, collector)) = self.running.as_ref().zip(self.collector) {
-            running.roots.major_count.set(fields::find_major_count(&mut inquiry, collector));
+            running.roots.major_count.set(fields::find_major_count(&mut reader, collector));
         }
         let found =
-            self.collector.and_then(|collector| fields::find(&mut inquiry, collector, stat_heap));
+            self.collector.and_then(|collector| fields::find(&mut reader, collector, stat_heap));
         found.ok_or_else(|| {
             Unsupported(
                 "the collector's state could not be found; please report this build of Ruby".into(),

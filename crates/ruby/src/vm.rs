@@ -16,7 +16,7 @@ pub fn find(objects: Objects<'_>, library: &Object) -> Option<Address> {
     loads
         .iter()
         .map(|load| Address(load.value))
-        .find(|&candidate| is_vm(objects, candidate).is_some())
+        .find(|&candidate| is_vm(objects, candidate) == Some(true))
 }
 
 /// Whether the library is loaded and no VM has been made, as in a host that may use Ruby later.
@@ -32,14 +32,14 @@ pub fn is_absent(objects: Objects<'_>, library: &Object) -> bool {
 }
 
 /// The VM, its main thread and that thread's context point at one another.
-fn is_vm(objects: Objects<'_>, candidate: Address) -> Option<()> {
+fn is_vm(objects: Objects<'_>, candidate: Address) -> Option<bool> {
     let pointer = |at| objects.memory.pointer(at);
     let main = pointer(candidate + vm::MAIN_THREAD)?;
     let context = pointer(main + objects.layout.thread_ec)?;
     let holds = pointer(main + thread::VM)? == candidate
         && pointer(main + thread::RACTOR)? == pointer(candidate + vm::MAIN_RACTOR)?
         && pointer(context + ec::THREAD)? == main;
-    holds.then_some(())
+    Some(holds)
 }
 
 /// The start of `vm_exec_core`. Bytecode is a list of addresses in that function.
@@ -55,8 +55,10 @@ pub fn find_interpreter_loop(
     (1..=FRAMES_TO_SEARCH).find_map(|depth| {
         let slot =
             objects.slot(pointer(root_end - depth * objects.layout.frame_size + cfp::ISEQ)?)?;
-        let body =
-            slot.pointer_at(iseq::BODY).filter(|_| slot.imemo_type() == Some(imemo::ISEQ))?;
+        if slot.imemo_type()? != imemo::ISEQ {
+            return None;
+        }
+        let body = slot.pointer_at(iseq::BODY)?;
         let first_instruction = pointer(pointer(body + iseq::ENCODED)?)?;
         code.object_at(first_instruction).filter(|object| object.is(library))?;
         code.function_at(first_instruction)

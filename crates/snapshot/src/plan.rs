@@ -62,7 +62,7 @@ pub struct Read {
 ///  | values, environments → |      free      | ← frames, leaf first |
 /// ```
 ///
-/// An environment is three words, `[owner, parent, flags]`, addressed by its last. It may have
+/// An environment is three words, `[method, parent, flags]`, addressed by its last. It may have
 /// moved to the heap, and then it is copied singly.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Interpreter {

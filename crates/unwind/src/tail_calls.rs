@@ -175,7 +175,7 @@ fn merge(code: &Code, paths: &[Vec<Step>], search_was_cut: bool) -> Vec<Frame> {
         }
         let Some(function) = shared else { return frames };
         let step = rests[0][0];
-        let jump = step.jump.filter(|_| rests.iter().all(|rest| rest[0] == step));
+        let jump = if rests.iter().all(|rest| rest[0] == step) { step.jump } else { None };
         let (address, spot) = jump.map_or((function, Spot::Function), |jump| (jump, Spot::Jump));
         frames.extend(frame_at(address, spot).map(|frame| mark(frame, certainty)));
         if step.has_indirect_jump || search_was_cut {

@@ -41,7 +41,7 @@ fn generated(name: &str) -> Option<(&str, &str)> {
         depth += i32::from(character == '<') - i32::from(character == '>');
         depth == 0
     })?;
-    Some((&inside[..end], &inside[end + 1..])).filter(|_| end > 0)
+    (end > 0).then(|| (&inside[..end], &inside[end + 1..]))
 }
 
 fn as_written(method: &str) -> String {

@@ -39,20 +39,22 @@ impl<'a> Caller<'a> {
         let position = self.map.position(self.body.offset(address));
         let origin = position.origin.filter(|origin| origin.node != 0 && !position.is_in_epilogue);
         let Some(origin) = origin else {
-            return vec![self.vm.frame(&self.body.owner, position.statement)];
+            return vec![self.vm.frame(&self.body.desc, position.statement)];
         };
         let (mut path, mut at) = (Path::new(), Some(origin.statement));
         for node in self.map.ancestry(origin.node) {
-            let owner = self.map.inlined[node].0.clone();
+            let desc = self.map.inlined[node].0.clone();
             if let Some(inner) = path.last().and_then(|step| step.node) {
-                let calls = owner.method().map(|method| self.vm.calls(method)).unwrap_or_default();
+                let calls = desc.method().map(|method| self.vm.calls(method)).unwrap_or_default();
                 let places = inlined_calls(self.map, node, &calls)
                     .into_iter()
                     .find(|(child, _)| *child == inner);
-                at = places
-                    .and_then(|(_, places)| places.first().copied().filter(|_| places.len() == 1));
+                at = match places {
+                    Some((_, places)) if places.len() == 1 => Some(places[0]),
+                    _ => None,
+                };
             }
-            path.push(Step { owner, node: Some(node), at });
+            path.push(Step { desc, node: Some(node), at });
         }
         path.reverse();
         self.frames(&path, position, Certainty::Recorded)
@@ -64,22 +66,22 @@ impl<'a> Caller<'a> {
         let goal = Goal::Method { method, is_computed };
         let near = self.to(call, goal);
         if near.is_some()
-            || !self.body.owner.method().is_some_and(Method::has_il)
+            || !self.body.desc.method().is_some_and(Method::has_il)
             || !is_computed && method.may_be_helper()
         {
             return near;
         }
         // A virtual call here is a likelier way there than a statement elsewhere.
         let dispatch = self.to(call, Goal::Dispatch);
-        let far = || self.within(call, goal, &[WHOLE_METHOD]);
-        if let Some(frames) =
-            (dispatch.is_none() || !self.map.inlined.is_empty() && !is_computed).then(far).flatten()
+        if (dispatch.is_none() || !self.map.inlined.is_empty() && !is_computed)
+            && let Some(frames) = self.within(call, goal, &[WHOLE_METHOD])
         {
             return Some(frames);
         }
-        let mut frames = dispatch.filter(|_| is_computed).unwrap_or_else(|| {
-            vec![self.vm.frame(&self.body.owner, self.position(call).statement)]
-        });
+        let mut frames = match dispatch {
+            Some(frames) if is_computed => frames,
+            _ => vec![self.vm.frame(&self.body.desc, self.position(call).statement)],
+        };
         frames.push(gap(if is_computed { Recovered::TailCall } else { Recovered::Inlined }));
         Some(frames)
     }
@@ -224,13 +226,13 @@ impl<'a> Caller<'a> {
                 .origin
                 .is_some_and(|origin| self.map.ancestry(origin.node).any(|outer| outer == node))
         };
-        let root = self.vm.frame(&self.body.owner, path[0].at.or(position.statement));
+        let root = self.vm.frame(&self.body.desc, path[0].at.or(position.statement));
         let inlined = path[1..].iter().map(|step| {
             let certainty =
                 if step.node.is_some_and(is_recorded) { Certainty::Recorded } else { certainty };
             Frame {
                 recovered: Some((Recovered::Inlined, certainty)),
-                ..self.vm.frame(&step.owner, step.at)
+                ..self.vm.frame(&step.desc, step.at)
             }
         });
         [root].into_iter().chain(inlined).collect()

@@ -22,15 +22,18 @@ use stackbraid_snapshot::Address;
 use self::choice::Caller;
 pub use self::next::Next;
 use self::paths::Goal;
-use crate::vm::{Body, Callee, Owner, Vm};
+use crate::vm::{Body, Callee, MethodDesc, Vm};
 
 /// Root first: the body's own method, and those hidden between it and `next`.
 pub fn frames(vm: Vm<'_>, body: &Body, pc: Address, is_calling: bool, next: &Next) -> Vec<Frame> {
     let caller = Caller::new(vm, body);
-    let call = || body.listing(vm).transfers.binary_search_by_key(&pc, |call| call.end).ok();
-    let by_call =
-        is_calling.then(call).flatten().and_then(|index| through_call(vm, &caller, index, next));
-    by_call.unwrap_or_else(|| caller.at_instruction(pc - u64::from(is_calling)))
+    if is_calling
+        && let Ok(index) = body.listing(vm).transfers.binary_search_by_key(&pc, |call| call.end)
+        && let Some(frames) = through_call(vm, &caller, index, next)
+    {
+        return frames;
+    }
+    caller.at_instruction(pc - u64::from(is_calling))
 }
 
 /// `None` if nothing is known of the callee that IL could be checked against.
@@ -38,14 +41,14 @@ fn through_call(vm: Vm<'_>, caller: &Caller<'_>, index: usize, next: &Next) -> O
     let call = caller.body.listing(vm).transfers[index];
     let callee = vm.follow(call.target);
     let is_computed = matches!(callee, Callee::Computed);
-    if let Callee::Managed(Owner::Defined(called), code) = &callee
+    if let Callee::Managed(MethodDesc::Defined(called), code) = &callee
         && let Some(left) = tail_calls::between(vm, called, code.as_deref(), next)
     {
         return Some([caller.to_method(index, called, false)?, left].concat());
     }
     match next {
-        Next::Managed(Owner::Defined(method)) => caller.to_method(index, method, is_computed),
-        Next::Managed(Owner::Stub(name)) if &**name == "IL_STUB_PInvoke" => {
+        Next::Managed(MethodDesc::Defined(method)) => caller.to_method(index, method, is_computed),
+        Next::Managed(MethodDesc::Stub(name)) if &**name == "IL_STUB_PInvoke" => {
             // The stub is the frame of the extern method, which has no code of its own.
             let mut frames = caller.to(index, Goal::Extern)?;
             let declared = frames.last_mut()?;

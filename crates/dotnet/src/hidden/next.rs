@@ -3,7 +3,7 @@
 use stackbraid_profile::{Certainty, Frame, Recovered, Role};
 use stackbraid_snapshot::Address;
 
-use crate::vm::Owner;
+use crate::vm::MethodDesc;
 
 /// What lies directly leafward of a managed frame.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -12,7 +12,7 @@ pub enum Next {
     Nothing,
     /// A stub, on the way to a method.
     Stub,
-    Managed(Owner),
+    Managed(MethodDesc),
     Native {
         function: Option<Address>,
         is_in_runtime: bool,

@@ -6,7 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use crate::format::il::Binding;
-use crate::vm::{Body, IlCall, Method, Owner, SourceMap, Vm};
+use crate::vm::{Body, IlCall, Method, MethodDesc, SourceMap, Vm};
 
 /// The JIT inlines no deeper.
 const MAX_DEPTH: usize = 20;
@@ -27,7 +27,7 @@ pub enum Goal<'a> {
 /// A method on a path, and its call of the next.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Step {
-    pub owner: Owner,
+    pub desc: MethodDesc,
     /// Its place in the JIT's inline tree, if there is one.
     pub node: Option<usize>,
     pub at: Option<u32>,
@@ -73,7 +73,7 @@ impl<'a> Search<'a> {
         called_from: &dyn Fn(u32) -> FxHashSet<Method>,
     ) -> Vec<Path> {
         (self.visits, self.is_cut) = (0, false);
-        match self.body.owner.method() {
+        match self.body.desc.method() {
             Some(root) if self.map.inlined.is_empty() => {
                 let (mut statement, mut skipped) = (0..0, FxHashSet::default());
                 for call in self.vm.calls(root).iter().filter(|call| stretch.contains(&call.at)) {
@@ -106,10 +106,11 @@ impl<'a> Search<'a> {
     }
 
     fn arrive(&mut self, call: &IlCall) {
-        let declared = call.method.clone().filter(|_| matches!(self.goal, Goal::Extern));
-        let last =
-            declared.map(|method| Step { owner: Owner::Defined(method), node: None, at: None });
-        self.found.push(self.path.iter().cloned().chain(last).collect());
+        let mut path = self.path.clone();
+        if let (Goal::Extern, Some(method)) = (self.goal, &call.method) {
+            path.push(Step { desc: MethodDesc::Defined(method.clone()), node: None, at: None });
+        }
+        self.found.push(path);
     }
 
     fn may_go_on(&mut self) -> bool {
@@ -122,10 +123,11 @@ impl<'a> Search<'a> {
     /// `skipped` were not, or lead nowhere.
     fn guess(&mut self, caller: &Method, call: &IlCall, skipped: &mut FxHashSet<Method>) {
         let node = self.path.is_empty().then_some(0);
-        self.path.push(Step { owner: Owner::Defined(caller.clone()), node, at: Some(call.at) });
+        self.path.push(Step { desc: MethodDesc::Defined(caller.clone()), node, at: Some(call.at) });
         if self.is_goal(call) {
             self.arrive(call);
-        } else if let Some(callee) = call.method.as_ref().filter(|_| call.binding == Binding::Fixed)
+        } else if call.binding == Binding::Fixed
+            && let Some(callee) = &call.method
             && !skipped.contains(callee)
             && self.vm.may_inline(callee)
             && self.may_go_on()
@@ -141,13 +143,13 @@ impl<'a> Search<'a> {
     }
 
     fn follow_tree(&mut self, node: usize, stretch: &Range<u32>) {
-        let owner = &self.map.inlined[node].0;
-        let calls = owner.method().map(|method| self.vm.calls(method)).unwrap_or_default();
+        let desc = &self.map.inlined[node].0;
+        let calls = desc.method().map(|method| self.vm.calls(method)).unwrap_or_default();
         let children = inlined_calls(self.map, node, &calls);
         let placed = calls.iter().filter(|call| stretch.contains(&call.at)).map(Some);
         for call in placed.chain([None]) {
             let at = call.map(|call| call.at);
-            self.path.push(Step { owner: owner.clone(), node: Some(node), at });
+            self.path.push(Step { desc: desc.clone(), node: Some(node), at });
             let mut is_replaced = false;
             for (child, places) in &children {
                 if at.map_or(places.is_empty(), |at| places.contains(&at)) && self.may_go_on() {
@@ -170,18 +172,18 @@ pub fn inlined_calls(map: &SourceMap, node: usize, calls: &[IlCall]) -> Vec<(usi
     let children: Vec<usize> =
         (node..map.inlined.len()).filter(|&child| map.inlined[child].1 == Some(node)).collect();
     let places = |&child: &usize| {
-        let owner = &map.inlined[child].0;
+        let desc = &map.inlined[child].0;
         let offsets = |fits: &dyn Fn(&IlCall) -> bool| {
             calls.iter().filter(|call| fits(call)).map(|call| call.at).collect::<Vec<_>>()
         };
         let mut places = offsets(&|call| {
-            owner.method().is_some_and(|method| call.names(method) || call.may_dispatch_to(method))
+            desc.method().is_some_and(|method| call.names(method) || call.may_dispatch_to(method))
         });
         if places.is_empty() {
             places = offsets(&|call| call.binding == Binding::Pointer);
         }
         // Calls are inlined in order, so if all were, each copy has its own.
-        let copies = children.iter().filter(|&&other| map.inlined[other].0 == *owner);
+        let copies = children.iter().filter(|&&other| map.inlined[other].0 == *desc);
         if copies.clone().count() == places.len() {
             places = vec![places[copies.filter(|&&other| other < child).count()]];
         }

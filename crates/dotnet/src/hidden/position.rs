@@ -33,7 +33,8 @@ impl SourceMap {
 
     /// The offsets at which a node's statements begin, as far as they left any code.
     fn statements(&self, node: usize) -> impl Iterator<Item = u32> {
-        let own = self.boundaries.iter().filter_map(move |at| at.statement.filter(|_| node == 0));
+        let boundaries = if node == 0 { &self.boundaries[..] } else { &[] };
+        let own = boundaries.iter().filter_map(|at| at.statement);
         let recorded = self.origins.iter().filter(move |(_, origin)| origin.node == node);
         own.chain(recorded.map(|(_, origin)| origin.statement))
     }

@@ -7,7 +7,7 @@ use super::merge::merge;
 use super::next::{Next, gap};
 use super::paths::Goal;
 use crate::format::il::Binding;
-use crate::vm::{Body, Callee, Method, Owner, Vm};
+use crate::vm::{Body, Callee, Method, MethodDesc, Vm};
 
 /// The longest chain that is looked for.
 const MAX_JUMPS: usize = 8;
@@ -23,13 +23,15 @@ pub fn between(
     next: &Next,
 ) -> Option<Vec<Frame>> {
     let goal = match next {
-        Next::Managed(Owner::Defined(goal)) if goal != called => Some(goal),
-        Next::Managed(Owner::Dynamic(_) | Owner::Stub(_)) | Next::Native { .. } => None,
+        Next::Managed(MethodDesc::Defined(goal)) if goal != called => Some(goal),
+        Next::Managed(MethodDesc::Dynamic(_) | MethodDesc::Stub(_)) | Next::Native { .. } => None,
         _ => return Some(Vec::new()),
     };
     let mut search = Search { vm, next, path: Vec::new(), visits: 0 };
     let mut chains = code.map(|code| search.by_jumps(code)).unwrap_or_default();
-    if let Some(goal) = goal.filter(|_| chains.is_empty()) {
+    if chains.is_empty()
+        && let Some(goal) = goal
+    {
         // The code that was entered may have been replaced since.
         chains = search.by_il(called, goal);
     }
@@ -38,12 +40,12 @@ pub fn between(
     match (chains.is_empty(), next) {
         (false, _) => Some(merge(chains)),
         // The runtime runs in place of a method while it compiles it.
-        (_, Next::Native { .. } | Next::Managed(Owner::Stub(_))) => {
+        (_, Next::Native { .. } | Next::Managed(MethodDesc::Stub(_))) => {
             (!called.is_extern()).then(Vec::new)
         }
         _ => may_have_left.then(|| {
             [
-                left(vec![vm.frame(&Owner::Defined(called.clone()), None)]),
+                left(vec![vm.frame(&MethodDesc::Defined(called.clone()), None)]),
                 vec![gap(Recovered::TailCall)],
             ]
             .concat()
@@ -82,7 +84,7 @@ impl Search<'_> {
     }
 
     fn by_jumps(&mut self, body: &Body) -> Vec<Vec<Frame>> {
-        let Some(method) = body.owner.method() else { return Vec::new() };
+        let Some(method) = body.desc.method() else { return Vec::new() };
         let exits =
             body.listing(self.vm).transfers.iter().enumerate().filter(|(_, exit)| exit.is_jump);
         self.through(method, |search| {
@@ -96,10 +98,10 @@ impl Search<'_> {
         let to = |method| caller.to_method(index, method, false).unwrap_or_else(as_recorded);
         let callee = self.vm.follow(jump.target);
         let last = match (&callee, self.next) {
-            (Callee::Managed(owner, _), Next::Managed(goal)) if owner == goal => {
-                Some(owner.method().map_or_else(as_recorded, to))
+            (Callee::Managed(desc, _), Next::Managed(goal)) if desc == goal => {
+                Some(desc.method().map_or_else(as_recorded, to))
             }
-            (Callee::Managed(Owner::Defined(method), Some(code)), _) => {
+            (Callee::Managed(MethodDesc::Defined(method), Some(code)), _) => {
                 let rests = self.by_jumps(code);
                 let own = if rests.is_empty() { Vec::new() } else { left(to(method)) };
                 return rests.into_iter().map(|rest| [own.clone(), rest].concat()).collect();
@@ -107,7 +109,7 @@ impl Search<'_> {
             (Callee::Outside(address), Next::Native { function, .. }) => {
                 (*function == Some(*address)).then(as_recorded)
             }
-            (Callee::Computed, Next::Managed(Owner::Defined(method))) => {
+            (Callee::Computed, Next::Managed(MethodDesc::Defined(method))) => {
                 caller.to(index, Goal::Method { method, is_computed: true })
             }
             (Callee::Computed, Next::Managed(_)) => caller.to(index, Goal::Dispatch),
@@ -117,7 +119,7 @@ impl Search<'_> {
     }
 
     fn by_il(&mut self, method: &Method, goal: &Method) -> Vec<Vec<Frame>> {
-        let (vm, owner) = (self.vm, Owner::Defined(method.clone()));
+        let (vm, desc) = (self.vm, MethodDesc::Defined(method.clone()));
         self.through(method, |search| {
             let mut chains = Vec::new();
             for call in vm.calls(method).iter().filter(|call| call.is_last) {
@@ -129,7 +131,7 @@ impl Search<'_> {
                 chains.extend(
                     rests
                         .into_iter()
-                        .map(|rest| [left(vec![vm.frame(&owner, Some(call.at))]), rest].concat()),
+                        .map(|rest| [left(vec![vm.frame(&desc, Some(call.at))]), rest].concat()),
                 );
             }
             chains

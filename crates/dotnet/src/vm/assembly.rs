@@ -67,15 +67,15 @@ impl Assembly {
 impl Vm<'_> {
     /// The assembly of a `Module`; `None` if that can't be read.
     pub(super) fn assembly(self, address: Address) -> Option<Rc<Assembly>> {
-        let known = self.known.assemblies.borrow().get(&address).cloned();
+        let known = self.state.assemblies.borrow().get(&address).cloned();
         if let Some(known) =
             known.filter(|known| known.as_ref().is_none_or(|known| known.witness.holds(self)))
         {
             return known;
         }
         let (path, layout) = (self.path_of(address)?, self.layout);
-        let owner = self.pointer(address + layout.module_assembly)?;
-        let is_collectible = self.number(owner + layout.assembly_is_collectible, 1)? != 0;
+        let parent = self.pointer(address + layout.module_assembly)?;
+        let is_collectible = self.number(parent + layout.assembly_is_collectible, 1)? != 0;
         let assembly = self.read_assembly(address, &path, is_collectible).map(Rc::new);
         // A process that has just ended can't be read either.
         if assembly.is_none() && !path.is_empty() && self.pointer(address).is_some() {
@@ -84,7 +84,7 @@ impl Vm<'_> {
             ));
         }
         if assembly.is_some() || !is_collectible && !path.is_empty() {
-            let mut known = self.known.assemblies.borrow_mut();
+            let mut known = self.state.assemblies.borrow_mut();
             if known.len() >= KEPT_ASSEMBLIES {
                 known.retain(|_, known| known.as_ref().is_none_or(Assembly::is_needed));
             }

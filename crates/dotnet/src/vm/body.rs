@@ -9,7 +9,7 @@ use stackbraid_snapshot::{Address, Fields};
 use super::ready_to_run::ReadyToRun;
 use super::sections::Contents;
 use super::witness::Witness;
-use super::{Method, Owner, Vm};
+use super::{Method, MethodDesc, Vm};
 use crate::arch::{LONGEST_EPILOGUE, LONGEST_UNWIND_INFO, Listing, Rule};
 use crate::format::native_map::{self, Boundary, InlineRecord, Origin};
 
@@ -81,7 +81,7 @@ pub(super) struct Located {
 pub struct SourceMap {
     pub boundaries: Vec<Boundary>,
     /// The inline tree, root first, each with its parent. It is empty if the JIT kept none.
-    pub inlined: Vec<(Owner, Option<usize>)>,
+    pub inlined: Vec<(MethodDesc, Option<usize>)>,
     pub origins: Vec<(u32, Origin)>,
 }
 
@@ -90,7 +90,7 @@ pub struct Body {
     pub range: Range<Address>,
     /// Where the method begins, which for a funclet is before its range.
     pub method_start: Address,
-    pub owner: Owner,
+    pub desc: MethodDesc,
     unwind_info: Address,
     pub(super) map_place: MapPlace,
     witness: Witness,
@@ -119,16 +119,17 @@ impl Body {
     pub fn is_current(&self, vm: Vm<'_>) -> bool {
         self.witness.is_empty()
             || self.witness.holds(vm)
-                && self.owner.method().is_none_or(|method| method.assembly.witness.holds(vm))
+                && self.desc.method().is_none_or(|method| method.assembly.witness.holds(vm))
     }
 
     pub fn rule(&self, vm: Vm<'_>, pc: Address, is_calling: bool) -> Option<Rule> {
-        let in_epilogue = || Rule::in_epilogue(&vm.up_to(pc, LONGEST_EPILOGUE), pc, &self.range);
-        let info = || vm.up_to(self.unwind_info, LONGEST_UNWIND_INFO);
-        (!is_calling)
-            .then(in_epilogue)
-            .flatten()
-            .or_else(|| Rule::from_unwind_info(&info(), pc.above(self.range.start)))
+        if !is_calling
+            && let Some(rule) = Rule::in_epilogue(&vm.up_to(pc, LONGEST_EPILOGUE), pc, &self.range)
+        {
+            return Some(rule);
+        }
+        let info = vm.up_to(self.unwind_info, LONGEST_UNWIND_INFO);
+        Rule::from_unwind_info(&info, pc.above(self.range.start))
     }
 
     pub fn listing(&self, vm: Vm<'_>) -> &Listing {
@@ -147,7 +148,8 @@ impl Body {
                 }
             };
             let Some((at, record)) = places else { return SourceMap::default() };
-            let nodes = record.nodes.iter().map(|node| (vm.owner(node.method_desc), node.parent));
+            let nodes =
+                record.nodes.iter().map(|node| (vm.method_desc(node.method_desc), node.parent));
             let boundaries = vm.boundaries(at).unwrap_or_default();
             SourceMap { boundaries, inlined: nodes.collect(), origins: record.origins }
         })
@@ -157,7 +159,7 @@ impl Body {
 impl Vm<'_> {
     pub fn body_at(self, address: Address) -> Found<Rc<Body>> {
         let cached = |start| {
-            let body = self.known.bodies.get(&start)?;
+            let body = self.state.bodies.get(&start)?;
             (body.range.contains(&address) && body.is_current(self)).then_some(body)
         };
         // A call leads to a function's start.
@@ -185,7 +187,7 @@ impl Vm<'_> {
         let Some(body) = body.filter(|body| body.range.contains(&address)).map(Rc::new) else {
             return Found::Unlisted;
         };
-        self.known.bodies.insert(body.range.start, Rc::clone(&body));
+        self.state.bodies.insert(body.range.start, Rc::clone(&body));
         Found::Method(body)
     }
 
@@ -196,13 +198,13 @@ impl Vm<'_> {
 
     fn read_body(self, located: &Located, is_collectible: bool) -> Option<Body> {
         let (range, unwind_info) = located.functions.get(self, located.index)?;
-        let (owner, mut witness) = (self.owner(located.method_desc), Witness::default());
+        let (desc, mut witness) = (self.method_desc(located.method_desc), Witness::default());
         if is_collectible {
             witness.add(self, range.start, range.end.above(range.start).min(WITNESSED_CODE))?;
             if let MapPlace::Jitted(header) = located.map {
                 self.witness_jitted(located.method_start, header, &mut witness)?;
             }
-            if let Owner::Dynamic(name) = &owner {
+            if let MethodDesc::Dynamic(name) = &desc {
                 self.witness_dynamic(located.method_desc, name, &mut witness)?;
             }
         }
@@ -211,7 +213,7 @@ impl Vm<'_> {
         Some(Body {
             range,
             method_start,
-            owner,
+            desc,
             unwind_info,
             map_place,
             witness,

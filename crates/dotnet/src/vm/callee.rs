@@ -5,14 +5,14 @@ use std::rc::Rc;
 use stackbraid_snapshot::Address;
 
 use super::body::MapPlace;
-use super::{Body, Found, Method, Owner, Vm};
+use super::{Body, Found, Method, MethodDesc, Vm};
 use crate::arch::{LONGEST_STUB, Operand, leave_stub};
 
 const MAX_STUBS: usize = 6;
 
 pub enum Callee {
     /// With the code that it would enter today, if it has any.
-    Managed(Owner, Option<Rc<Body>>),
+    Managed(MethodDesc, Option<Rc<Body>>),
     /// Code that the runtime has not listed, which is mostly native.
     Outside(Address),
     /// That depends on an object or a variable.
@@ -25,10 +25,13 @@ impl Vm<'_> {
         for _ in 0..MAX_STUBS {
             let Some(address) = next else { break };
             match self.body_at(address) {
-                Found::Method(body) => return Callee::Managed(body.owner.clone(), Some(body)),
+                Found::Method(body) => return Callee::Managed(body.desc.clone(), Some(body)),
                 Found::Unlisted => {
-                    return match self.value(argument).map(|method_desc| self.owner(method_desc)) {
-                        Some(owner @ Owner::Defined(_)) => Callee::Managed(owner, None),
+                    return match self
+                        .value(argument)
+                        .map(|method_desc| self.method_desc(method_desc))
+                    {
+                        Some(desc @ MethodDesc::Defined(_)) => Callee::Managed(desc, None),
                         _ => Callee::Outside(address),
                     };
                 }
@@ -64,7 +67,7 @@ impl Vm<'_> {
                 _ => None,
             };
             let method = imported.or_else(|| match self.follow(target) {
-                Callee::Managed(Owner::Defined(method), _) => Some(method),
+                Callee::Managed(MethodDesc::Defined(method), _) => Some(method),
                 _ => None,
             })?;
             Some(known.get_or_init(|| method))

@@ -54,7 +54,7 @@ impl Vm<'_> {
         let id = [data.get(4..20)?, &link.stamp.to_le_bytes()].concat();
         let built_at = str::from_utf8(Reader::at(&data, 24)?.c_string()?).ok()?;
         let beside = self
-            .known
+            .state
             .home
             .join(&assembly.module.path)
             .with_file_name(built_at.rsplit(['/', '\\']).next()?);

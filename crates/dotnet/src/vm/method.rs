@@ -108,9 +108,9 @@ impl Method {
     }
 }
 
-/// What a piece of managed code is the code of.
+/// What a `MethodDesc` stands for.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Owner {
+pub enum MethodDesc {
     Defined(Method),
     /// A method that the program made at run time, which has a name and no metadata.
     Dynamic(Rc<str>),
@@ -130,7 +130,7 @@ pub enum MethodError {
     NotInMetadata,
 }
 
-impl Owner {
+impl MethodDesc {
     pub fn method(&self) -> Option<&Method> {
         match self {
             Self::Defined(method) => Some(method),
@@ -140,22 +140,22 @@ impl Owner {
 }
 
 impl Vm<'_> {
-    pub(super) fn owner(self, at: Address) -> Owner {
-        let owner = match self.number(at + self.layout.method_flags, 2) {
+    pub(super) fn method_desc(self, at: Address) -> MethodDesc {
+        let desc = match self.number(at + self.layout.method_flags, 2) {
             Some(flags) if flags & KIND_MASK == KIND_DYNAMIC => {
                 self.dynamic_method(at).ok_or(MethodError::DescUnreadable)
             }
-            Some(_) => self.defined_method(at).map(Owner::Defined),
+            Some(_) => self.defined_method(at).map(MethodDesc::Defined),
             None => Err(MethodError::DescUnreadable),
         };
-        owner.unwrap_or_else(Owner::Unreadable)
+        desc.unwrap_or_else(MethodDesc::Unreadable)
     }
 
-    fn dynamic_method(self, method_desc: Address) -> Option<Owner> {
+    fn dynamic_method(self, method_desc: Address) -> Option<MethodDesc> {
         let name = self.pointer(method_desc + self.layout.dynamic_name)?;
         let name = String::from_utf8_lossy(&self.memory.c_string(name, LONGEST_NAME)?).into();
         let is_stub = self.number(method_desc + self.layout.dynamic_flags, 4)? & IS_IL_STUB != 0;
-        Some(if is_stub { Owner::Stub(name) } else { Owner::Dynamic(name) })
+        Some(if is_stub { MethodDesc::Stub(name) } else { MethodDesc::Dynamic(name) })
     }
 
     fn defined_method(self, method_desc: Address) -> Result<Method, MethodError> {
@@ -190,7 +190,7 @@ impl Vm<'_> {
     }
 
     /// The frame of a method that is at this offset in its IL.
-    pub fn frame(self, owner: &Owner, at: Option<u32>) -> Frame {
+    pub fn frame(self, desc: &MethodDesc, at: Option<u32>) -> Frame {
         let defined = |method: &Method| {
             let (file, line) = self.position(method, at).unzip();
             let module = Rc::clone(&method.assembly.module);
@@ -203,13 +203,13 @@ impl Vm<'_> {
                 ..Frame::new(Kind::Dotnet, method.name()?)
             })
         };
-        let frame = match owner {
-            Owner::Defined(method) => defined(method).ok_or(MethodError::NotInMetadata),
-            Owner::Dynamic(name) => Ok(Frame::new(Kind::Dotnet, Rc::clone(name))),
-            Owner::Stub(name) => {
+        let frame = match desc {
+            MethodDesc::Defined(method) => defined(method).ok_or(MethodError::NotInMetadata),
+            MethodDesc::Dynamic(name) => Ok(Frame::new(Kind::Dotnet, Rc::clone(name))),
+            MethodDesc::Stub(name) => {
                 Ok(Frame { role: Role::Plumbing, ..Frame::new(Kind::Dotnet, Rc::clone(name)) })
             }
-            Owner::Unreadable(reason) => Err(*reason),
+            MethodDesc::Unreadable(reason) => Err(*reason),
         };
         frame.unwrap_or_else(|reason| {
             tracing::debug!("gap [unreadable method]: {reason}");

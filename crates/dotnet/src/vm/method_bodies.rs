@@ -40,8 +40,8 @@ impl Vm<'_> {
     }
 
     fn summary(self, method: &Method) -> Rc<Summary> {
-        let sample = self.known.sample.get();
-        if let Some(summary) = self.known.summaries.get(method) {
+        let sample = self.state.sample.get();
+        if let Some(summary) = self.state.summaries.get(method) {
             let is_loaded = |row| self.referenced_type(&method.assembly, row).is_some();
             if summary.checked_in.replace(sample) == sample
                 || !summary.calls.iter().filter_map(|call| call.unloaded_type).any(is_loaded)
@@ -50,7 +50,7 @@ impl Vm<'_> {
             }
         }
         let summary = Rc::new(self.summarise(method));
-        self.known.summaries.insert(method.clone(), Rc::clone(&summary));
+        self.state.summaries.insert(method.clone(), Rc::clone(&summary));
         summary
     }
 
@@ -65,7 +65,7 @@ impl Vm<'_> {
                 .map(|call| self.resolve_call(&method.assembly, call))
                 .collect(),
             may_inline: is_small && outline.returns && !catches,
-            checked_in: self.known.sample.clone(),
+            checked_in: self.state.sample.clone(),
         }
     }
 
@@ -82,7 +82,7 @@ impl Vm<'_> {
 
     /// Whether an assembly that we have met makes a delegate or a pointer of a method of this name.
     pub fn is_pointed_to(self, method: &Method) -> bool {
-        let others: Vec<_> = self.known.assemblies.borrow().values().flatten().cloned().collect();
+        let others: Vec<_> = self.state.assemblies.borrow().values().flatten().cloned().collect();
         !method.has_il()
             || [&method.assembly].into_iter().chain(&others).any(|assembly| {
                 let names = assembly.pointed_to.get_or_init(|| {

@@ -28,7 +28,7 @@ use self::assembly::Assembly;
 pub use self::body::{Body, Found, SourceMap};
 pub use self::callee::Callee;
 pub use self::layout::Layout;
-pub use self::method::{Method, Owner};
+pub use self::method::{Method, MethodDesc};
 use self::method_bodies::Summary;
 pub use self::pages::Pages;
 pub use self::references::IlCall;
@@ -36,7 +36,7 @@ use self::sections::Section;
 use crate::format::Reader;
 
 /// What is remembered of a process from one sample to the next.
-pub struct Known {
+pub struct VmState {
     /// The directory of assemblies that have no file of their own.
     home: PathBuf,
     /// Counts samples, so that what may change is checked once in each.
@@ -51,7 +51,7 @@ pub struct Known {
     pub warnings: RefCell<Vec<String>>,
 }
 
-impl Known {
+impl VmState {
     pub fn new(home: PathBuf) -> Self {
         Self {
             home,
@@ -74,7 +74,7 @@ impl Known {
 pub struct Vm<'a> {
     pub memory: &'a dyn Memory,
     pub layout: &'a Layout,
-    pub known: &'a Known,
+    pub state: &'a VmState,
     /// Where its PDBs are looked for.
     pub root: &'a Root,
 }
@@ -101,6 +101,6 @@ impl Vm<'_> {
     }
 
     fn warn(self, warning: String) {
-        self.known.warnings.borrow_mut().push(warning);
+        self.state.warnings.borrow_mut().push(warning);
     }
 }

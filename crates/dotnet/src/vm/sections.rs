@@ -35,7 +35,7 @@ pub struct Section {
 
 impl Vm<'_> {
     pub(super) fn section_at(self, address: Address) -> Option<Section> {
-        let mut known = self.known.sections.borrow_mut();
+        let mut known = self.state.sections.borrow_mut();
         let index = known.partition_point(|section| section.range.end <= address);
         if let Some(section) = known.get(index).filter(|section| section.range.contains(&address)) {
             return Some(section.clone());

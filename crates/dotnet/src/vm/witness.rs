@@ -17,7 +17,7 @@ pub struct Witness {
 impl Witness {
     pub fn add(&mut self, vm: Vm<'_>, at: Address, length: u64) -> Option<()> {
         self.parts.push((at, vm.memory.bytes(at, length)?));
-        self.seen.set(vm.known.sample.get());
+        self.seen.set(vm.state.sample.get());
         Some(())
     }
 
@@ -26,7 +26,7 @@ impl Witness {
     }
 
     pub fn holds(&self, vm: Vm<'_>) -> bool {
-        let sample = vm.known.sample.get();
+        let sample = vm.state.sample.get();
         let is_there = |(at, bytes): &(Address, Vec<u8>)| vm.up_to(*at, bytes.len()) == *bytes;
         let holds = self.seen.get() == sample || self.parts.iter().all(is_there);
         if holds {

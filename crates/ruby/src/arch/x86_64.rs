@@ -117,9 +117,12 @@ const FRAMES_TO_EXEC: usize = 5;
 impl GeneratedCode for Jit<'_> {
     fn caller(&self, walker: &Walker<'_>, cursor: &Cursor) -> Option<Cursor> {
         let anchor = walker.anchor_above(cursor.registers.sp())?;
-        let by_frame_pointer =
-            self.may_be_zjit.then(|| self.zjit_caller(walker, cursor, anchor)).flatten();
-        by_frame_pointer.or_else(|| self.yjit_caller(walker, cursor, anchor))
+        if self.may_be_zjit
+            && let Some(caller) = self.zjit_caller(walker, cursor, anchor)
+        {
+            return Some(caller);
+        }
+        self.yjit_caller(walker, cursor, anchor)
     }
 }
 
@@ -145,9 +148,11 @@ impl Jit<'_> {
 
     fn zjit_caller(&self, walker: &Walker<'_>, cursor: &Cursor, anchor: &Anchor) -> Option<Cursor> {
         let (sp, fp) = (cursor.registers.sp(), cursor.registers.get(Register::RBP));
-        let next = (!cursor.is_calling)
-            .then(|| walker.code.memory().bytes(cursor.registers.pc(), 6))
-            .flatten();
+        let next = if cursor.is_calling {
+            None
+        } else {
+            walker.code.memory().bytes(cursor.registers.pc(), 6)
+        };
         let (slot, fp) = match next.as_deref() {
             // `push rbp`, `ret`, or `mov eax, …; ret`
             Some([0x55 | 0xc3, ..] | [0xb8, _, _, _, _, 0xc3]) => (sp, fp),
@@ -155,7 +160,10 @@ impl Jit<'_> {
             Some([0x48, 0x89, 0xe5, ..]) => (sp + WORD, fp),
             _ => (Address(fp?) + WORD, walker.stack.word(Address(fp?))),
         };
-        let pc = walker.stack.pointer(slot).filter(|_| (sp..anchor.sp).contains(&slot))?;
+        if !(sp..anchor.sp).contains(&slot) {
+            return None;
+        }
+        let pc = walker.stack.pointer(slot)?;
         let caller = Cursor::caller(pc, slot + WORD, fp);
         if walker.code.object_at(pc).is_some() {
             return self.is_entry_from_vm(walker, &caller, anchor).then_some(caller);

@@ -6,7 +6,7 @@ use stackbraid_runtime::{AllocationSite, CollectorFields};
 use stackbraid_snapshot::Address;
 
 use super::pauses::REASONS;
-use super::stat::Inquiry;
+use super::stat::GcStatReader;
 use super::state::Collector;
 
 /// The collector's own fields lie this near its flags.
@@ -19,37 +19,38 @@ const MARKER: u64 = 0x5eed_5eed;
 
 /// The field of this size whose change to `value` makes `ask` give `expected` under `key`.
 fn field_behind(
-    inquiry: &mut Inquiry<'_>,
+    reader: &mut GcStatReader<'_>,
     near: Address,
     value: &[u8],
-    ask: impl Fn(&mut Inquiry<'_>) -> Option<Figures>,
+    ask: impl Fn(&mut GcStatReader<'_>) -> Option<Figures>,
     (key, expected): (&str, Figure),
 ) -> Option<Address> {
-    let pair = ask(inquiry)?.0.iter().position(|(known, _)| known == key)?;
-    let loads = inquiry.accessors.interpreter.loads()[..inquiry.loads_before[pair]].to_vec();
+    let pair = ask(reader)?.0.iter().position(|(known, _)| known == key)?;
+    let loads = reader.accessors.interpreter.loads()[..reader.loads_before[pair]].to_vec();
     let is_candidate =
         |at: &Address| at.above(near) < NEARBY && at.0.is_multiple_of(value.len() as u64);
     // Each try runs the accessor again, so the last load before the figure was given goes first.
     loads.into_iter().rev().map(|load| load.at).filter(is_candidate).find(|&at| {
         let mut original = vec![0; value.len()];
-        let _ = inquiry
+        let _ = reader
             .accessors
             .interpreter
             .peek(at, &mut original)
-            .and_then(|()| inquiry.accessors.interpreter.poke(at, value));
-        let follows = ask(inquiry).is_some_and(|figures| figures.get(key) == Some(&expected));
-        let _ = inquiry.accessors.interpreter.poke(at, &original);
+            .and_then(|()| reader.accessors.interpreter.poke(at, value));
+        let follows = ask(reader).is_some_and(|figures| figures.get(key) == Some(&expected));
+        let _ = reader.accessors.interpreter.poke(at, &original);
         follows
     })
 }
 
-pub fn find_major_count(inquiry: &mut Inquiry<'_>, collector: Collector) -> Option<Address> {
-    let (ask, expected) = (|inquiry: &mut Inquiry<'_>| inquiry.stat().ok(), Figure::Number(MARKER));
-    field_behind(inquiry, collector.flags, &MARKER.to_le_bytes(), ask, ("major_gc_count", expected))
+pub fn find_major_count(reader: &mut GcStatReader<'_>, collector: Collector) -> Option<Address> {
+    let (ask, expected) =
+        (|reader: &mut GcStatReader<'_>| reader.stat().ok(), Figure::Number(MARKER));
+    field_behind(reader, collector.flags, &MARKER.to_le_bytes(), ask, ("major_gc_count", expected))
 }
 
 pub fn find(
-    inquiry: &mut Inquiry<'_>,
+    reader: &mut GcStatReader<'_>,
     collector: Collector,
     stat_heap: Option<Address>,
 ) -> Option<CollectorFields> {
@@ -58,23 +59,24 @@ pub fn find(
         (REASONS[index].0.to_le_bytes(), ("gc_by", Figure::Symbol(REASONS[index].1.into())))
     };
     let is_latest = |figures: Figures| figures.get("gc_by") == Some(&by(3).1.1);
-    let (value, expected) = by(if is_latest(inquiry.latest_gc_info().ok()?) { 1 } else { 3 });
+    let (value, expected) = by(if is_latest(reader.latest_gc_info().ok()?) { 1 } else { 3 });
     let reason = field_behind(
-        inquiry,
+        reader,
         collector.flags,
         &value,
-        |inquiry| inquiry.latest_gc_info().ok(),
+        |reader| reader.latest_gc_info().ok(),
         expected,
     )?;
 
-    let library = inquiry.library.clone();
+    let library = reader.library.clone();
     let site = |index| {
-        let ask = |inquiry: &mut Inquiry<'_>| match stat_heap {
-            Some(function) => inquiry.stat_heap(function, index).ok()?,
-            None => inquiry.stat().ok().filter(|_| index == 0),
+        let ask = |reader: &mut GcStatReader<'_>| match stat_heap {
+            Some(function) => reader.stat_heap(function, index).ok()?,
+            None if index == 0 => reader.stat().ok(),
+            None => None,
         };
         let count = field_behind(
-            inquiry,
+            reader,
             collector.flags,
             &MARKER.to_le_bytes(),
             ask,

@@ -11,8 +11,8 @@ use stackbraid_unwind::Object;
 use crate::accessors::Accessors;
 use crate::object::Heap;
 
-/// What the accessors call to build their answer, or to fail. We play these parts ourselves.
-const PLAYED: [&str; 17] = [
+/// What the accessors call to build their answer, or to fail. We emulate these.
+const EMULATED: [&str; 17] = [
     "rb_intern",
     "rb_intern2",
     "rb_intern3",
@@ -52,8 +52,8 @@ fn unreadable(function: &str, reason: impl std::fmt::Display) -> Unsupported {
     ))
 }
 
-/// Asks the accessors, as one thread would.
-pub struct Inquiry<'a> {
+/// Interprets `rb_gc_stat` and its kin, as one of the target's threads would run them.
+pub struct GcStatReader<'a> {
     heap: Heap<'a>,
     pub library: &'a Object,
     thread_pointer: Address,
@@ -63,9 +63,9 @@ pub struct Inquiry<'a> {
     pub loads_before: Vec<usize>,
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> GcStatReader<'a> {
     pub fn new(heap: Heap<'a>, library: &'a Object, thread_pointer: Address) -> Self {
-        let mut accessors = Accessors::new(heap.objects.memory, library, thread_pointer, &PLAYED);
+        let mut accessors = Accessors::new(heap.objects.memory, library, thread_pointer, &EMULATED);
         accessors.interpreter.add_page(HASH);
         let _ = accessors.interpreter.poke(HASH, &HASH_TYPE.to_le_bytes());
         Self {
@@ -209,10 +209,10 @@ pub fn find_stat_heap(heap: Heap<'_>, library: &Object) -> Option<Address> {
     const NAME: &[u8] = b"gc_stat_heap\0";
     heap.objects.variables(library).into_iter().find_map(|(_, bytes)| {
         (0..bytes.len() as u64).step_by(WORD as usize).find_map(|offset| {
-            let name = bytes
-                .pointer_at(offset + 2 * WORD)
-                .filter(|_| bytes.u32_at(offset + WORD) == Some(2))?
-                .above(library.base);
+            if bytes.u32_at(offset + WORD)? != 2 {
+                return None;
+            }
+            let name = bytes.pointer_at(offset + 2 * WORD)?.above(library.base);
             (library.binary.bytes(name..name.checked_add(NAME.len() as u64)?)? == NAME)
                 .then(|| bytes.pointer_at(offset))?
         })

@@ -54,10 +54,10 @@ impl Flags {
 /// A span of time in which an object that is in use is neither freed nor moved.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Epoch {
-    /// How many collections have settled what is garbage.
+    /// How many collections have finished marking.
     pub collections: u64,
     /// The last of them has finished moving objects, or moves none.
-    pub is_settled: bool,
+    pub is_done_compacting: bool,
 }
 
 /// The collector at one instant.
@@ -71,8 +71,10 @@ impl CollectorState {
     /// A collection that is still marking has freed and moved nothing.
     pub fn epoch(self) -> Epoch {
         match self.flags.0 & Flags::MODE {
-            Flags::MARKING => Epoch { collections: self.count.saturating_sub(1), is_settled: true },
-            _ => Epoch { collections: self.count, is_settled: !self.flags.is_compacting() },
+            Flags::MARKING => {
+                Epoch { collections: self.count.saturating_sub(1), is_done_compacting: true }
+            }
+            _ => Epoch { collections: self.count, is_done_compacting: !self.flags.is_compacting() },
         }
     }
 
@@ -81,7 +83,7 @@ impl CollectorState {
     pub fn last_safe_epoch(self) -> Epoch {
         match self.flags.phase() {
             Some(GcPhase::Marking) if !self.flags.is_compacting() => {
-                Epoch { collections: self.count, is_settled: true }
+                Epoch { collections: self.count, is_done_compacting: true }
             }
             _ => self.epoch(),
         }

@@ -41,21 +41,23 @@ pub fn predates(layout: &Layout, slot: &Slot, then: Epoch, now: Epoch) -> bool {
     then == now || now.collections.saturating_sub(then.collections).max(1) <= age
 }
 
-/// The time in which no old object has been freed or moved.
+/// Watches the count of major GCs. No old object is freed or moved between two of them.
 #[derive(Default, Clone, Copy)]
-pub struct Tenure {
+pub struct MajorGcWatch {
     major_collections: u64,
     since: Option<Epoch>,
 }
 
-impl Tenure {
-    /// When it began, given the present number of major collections. `count` gives that of all.
+impl MajorGcWatch {
+    /// The epoch since which none has run. `majors` is their count now, and `count` that of all GCs.
     pub fn since(&mut self, majors: u64, count: impl FnOnce() -> Option<u64>) -> Option<Epoch> {
         if std::mem::replace(&mut self.major_collections, majors) != majors || self.since.is_none()
         {
             // The last major collection may be sweeping until the next collection begins.
-            let next =
-                |count: u64| Epoch { collections: count.saturating_add(1), is_settled: false };
+            let next = |count: u64| Epoch {
+                collections: count.saturating_add(1),
+                is_done_compacting: false,
+            };
             self.since = count().map(next);
         }
         self.since
@@ -74,17 +76,17 @@ impl<T: 'static> ObjectCache<T> {
         })?
     }
 
-    /// The same for an object that was old when it was last seen, in a [`Tenure`] that still lasts.
+    /// The same for an object that was old when it was last seen, if no major GC has run since.
     pub fn get_old(
         &self,
         address: Address,
         epoch: Epoch,
         layout: &Layout,
-        tenure: impl FnOnce() -> Option<Epoch>,
+        major_gc: impl FnOnce() -> Option<Epoch>,
     ) -> Option<Rc<T>> {
         self.0.with(&address, |entry| {
             let is_old = entry.slot.flags() & layout.promoted_flags == layout.promoted_flags;
-            (is_old && entry.until < epoch && tenure()? <= entry.until).then(|| {
+            (is_old && entry.until < epoch && major_gc()? <= entry.until).then(|| {
                 entry.until = epoch;
                 Rc::clone(&entry.value)
             })
@@ -143,14 +145,14 @@ mod tests {
     #[test]
     fn only_an_old_object_is_trusted_and_only_until_a_major_collection() {
         let (layout, at) = (Layout::of(Version::OLDEST).unwrap(), Address(0x1000));
-        let epoch = |collections| Epoch { collections, is_settled: true };
-        // The tenure is first seen after 10 collections, of which 2 were major.
+        let epoch = |collections| Epoch { collections, is_done_compacting: true };
+        // The counts are first read after 10 collections, of which 2 were major.
         let is_trusted = |flags, seen, majors| {
-            let (cache, mut tenure) = (ObjectCache::new("test", |_| 0), Tenure::default());
-            tenure.since(2, || Some(10));
+            let (cache, mut major_gc) = (ObjectCache::new("test", |_| 0), MajorGcWatch::default());
+            major_gc.since(2, || Some(10));
             let slot = Objects { memory: &Flagged(flags), layout }.slot(at).unwrap();
             cache.put(at, slot, &Rc::new(()), epoch(seen), epoch(seen));
-            cache.get_old(at, epoch(20), layout, || tenure.since(majors, || Some(20))).is_some()
+            cache.get_old(at, epoch(20), layout, || major_gc.since(majors, || Some(20))).is_some()
         };
         // In Ruby 3.1 these two bits hold an object's age, and 3 is old.
         assert!(is_trusted(0x60, 11, 2));

@@ -30,8 +30,9 @@ impl CallSite {
     /// The site that an operand of this iseq points at, if it does.
     fn read(objects: Objects<'_>, iseq: Bytecode, data: Address, pc: Address) -> Option<Self> {
         let index = data.above(iseq.call_data);
-        (index.is_multiple_of(call::DATA_SIZE) && index / call::DATA_SIZE < iseq.words)
-            .then_some(())?;
+        if !index.is_multiple_of(call::DATA_SIZE) || index / call::DATA_SIZE >= iseq.words {
+            return None;
+        }
         let (name, flags) = match objects.memory.word(data)? {
             packed if packed & 1 == 1 => {
                 (packed >> call::PACKED_NAME, packed >> call::PACKED_FLAGS)

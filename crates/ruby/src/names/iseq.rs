@@ -1,4 +1,4 @@
-//! A compiled piece of Ruby code, and the frames that run it.
+//! An instruction sequence (`rb_iseq_t`), and the frames that run it.
 
 use std::cell::{OnceCell, RefCell};
 use std::ops::RangeInclusive;
@@ -46,7 +46,7 @@ impl Body {
             self.bytes.u32_at(iseq::TYPE)?,
             kind::BLOCK | kind::RESCUE | kind::ENSURE | kind::EVAL | kind::PLAIN
         );
-        self.bytes.pointer_at(objects.layout.iseq_parent)?.non_null().filter(|_| is_nested)
+        if is_nested { self.bytes.pointer_at(objects.layout.iseq_parent)?.non_null() } else { None }
     }
 }
 
@@ -132,7 +132,7 @@ impl Identity {
 
 /// How a frame runs an iseq.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Running {
+pub struct FrameKey {
     pub pc: Address,
     pub compiled: bool,
     pub line_approximate: bool,
@@ -147,7 +147,7 @@ pub struct Iseq {
     lines: Lines,
     /// The prefix that its frames last had.
     pub last_prefix: RefCell<Option<Rc<str>>>,
-    frames: RefCell<FxHashMap<Running, PrefixedFrame>>,
+    frames: RefCell<FxHashMap<FrameKey, PrefixedFrame>>,
     pub(super) bytecode: Bytecode,
     /// By the pc of a frame that is calling; `None` where no tail call can follow.
     pub(super) call_sites: RefCell<FxHashMap<Address, Option<CallSite>>>,
@@ -181,14 +181,13 @@ impl Iseq {
         1024 + self.lines.size()
     }
 
-    pub fn frame(&self, prefix: Option<&Rc<str>>, mut running: Running) -> Rc<Frame> {
+    pub fn frame(&self, prefix: Option<&Rc<str>>, mut key: FrameKey) -> Rc<Frame> {
         let code = &self.identity.code;
-        if !code.contains(&running.pc) {
-            running.pc = *code.start();
+        if !code.contains(&key.pc) {
+            key.pc = *code.start();
         }
         let mut frames = self.frames.borrow_mut();
-        if let Some((_, frame)) = frames.get(&running).filter(|(known, _)| known.as_ref() == prefix)
-        {
+        if let Some((_, frame)) = frames.get(&key).filter(|(known, _)| known.as_ref() == prefix) {
             return Rc::clone(frame);
         }
         let is_handler = matches!(self.identity.kind, kind::RESCUE | kind::ENSURE);
@@ -197,12 +196,12 @@ impl Iseq {
             file: Some(Rc::clone(&self.identity.file)),
             real_path: self.real_path.clone(),
             // The pc has already moved past the instruction that is running.
-            line: self.lines.at((running.pc.above(*code.start()) / WORD).saturating_sub(1)),
-            compiled: running.compiled,
-            line_approximate: running.line_approximate,
+            line: self.lines.at((key.pc.above(*code.start()) / WORD).saturating_sub(1)),
+            compiled: key.compiled,
+            line_approximate: key.line_approximate,
             ..Frame::new(Kind::Ruby, self.identity.label(prefix.map_or("", |prefix| prefix)))
         });
-        frames.insert(running, (prefix.cloned(), Rc::clone(&frame)));
+        frames.insert(key, (prefix.cloned(), Rc::clone(&frame)));
         frame
     }
 }

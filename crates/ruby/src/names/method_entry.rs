@@ -8,8 +8,8 @@ use stackbraid_snapshot::{Address, Fields, WORD};
 use crate::layout::{iseq, method};
 use crate::object::{Heap, Slot, imemo};
 
-const RUBY_DEFINITION: u8 = 0;
-const C_DEFINITION: u8 = 1;
+const VM_METHOD_TYPE_ISEQ: u8 = 0;
+const VM_METHOD_TYPE_CFUNC: u8 = 1;
 
 /// A method that is written in C.
 #[derive(Debug, PartialEq, Eq)]
@@ -21,34 +21,35 @@ pub struct CMethod {
     pub invoker: Address,
 }
 
-/// What an environment's owner word points at.
+/// An `rb_method_entry_t`, or what an environment has in its place at `ep[-2]`
+/// (`VM_ENV_DATA_INDEX_ME_CREF` in `vm_core.h`).
 #[derive(Debug, PartialEq, Eq)]
-pub enum Owner {
+pub enum MethodEntry {
     /// A method written in Ruby, with the body of its iseq.
-    Ruby {
+    Iseq {
         prefix: Rc<str>,
         body: Address,
         iseq: Address,
         /// The id of its name, or of its alias.
         called_as: u64,
     },
-    C(Rc<CMethod>),
+    Cfunc(Rc<CMethod>),
     /// A method made by `define_method`.
-    Block {
+    Bmethod {
         prefix: Rc<str>,
     },
-    /// The holder of `$~` and `$_`, which has taken the owner's place and points at it.
-    Behind(Address),
-    /// A lexical scope.
-    Other,
+    /// A `vm_svar`, which holds `$~` and `$_`. It points at what it has displaced.
+    Svar(Address),
+    /// A lexical scope (`rb_cref_t`), or any other imemo.
+    Cref,
 }
 
-impl Owner {
+impl MethodEntry {
     pub(super) fn read(heap: Heap<'_>, slot: &Slot) -> Option<Self> {
         match slot.imemo_type()? {
-            imemo::METHOD_ENTRY => {}
-            imemo::SPECIAL_VARIABLES => return slot.pointer_at(WORD).map(Self::Behind),
-            _ => return Some(Self::Other),
+            imemo::MENT => {}
+            imemo::SVAR => return slot.pointer_at(WORD).map(Self::Svar),
+            _ => return Some(Self::Cref),
         }
         let memory = heap.objects.memory;
         let definition =
@@ -56,23 +57,23 @@ impl Owner {
         let class = slot.pointer_at(method::OWNER)?;
         let (prefix, body) = (heap.method_prefix(class)?, definition.pointer_at(method::BODY)?);
         Some(match definition[0] & 0xf {
-            RUBY_DEFINITION => Self::Ruby {
+            VM_METHOD_TYPE_ISEQ => Self::Iseq {
                 prefix: prefix.into(),
                 body: memory.pointer(body + iseq::BODY)?,
                 iseq: body,
                 called_as: slot.word_at(method::CALLED_ID)?,
             },
-            C_DEFINITION => {
+            VM_METHOD_TYPE_CFUNC => {
                 let name =
                     heap.symbols.name(heap.objects, definition.word_at(method::ORIGINAL_ID)?)?;
                 let frame = Rc::new(Frame::new(Kind::Cfunc, prefix + &name));
-                Self::C(Rc::new(CMethod {
+                Self::Cfunc(Rc::new(CMethod {
                     frame,
                     function: body,
                     invoker: definition.pointer_at(method::INVOKER)?,
                 }))
             }
-            _ => Self::Block { prefix: prefix.into() },
+            _ => Self::Bmethod { prefix: prefix.into() },
         })
     }
 }

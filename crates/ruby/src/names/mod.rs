@@ -15,11 +15,11 @@ use stackbraid_profile::{GcPhase, Stack};
 use stackbraid_snapshot::plan::PARENT_TAG;
 use stackbraid_snapshot::{Address, Frozen, WORD};
 
-use self::cache::{ObjectCache, Tenure, predates};
+use self::cache::{MajorGcWatch, ObjectCache, predates};
 pub use self::error::NamingError;
 use self::iseq::{Body, Identity};
-pub use self::iseq::{Iseq, Running};
-pub use self::method_entry::{CMethod, Owner};
+pub use self::iseq::{FrameKey, Iseq};
+pub use self::method_entry::{CMethod, MethodEntry};
 use crate::gc::Epoch;
 use crate::object::{Heap, Slot, imemo};
 use crate::stack::control::{ControlFrame, FrameKind, LOCAL_FLAG};
@@ -62,9 +62,9 @@ impl Named {
 pub struct Names {
     iseqs: ObjectCache<Iseq>,
     /// An iseq of a file has had both the slot and the bytecode's place of an earlier one.
-    has_seen_twins: bool,
-    owners: ObjectCache<Owner>,
-    tenure: Tenure,
+    has_seen_address_reuse: bool,
+    method_entries: ObjectCache<MethodEntry>,
+    major_gc: MajorGcWatch,
     /// Stands in for the epoch where the collector can't be read: nothing is trusted twice.
     samples: u64,
 }
@@ -73,9 +73,9 @@ impl Default for Names {
     fn default() -> Self {
         Self {
             iseqs: ObjectCache::new("iseqs", |entry| entry.value.weight()),
-            has_seen_twins: false,
-            owners: ObjectCache::new("method entries", |_| METHOD_ENTRY_WEIGHT),
-            tenure: Tenure::default(),
+            has_seen_address_reuse: false,
+            method_entries: ObjectCache::new("method entries", |_| METHOD_ENTRY_WEIGHT),
+            major_gc: MajorGcWatch::default(),
             samples: 0,
         }
     }
@@ -91,7 +91,7 @@ impl Names {
         named: &mut Vec<Named>,
     ) -> bool {
         self.samples += 1;
-        let unknown = Epoch { collections: self.samples * 100, is_settled: true };
+        let unknown = Epoch { collections: self.samples * 100, is_done_compacting: true };
         let live = || {
             heap.collector.map_or(Some(unknown), |collector| {
                 Some(collector.live(heap.objects.memory)?.epoch())
@@ -111,7 +111,7 @@ impl Names {
                 sampled,
                 live: &live,
                 now: None,
-                tenure: None,
+                no_major_since: None,
                 read: Vec::new(),
                 met_new: false,
             };
@@ -130,7 +130,7 @@ impl Names {
             }
             for address in read {
                 self.iseqs.remove(address);
-                self.owners.remove(address);
+                self.method_entries.remove(address);
             }
             if is_last_try {
                 named.fill_with(|| Named::Lost(NamingError::GcInterfered));
@@ -149,8 +149,8 @@ struct Lookup<'a> {
     live: &'a dyn Fn() -> Option<Epoch>,
     /// The live epoch, once it has been needed.
     now: Option<Option<Epoch>>,
-    /// When the present tenure began, likewise.
-    tenure: Option<Option<Epoch>>,
+    /// The epoch since which no major GC has run, likewise.
+    no_major_since: Option<Option<Epoch>>,
     /// The objects that were read.
     read: Vec<Address>,
     met_new: bool,
@@ -165,13 +165,14 @@ impl Lookup<'_> {
     fn known<T: 'static>(
         &mut self,
         address: Address,
-        parts: impl Fn(&mut Names) -> (&ObjectCache<T>, &mut Tenure),
+        parts: impl Fn(&mut Names) -> (&ObjectCache<T>, &mut MajorGcWatch),
     ) -> Option<Rc<T>> {
-        let ((cache, tenure), heap) = (parts(self.names), self.heap);
+        let ((cache, major_gc), heap) = (parts(self.names), self.heap);
         let word = |at| heap.objects.memory.word(at);
-        let read_tenure = || tenure.since(word(heap.major_count?)?, || word(heap.collector?.count));
+        let read_major_gc =
+            || major_gc.since(word(heap.major_count?)?, || word(heap.collector?.count));
         cache.get(address, self.sampled).or_else(|| {
-            let since = || *self.tenure.get_or_insert_with(read_tenure);
+            let since = || *self.no_major_since.get_or_insert_with(read_major_gc);
             cache.get_old(address, self.sampled, heap.objects.layout, since)
         })
     }
@@ -179,9 +180,9 @@ impl Lookup<'_> {
     fn frame(&mut self, frame: &ControlFrame, is_top: bool) -> Named {
         match frame.kind {
             FrameKind::Unreadable => Named::Lost(NamingError::NoFlags),
-            FrameKind::C => match self.owner(frame.owner).as_deref() {
-                Some(Owner::C(method)) => Named::C(Rc::clone(method)),
-                _ => Named::Lost(NamingError::CfuncFreed(frame.owner)),
+            FrameKind::C => match self.method_entry(frame.me_cref).as_deref() {
+                Some(MethodEntry::Cfunc(method)) => Named::C(Rc::clone(method)),
+                _ => Named::Lost(NamingError::CfuncFreed(frame.me_cref)),
             },
             FrameKind::Ruby { .. } => self.ruby_frame(frame, is_top).unwrap_or_else(Named::Lost),
         }
@@ -199,15 +200,17 @@ impl Lookup<'_> {
         };
         let mut called_as = None;
         let prefix = match self.method_of(frame.ep, body).as_deref() {
-            Some(Owner::Ruby { prefix, body: found, called_as: id, .. }) if *found == body => {
+            Some(MethodEntry::Iseq { prefix, body: found, called_as: id, .. })
+                if *found == body =>
+            {
                 called_as = iseq.identity.is_method().then_some(*id);
                 Rc::clone(prefix)
             }
-            Some(Owner::Block { prefix }) => Rc::clone(prefix),
-            Some(Owner::Ruby { .. } | Owner::C(_)) if is_top => {
+            Some(MethodEntry::Bmethod { prefix }) => Rc::clone(prefix),
+            Some(MethodEntry::Iseq { .. } | MethodEntry::Cfunc(_)) if is_top => {
                 return Err(NamingError::OtherMethod);
             }
-            // An environment or a holder of `$~` dies soon after its frame; the method's owner stays.
+            // An environment or an svar dies soon after its frame, so use the class that the iseq last had.
             _ => iseq.last_prefix.borrow().clone().ok_or(NamingError::ClassUnknown)?,
         };
         iseq.last_prefix.replace(Some(Rc::clone(&prefix)));
@@ -215,52 +218,55 @@ impl Lookup<'_> {
     }
 
     /// The first method entry in a chain of environments, which should be that of the method with `body`.
-    fn method_of(&mut self, mut ep: Address, body: Address) -> Option<Rc<Owner>> {
+    fn method_of(&mut self, mut ep: Address, body: Address) -> Option<Rc<MethodEntry>> {
         let (frozen, memory) = (self.frozen, self.heap.objects.memory);
         let word = |at| frozen.word(at).or_else(|| memory.word(at));
         for _ in 0..MAX_NESTING {
-            let owner =
-                Address(word(ep - 2 * WORD)?).non_null().and_then(|owner| self.owner(owner));
-            if let Some(&Owner::Behind(entry)) = owner.as_deref() {
-                // The holder may have been freed and its slot used by another method's.
-                return self.owner(entry).filter(
-                    |owner| matches!(**owner, Owner::Ruby { body: found, .. } if found == body),
+            let entry =
+                Address(word(ep - 2 * WORD)?).non_null().and_then(|entry| self.method_entry(entry));
+            if let Some(&MethodEntry::Svar(displaced)) = entry.as_deref() {
+                // The svar may have been freed and its slot used by another method's.
+                return self.method_entry(displaced).filter(
+                    |entry| matches!(**entry, MethodEntry::Iseq { body: found, .. } if found == body),
                 );
             }
-            if owner.as_deref().is_some_and(|owner| *owner != Owner::Other)
+            if entry.as_deref().is_some_and(|entry| *entry != MethodEntry::Cref)
                 || word(ep)? & LOCAL_FLAG != 0
             {
-                return owner;
+                return entry;
             }
             ep = Address(word(ep - WORD)? & !PARENT_TAG);
         }
         None
     }
 
-    /// An owner needs no proof of its age, since the iseq or the call that it names is checked.
-    fn owner(&mut self, address: Address) -> Option<Rc<Owner>> {
-        if let Some(known) = self.known(address, |names| (&names.owners, &mut names.tenure)) {
+    /// A method entry needs no proof of its age, since the iseq or the call that it names is checked.
+    fn method_entry(&mut self, address: Address) -> Option<Rc<MethodEntry>> {
+        if let Some(known) =
+            self.known(address, |names| (&names.method_entries, &mut names.major_gc))
+        {
             return Some(known);
         }
         let (now, slot) = (self.now()?, self.heap.objects.slot(address)?);
-        let owners = &self.names.owners;
-        let owner =
-            owners.unchanged(address, &slot, self.heap.objects.layout, now).or_else(|| {
-                let fresh = Owner::read(self.heap, &slot)?;
+        let method_entries = &self.names.method_entries;
+        let entry = method_entries
+            .unchanged(address, &slot, self.heap.objects.layout, now)
+            .or_else(|| {
+                let fresh = MethodEntry::read(self.heap, &slot)?;
                 Some(
-                    owners
+                    method_entries
                         .last(address)
                         .filter(|last| **last == fresh)
                         .unwrap_or_else(|| Rc::new(fresh)),
                 )
             })?;
-        owners.put(address, slot, &owner, self.sampled, now);
+        method_entries.put(address, slot, &entry, self.sampled, now);
         self.read.push(address);
-        Some(owner)
+        Some(entry)
     }
 
     fn iseq(&mut self, address: Address, depth: usize) -> Result<Rc<Iseq>, NamingError> {
-        if let Some(known) = self.known(address, |names| (&names.iseqs, &mut names.tenure)) {
+        if let Some(known) = self.known(address, |names| (&names.iseqs, &mut names.major_gc)) {
             return Ok(known);
         }
         if depth >= MAX_NESTING {
@@ -277,7 +283,7 @@ impl Lookup<'_> {
         // A young iseq has no proof of its age. To be mistaken for an earlier one, it must have got
         // both its slot and the place of its bytecode, which the frame's pc is checked against. That
         // takes evals or reloading in a loop, so it is ruled out for files until it has been seen.
-        let is_trusted = iseq.identity.is_loaded && !self.names.has_seen_twins;
+        let is_trusted = iseq.identity.is_loaded && !self.names.has_seen_address_reuse;
         let from = if is_trusted || predates(objects.layout, &slot, self.sampled, now) {
             self.sampled
         } else {
@@ -308,8 +314,8 @@ impl Lookup<'_> {
         {
             return Ok(last);
         }
-        let is_twin = |last: Rc<Iseq>| identity.is_loaded && last.identity.overlaps(&identity);
-        self.names.has_seen_twins |= self.names.iseqs.last(address).is_some_and(is_twin);
+        let is_reused = |last: Rc<Iseq>| identity.is_loaded && last.identity.overlaps(&identity);
+        self.names.has_seen_address_reuse |= self.names.iseqs.last(address).is_some_and(is_reused);
         let iseq = Iseq::read(objects, &body, identity).ok_or(unreadable)?;
         self.met_new = true;
         Ok(Rc::new(iseq))
@@ -319,7 +325,7 @@ impl Lookup<'_> {
     fn current_iseq(&mut self, address: Address, depth: usize) -> Result<Rc<Iseq>, NamingError> {
         let now = self.now().ok_or(NamingError::GcUnreadable)?;
         // Read the major GC count again: one may have run since it was cached.
-        self.tenure = None;
+        self.no_major_since = None;
         let sampled = std::mem::replace(&mut self.sampled, now);
         let iseq = self.iseq(address, depth);
         self.sampled = sampled;

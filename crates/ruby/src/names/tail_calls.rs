@@ -9,7 +9,7 @@ use stackbraid_profile::{Certainty, Frame, Recovered, Stack};
 use stackbraid_snapshot::{Address, Fields, WORD};
 
 use super::call_site::CallSite;
-use super::{Iseq, Lookup, Named, Owner, Running};
+use super::{FrameKey, Iseq, Lookup, MethodEntry, Named};
 use crate::layout::{call, cfp};
 use crate::stack::control::{ControlFrame, FrameKind};
 
@@ -19,7 +19,7 @@ const CALLS_SELF: u64 = 1 << 2;
 
 /// A method that has left by a tail call.
 #[derive(Clone)]
-struct Lost {
+struct TailCaller {
     frame: Rc<Frame>,
     /// The class for which the cache holds it.
     class: Address,
@@ -50,7 +50,9 @@ impl Lookup<'_> {
         callee: &ControlFrame,
     ) -> Option<Stack> {
         let objects = self.heap.objects;
-        caller.identity.code.contains(&pc).then_some(())?;
+        if !caller.identity.code.contains(&pc) {
+            return None;
+        }
         let known = *caller
             .call_sites
             .borrow_mut()
@@ -64,7 +66,7 @@ impl Lookup<'_> {
             caller.call_sites.borrow_mut().insert(pc, None);
         }
         let (first, others) = chains.split_first()?;
-        let is_shared = |&(depth, lost): &(usize, &Lost)| {
+        let is_shared = |&(depth, lost): &(usize, &TailCaller)| {
             others.iter().all(|chain| {
                 chain.get(depth).is_some_and(|other| other.frame.name == lost.frame.name)
             })
@@ -73,7 +75,7 @@ impl Lookup<'_> {
         let receiver =
             self.frozen.pointer(callee.address + cfp::SELF).and_then(|object| objects.slot(object));
         let class = receiver.and_then(|object| object.pointer_at(WORD));
-        let mark = |(depth, lost): (usize, &Lost)| {
+        let mark = |(depth, lost): (usize, &TailCaller)| {
             let is_sure =
                 class == Some(lost.class) && first[depth..].iter().all(|lost| lost.calls_self);
             let certainty = if is_sure { Certainty::Inferred } else { Certainty::Ambiguous };
@@ -90,14 +92,14 @@ impl Lookup<'_> {
         &mut self,
         site: CallSite,
         goal: u64,
-        chain: &mut Vec<Lost>,
-        chains: &mut Vec<Vec<Lost>>,
+        chain: &mut Vec<TailCaller>,
+        chains: &mut Vec<Vec<TailCaller>>,
         visits: &mut usize,
     ) -> Option<()> {
         let objects = self.heap.objects;
         let cache = objects.slot(objects.memory.pointer(site.data + call::DATA_CACHE)?)?;
-        let owner = self.owner(cache.pointer_at(call::CACHE_METHOD)?)?;
-        let Owner::Ruby { prefix, iseq, called_as, .. } = &*owner else { return None };
+        let entry = self.method_entry(cache.pointer_at(call::CACHE_METHOD)?)?;
+        let MethodEntry::Iseq { prefix, iseq, called_as, .. } = &*entry else { return None };
         let iseq = self.current_iseq(*iseq, 0).ok()?;
         if *called_as != site.name {
             return None;
@@ -106,10 +108,10 @@ impl Lookup<'_> {
             *visits += 1;
             let frame = iseq.frame(
                 Some(prefix),
-                Running { pc: exit.pc, compiled: false, line_approximate: false },
+                FrameKey { pc: exit.pc, compiled: false, line_approximate: false },
             );
             let is_new = chain.iter().all(|lost| lost.frame.name != frame.name);
-            chain.push(Lost {
+            chain.push(TailCaller {
                 frame,
                 class: cache.pointer_at(WORD)?,
                 calls_self: exit.flags & CALLS_SELF != 0,

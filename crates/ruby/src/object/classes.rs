@@ -28,7 +28,7 @@ impl Heap<'_> {
     /// Empty for a class without a lasting name; `None` if it is no class.
     pub fn method_prefix(self, class: Address) -> Option<String> {
         let mut found = (class, self.objects.slot(class)?);
-        if found.1.ruby_type() == types::INCLUDED_MODULE {
+        if found.1.ruby_type() == types::ICLASS {
             let module = found.1.pointer_at(WORD)?;
             found = (module, self.objects.slot(module)?);
         }

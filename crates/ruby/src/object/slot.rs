@@ -13,20 +13,20 @@ const LONGEST_STRING: u64 = 4096;
 /// Set in a string that is not embedded, and in an array that is.
 const EMBEDDING_FLAG: u64 = 1 << 13;
 
-/// The low bits of an object's flags.
+/// The low bits of an object's flags (`enum ruby_value_type`).
 pub mod types {
     pub const CLASS: u64 = 0x02;
     pub const MODULE: u64 = 0x03;
     pub const STRING: u64 = 0x05;
     pub const ARRAY: u64 = 0x07;
-    pub const INTERNAL: u64 = 0x1a;
-    pub const INCLUDED_MODULE: u64 = 0x1c;
+    pub const IMEMO: u64 = 0x1a;
+    pub const ICLASS: u64 = 0x1c;
 }
 
-/// The kinds of internal object.
+/// The kinds of internal object (`enum imemo_type`).
 pub mod imemo {
-    pub const SPECIAL_VARIABLES: u64 = 2;
-    pub const METHOD_ENTRY: u64 = 6;
+    pub const SVAR: u64 = 2;
+    pub const MENT: u64 = 6;
     pub const ISEQ: u64 = 7;
 }
 
@@ -52,7 +52,7 @@ impl Slot {
     }
 
     pub fn imemo_type(&self) -> Option<u64> {
-        (self.ruby_type() == types::INTERNAL).then(|| self.flags() >> 12 & 0xf)
+        (self.ruby_type() == types::IMEMO).then(|| self.flags() >> 12 & 0xf)
     }
 
     /// Whether all is equal but the flags that the collector changes.
@@ -72,7 +72,9 @@ impl Objects<'_> {
     /// `None` for `nil` and other immediates too.
     pub fn slot(self, value: Address) -> Option<Slot> {
         let mut bytes = [0; SLOT_SIZE];
-        (value.0.is_multiple_of(WORD) && value.0 > 0xff).then_some(())?;
+        if !value.0.is_multiple_of(WORD) || value.0 <= 0xff {
+            return None;
+        }
         self.memory.read(value, &mut bytes).map(|()| Slot(bytes))
     }
 

@@ -41,8 +41,8 @@ pub struct ControlFrame {
     pub pc: Address,
     pub iseq: Address,
     pub ep: Address,
-    /// What its environment says that it belongs to: mostly a method entry.
-    pub owner: Address,
+    /// `ep[-2]`: mostly its method entry.
+    pub me_cref: Address,
     pub jit_return: Address,
 }
 
@@ -76,7 +76,7 @@ pub fn read(
             }
             _ => Some(FrameKind::Unreadable),
         };
-        let owner = memory.pointer(ep - 2 * WORD).unwrap_or_default();
+        let me_cref = memory.pointer(ep - 2 * WORD).unwrap_or_default();
         let (iseq, jit_return) = (field(cfp::ISEQ), field(layout.frame_jit_return));
         frames.extend(kind.map(|kind| ControlFrame {
             address,
@@ -84,7 +84,7 @@ pub fn read(
             pc,
             iseq,
             ep,
-            owner,
+            me_cref,
             jit_return,
         }));
         address = address + layout.frame_size;

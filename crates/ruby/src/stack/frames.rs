@@ -58,7 +58,9 @@ impl Frames<'_> {
 
 impl Facts for Frames<'_> {
     fn evidence(&self, machine: usize, control: usize) -> Option<Evidence> {
-        (self.controls[control].kind == FrameKind::C).then_some(())?;
+        if self.controls[control].kind != FrameKind::C {
+            return None;
+        }
         let (caller, method) = (&self.machine[machine], self.named[control].c_method());
         if matches!(caller.place, Place::Generated { .. }) {
             // JIT code also calls the VM's helpers, so only the method's own function counts.

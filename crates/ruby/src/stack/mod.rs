@@ -12,5 +12,5 @@ mod vm_functions;
 
 pub use reader::StackReader;
 pub use render::gap;
-pub use tags::Tags;
+pub use tags::TagReader;
 pub use vm_functions::VmFunctions;

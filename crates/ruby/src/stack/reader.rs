@@ -9,8 +9,8 @@ use super::braid::{self, Control, Part, Stacks};
 use super::control::{self, ControlFrame, FrameKind};
 use super::frames::{Frames, JitFacts};
 use super::render::render;
-use super::reuse::Memo;
-use super::tags::Tags;
+use super::reuse::LastStack;
+use super::tags::TagReader;
 use super::vm_functions::VmFunctions;
 use crate::arch::{self, Jit};
 use crate::layout::ec;
@@ -21,10 +21,10 @@ use crate::object::Heap;
 #[derive(Clone)]
 pub struct StackReader {
     pub vm_functions: VmFunctions,
-    pub tags: Tags,
+    pub tags: TagReader,
     names: Names,
     /// The last stack of each context.
-    memos: Cache<Address, Memo>,
+    last_stacks: Cache<Address, LastStack>,
     jit: JitFacts,
 }
 
@@ -41,12 +41,12 @@ struct Rest<'a> {
 }
 
 impl StackReader {
-    pub fn new(vm_functions: VmFunctions, tags: Tags) -> Self {
+    pub fn new(vm_functions: VmFunctions, tags: TagReader) -> Self {
         Self {
             vm_functions,
             tags,
             names: Names::default(),
-            memos: Cache::new("last Ruby stacks", Memo::weight),
+            last_stacks: Cache::new("last Ruby stacks", LastStack::weight),
             jit: JitFacts::default(),
         }
     }
@@ -78,12 +78,15 @@ impl StackReader {
             }
         }
 
-        let mut memo = self.memos.remove(&context).unwrap_or_default();
+        let mut last_stack = self.last_stacks.remove(&context).unwrap_or_default();
         let state = heap.collector.and_then(|collector| collector.frozen(memory));
-        let era = state
-            .filter(|_| has_control_root && has_root_tag)
-            .map(|state| (state.epoch(), code.generation()));
-        let cut = memo.keep_shared(era, memory, &controls, execs.iter().copied());
+        let valid_for = match state {
+            Some(state) if has_control_root && has_root_tag => {
+                Some((state.epoch(), code.generation()))
+            }
+            _ => None,
+        };
+        let cut = last_stack.keep_shared(valid_for, memory, &controls, execs.iter().copied());
         let kept_execs =
             cut.and_then(|cut| execs.iter().position(|&tag| tag == cut.tag)).unwrap_or(0);
         controls.drain(..cut.map_or(0, |cut| cut.controls));
@@ -96,14 +99,14 @@ impl StackReader {
             has_control_root,
             has_root_tag,
         };
-        match self.read_rest(heap, code, snapshot, rest, &mut memo, stack) {
+        match self.read_rest(heap, code, snapshot, rest, &mut last_stack, stack) {
             // How a stack with a gap is braided depends on all of it.
             (Quality::Partial, _) if cut.is_some() => {
                 self.read(heap, code, snapshot, context, stack)
             }
             (quality, met_new_code) => {
                 if quality != Quality::Partial {
-                    self.memos.insert(context, memo);
+                    self.last_stacks.insert(context, last_stack);
                 }
                 Some((quality, met_new_code))
             }
@@ -116,7 +119,7 @@ impl StackReader {
         code: &Code,
         snapshot: &Snapshot,
         rest: Rest<'_>,
-        memo: &mut Memo,
+        last_stack: &mut LastStack,
         stack: &mut Stack,
     ) -> (Quality, bool) {
         let Rest {
@@ -135,7 +138,7 @@ impl StackReader {
             is_zjit: &self.jit.is_zjit,
         };
         let mut machine = Vec::with_capacity(if is_after_cut { 32 } else { 256 });
-        let last = execs.first().copied().filter(|_| is_after_cut);
+        let last = if is_after_cut { execs.first().copied() } else { None };
         Walker { code, stack: memory, anchors: &anchors, generated: Some(&jit) }.walk(
             snapshot.registers,
             last,
@@ -204,7 +207,7 @@ impl StackReader {
         let mut rendered = Stack::with_capacity(2 * strands.len());
         quality = quality.max(render(&frames, &strands, &mut rendered, note));
         let execs = execs.iter().copied().zip(places);
-        memo.complete(&frames.machine, &frames.controls, execs, rendered, stack);
+        last_stack.complete(&frames.machine, &frames.controls, execs, rendered, stack);
         (quality, met_new_code)
     }
 }

@@ -8,7 +8,7 @@ use stackbraid_unwind::{Location, MachineFrame, Place, push_hidden_callers};
 
 use super::braid::{Part, Strand};
 use super::frames::Frames;
-use crate::names::{Named, NamingError, Running};
+use crate::names::{FrameKey, Named, NamingError};
 
 thread_local! {
     static JIT_FRAMES: [Rc<Frame>; 2] =
@@ -128,7 +128,7 @@ fn push_control_frame(frames: &Frames<'_>, index: usize, compiled: bool, stack: 
                 Err(NamingError::PcOutsideIseq)
             } else {
                 let line_approximate = is_stale || compiled && is_top;
-                Ok(iseq.frame(prefix.as_ref(), Running { pc, compiled, line_approximate }))
+                Ok(iseq.frame(prefix.as_ref(), FrameKey { pc, compiled, line_approximate }))
             }
         }
         Named::C(method) => Ok(Rc::clone(&method.frame)),

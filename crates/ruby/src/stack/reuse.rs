@@ -25,9 +25,9 @@ pub struct Cut {
 
 /// A stack without gaps, and what it was made from. All lists are root first.
 #[derive(Default, Clone)]
-pub struct Memo {
+pub struct LastStack {
     /// The collector's epoch and the code's generation, in which its names hold.
-    era: Option<(Epoch, u64)>,
+    valid_for: Option<(Epoch, u64)>,
     /// Each machine frame's stack pointer, and the return address just below that.
     returns: Vec<(Address, Address)>,
     controls: Vec<ControlFrame>,
@@ -35,7 +35,7 @@ pub struct Memo {
     cuts: Vec<Cut>,
 }
 
-impl Memo {
+impl LastStack {
     pub fn weight(&self) -> usize {
         let Self { returns, controls, frames, cuts, .. } = self;
         size_of_val(&returns[..])
@@ -48,12 +48,13 @@ impl Memo {
     /// its `vm_exec`s, root first.
     pub fn keep_shared(
         &mut self,
-        era: Option<(Epoch, u64)>,
+        valid_for: Option<(Epoch, u64)>,
         memory: &Frozen,
         controls: &[ControlFrame],
         tags: impl Iterator<Item = Address>,
     ) -> Option<Cut> {
-        let is_same_era = era.is_some() && std::mem::replace(&mut self.era, era) == era;
+        let is_still_valid =
+            valid_for.is_some() && std::mem::replace(&mut self.valid_for, valid_for) == valid_for;
         let returns = self
             .returns
             .iter()
@@ -63,7 +64,7 @@ impl Memo {
             self.controls.iter().zip(controls).take_while(|(old, new)| old == new).count();
         // The entry frame of the segment after the cut may have moved on, but must be there.
         let holds = |(cut, tag): &(&Cut, Address)| {
-            is_same_era
+            is_still_valid
                 && cut.tag == *tag
                 && cut.returns <= returns
                 && cut.controls <= same_controls

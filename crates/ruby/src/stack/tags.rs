@@ -19,13 +19,13 @@ pub struct VmTag {
 
 /// Reads tags. Which `setjmp` a Ruby uses depends on how it was built, so the first tag decides.
 #[derive(Clone, Default)]
-pub struct Tags {
+pub struct TagReader {
     layout: Option<&'static TagLayout>,
     /// glibc's secret for mangling pointers, which all threads and forks share.
     pub pointer_guard: u64,
 }
 
-impl Tags {
+impl TagReader {
     /// Puts a context's tags in `tags`, leaf first, and says whether the root's is among them.
     pub fn read(
         &mut self,

@@ -102,7 +102,10 @@ impl VmFunctions {
     /// Whether a frame's function can start a `vm_exec`, as those do that call Ruby from C.
     pub fn can_start_exec(&self, code: &Code, frame: &MachineFrame) -> bool {
         let execs = self.execs.borrow();
-        let Some(start) = self.own_function(frame).filter(|_| !execs.is_empty()) else {
+        if execs.is_empty() {
+            return false;
+        }
+        let Some(start) = self.own_function(frame) else {
             return false;
         };
         let function = self.function(start);

@@ -36,8 +36,10 @@ pub fn suspended(
     threads: &[ListedThread],
 ) -> Vec<SuspendedFiber> {
     let pointer = |at| objects.memory.pointer(at)?.non_null();
-    let pooled: Vec<Address> =
-        vm_stacks(objects, library).into_iter().filter_map(|stack| owner(objects, stack)).collect();
+    let pooled: Vec<Address> = vm_stacks(objects, library)
+        .into_iter()
+        .filter_map(|stack| fiber_of(objects, stack))
+        .collect();
     // A coroutine is a stack pointer and then its argument, which is the fiber.
     let coroutine = pooled.iter().find_map(|&fiber| {
         COROUTINE_OFFSETS
@@ -85,7 +87,7 @@ fn vm_stacks(objects: Objects<'_>, library: &Object) -> Vec<Address> {
 }
 
 /// The fiber that uses this VM stack. Its machine stack begins just below.
-fn owner(objects: Objects<'_>, vm_stack: Address) -> Option<Address> {
+fn fiber_of(objects: Objects<'_>, vm_stack: Address) -> Option<Address> {
     let words = objects.memory.bytes(vm_stack - FIRST_FRAMES, FIRST_FRAMES)?;
     words.chunks_exact(WORD as usize).rev().filter_map(|word| word.pointer_at(0)?.non_null()).find(
         |&fiber| {

@@ -41,7 +41,9 @@ impl ThreadList<'_> {
         word: impl Fn(Address) -> Option<u64>,
     ) -> Option<ThreadStatus> {
         let layout = self.objects.layout;
-        (fields.pointer_at(thread::VM)? == self.vm).then_some(())?;
+        if fields.pointer_at(thread::VM)? != self.vm {
+            return None;
+        }
         let ractor = fields.pointer_at(thread::RACTOR)?;
         // A woken thread keeps its status until it has the GVL, but is queued for it at once. One
         // that works without the GVL has been marked as stopped.
@@ -69,9 +71,10 @@ impl ThreadList<'_> {
         let Objects { memory, layout } = self.objects;
         let fields = memory.bytes(id, layout.thread_length())?;
         let status = self.status(id, &fields, |at| memory.word(at))?;
-        (fields.u32_at(layout.thread_status)? & STATUS_MASK != KILLED
-            || status.gvl == Some(Gvl::Held))
-        .then_some(())?;
+        let is_killed = fields.u32_at(layout.thread_status)? & STATUS_MASK == KILLED;
+        if is_killed && status.gvl != Some(Gvl::Held) {
+            return None;
+        }
         let pthread = match layout.thread_pthread {
             Pthread::InThread(offset) => Some(id + offset),
             Pthread::InNativeThread(offset) => {
@@ -85,7 +88,7 @@ impl ThreadList<'_> {
                 let is_main =
                     memory.pointer(self.vm + vm::MAIN_THREAD) == Some(id) && !status.is_multiplexed;
                 Carrier::Kernel {
-                    tid: ids.u32_at(thread::TID).filter(|_| !is_main),
+                    tid: if is_main { None } else { ids.u32_at(thread::TID) },
                     thread_pointer: ids.pointer_at(0)?,
                 }
             }

@@ -32,7 +32,7 @@ impl Debuginfod {
 
     /// The path of the debug file with this id. A server that fails is not asked again.
     pub fn fetch(&mut self, build_id: &str) -> Result<Option<PathBuf>, (String, io::Error)> {
-        let Some(cache) = self.cache.as_ref().filter(|_| !self.servers.is_empty()) else {
+        let Some(cache) = &self.cache else {
             return Ok(None);
         };
         let path = cache.join(build_id).join("debuginfo");

@@ -86,7 +86,9 @@ impl DebugInfo {
         spot: Spot,
         origin: impl FnOnce() -> Option<Origin>,
     ) -> Option<Source> {
-        self.has_names(module, origin).then_some(())?;
+        if !self.has_names(module, origin) {
+            return None;
+        }
         let loaded = self.modules.get_mut(module)?;
         let mut source =
             match loaded.dwarf.as_mut().map(|(dwarf, path)| (dwarf.source(offset, spot), path)) {

@@ -47,7 +47,8 @@ pub(super) fn sections(file: &Elf, headers: &[elf::ProgramHeader64<LE>]) -> Opti
     let symbols = value(SYMBOLS)?;
     let next = dynamic
         .chunks_exact(2 * WORD as usize)
-        .filter_map(|entry| entry.word_at(WORD).filter(|_| is_table(entry)));
+        .filter(|entry| is_table(entry))
+        .filter_map(|entry| entry.word_at(WORD));
     let symbols_size =
         next.filter_map(|start| start.checked_sub(symbols)).filter(|&size| size > 0).min()?;
     let mut sections = vec![

@@ -166,7 +166,9 @@ impl Elf {
             self.segments.iter().find(|segment| segment.addresses.contains(&range.start))?;
         let (within, length) =
             (range.start - segment.addresses.start, range.end.checked_sub(range.start)?);
-        (within.checked_add(length)? <= segment.file_size).then_some(())?;
+        if within.checked_add(length)? > segment.file_size {
+            return None;
+        }
         self.read(segment.offset.checked_add(within)?, length)
     }
 

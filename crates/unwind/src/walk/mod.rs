@@ -211,9 +211,10 @@ impl Walker<'_> {
     /// Whether a walk from `cursor` lands exactly on `anchor` within `max_frames` frames.
     pub fn reaches(&self, mut cursor: Cursor, anchor: &Anchor, max_frames: usize) -> bool {
         for _ in 0..max_frames {
-            let location =
-                self.code.is_code(cursor.address()).then(|| self.code.location(cursor.address()));
-            let Some(Some(location)) = location else { return false };
+            if !self.code.is_code(cursor.address()) {
+                return false;
+            }
+            let Some(location) = self.code.location(cursor.address()) else { return false };
             if cursor.registers.sp() >= anchor.sp {
                 return self.is_at(&cursor, &location, anchor);
             }

@@ -107,13 +107,10 @@ impl Walker<'_> {
                 Step::Caller(caller) => {
                     // A signal handler's return address follows no call.
                     let returns_to_kernel = || {
-                        let trampoline = self
-                            .code
-                            .is_code(caller.address())
-                            .then(|| self.code.location(caller.address()));
-                        trampoline.flatten().is_some_and(|at| {
-                            at.rule.as_ref().is_some_and(|rule| rule.is_signal_frame)
-                        })
+                        self.code.is_code(caller.address())
+                            && self.code.location(caller.address()).is_some_and(|at| {
+                                at.rule.as_ref().is_some_and(|rule| rule.is_signal_frame)
+                            })
                     };
                     let fits =
                         |location: &Location| self.call_leads_to(caller.registers.pc(), location);

@@ -36,7 +36,9 @@ impl Rule {
         const VERSION: u8 = 1;
         const IS_CHAINED: u8 = 0x20;
         let (&[version, _, count, frame], codes) = info.split_first_chunk()?;
-        (version & (7 | IS_CHAINED) == VERSION).then_some(())?;
+        if version & (7 | IS_CHAINED) != VERSION {
+            return None;
+        }
         let (mut codes, mut rule) = (Reader(codes.get(..2 * usize::from(count))?), Self::FRAMELESS);
         // The codes undo the prologue, from its end.
         while let Some(&[end, code]) = codes.take(2) {
