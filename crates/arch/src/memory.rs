@@ -1,3 +1,5 @@
+use std::ffi::CStr;
+
 use crate::Address;
 
 /// The target's memory as it is now: good for names and code, never for the shape of a stack.
@@ -29,12 +31,22 @@ pub trait Memory {
         self.word(at).map(Address)
     }
 
-    /// The bytes before a NUL that comes within `limit` bytes.
-    fn c_string(&self, at: Address, limit: usize) -> Option<Vec<u8>> {
+    /// A pointer that is not null.
+    fn non_null(&self, at: Address) -> Option<Address> {
+        self.pointer(at)?.non_null()
+    }
+
+    /// As many bytes as can be read, up to `limit`.
+    fn up_to(&self, at: Address, limit: usize) -> Vec<u8> {
         let mut bytes = vec![0; limit];
         let length = self.read_some(at, &mut bytes);
-        bytes.truncate(bytes[..length].iter().position(|&byte| byte == 0)?);
-        Some(bytes)
+        bytes.truncate(length);
+        bytes
+    }
+
+    /// The bytes before a NUL that comes within `limit` bytes.
+    fn c_string(&self, at: Address, limit: usize) -> Option<Vec<u8>> {
+        Some(CStr::from_bytes_until_nul(&self.up_to(at, limit)).ok()?.to_bytes().to_vec())
     }
 }
 

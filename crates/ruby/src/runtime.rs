@@ -217,10 +217,7 @@ impl Runtime for Ruby {
 
     fn jit(&self, code: &Code) -> Option<&'static str> {
         // ZJIT has no executable code until it has compiled a method.
-        let zjit = self
-            .library
-            .export("rb_zjit_entry")
-            .and_then(|at| code.memory().pointer(at)?.non_null());
+        let zjit = self.library.export("rb_zjit_entry").and_then(|at| code.memory().non_null(at));
         zjit.map(|_| "ZJIT").or_else(|| {
             code.generated().find_map(|range| arch::jit_that_made(code.memory(), range.start))
         })

@@ -48,13 +48,19 @@ pub struct Assembly {
     /// `None` if it was built at run time.
     pub(super) image: Option<Image>,
     pub(super) witness: Witness,
-    pub(super) pdb: OnceCell<Option<Metadata>>,
-    pub(super) documents: RefCell<FxHashMap<u32, Option<Rc<str>>>>,
-    pub(super) names: RefCell<FxHashMap<u32, Option<Rc<str>>>>,
+    pub(super) lazy: Lazy,
+}
+
+/// What is read when it is first needed. The size of the metadata bounds it.
+#[derive(Default)]
+pub(super) struct Lazy {
+    pub pdb: OnceCell<Option<Metadata>>,
+    pub documents: RefCell<FxHashMap<u32, Option<Rc<str>>>>,
+    pub names: RefCell<FxHashMap<u32, Option<Rc<str>>>>,
     /// For each `MemberRef`, its method's row in the assembly that defines it.
-    pub(super) members: RefCell<FxHashMap<u32, Option<u32>>>,
+    pub members: RefCell<FxHashMap<u32, Option<u32>>>,
     /// The names of the methods that it makes delegates of.
-    pub(super) pointed_to: OnceCell<FxHashSet<Box<str>>>,
+    pub pointed_to: OnceCell<FxHashSet<Box<str>>>,
 }
 
 impl Assembly {
@@ -95,8 +101,9 @@ impl Vm<'_> {
 
     /// Empty for a module that has no file.
     fn path_of(self, module: Address) -> Option<String> {
-        let text =
-            self.up_to(self.memory.pointer(module + self.layout.module_path)?, 2 * LONGEST_PATH);
+        let text = self
+            .memory
+            .up_to(self.memory.pointer(module + self.layout.module_path)?, 2 * LONGEST_PATH);
         let units = text.as_chunks().0.iter().map(|&unit| u16::from_le_bytes(unit));
         Some(String::from_utf16_lossy(&units.take_while(|&unit| unit != 0).collect::<Vec<_>>()))
     }
@@ -138,19 +145,7 @@ impl Vm<'_> {
         }
         let path = if path.is_empty() { metadata.text(Field::MODULE_NAME, 1)? } else { path };
         let module = Rc::new(Module { path: path.to_owned(), build_id: String::new() });
-        let (pdb, documents, names, members, pointed_to) = Default::default();
-        Some(Assembly {
-            address,
-            module,
-            metadata,
-            image,
-            witness,
-            pdb,
-            documents,
-            names,
-            members,
-            pointed_to,
-        })
+        Some(Assembly { address, module, metadata, image, witness, lazy: Lazy::default() })
     }
 
     fn image_of(self, module: Address) -> Option<Image> {
@@ -162,7 +157,7 @@ impl Vm<'_> {
         Some(Image {
             base,
             is_mapped,
-            headers: Headers::parse(&self.up_to(base, pe::HEADERS as usize))?,
+            headers: Headers::parse(&self.memory.up_to(base, pe::HEADERS as usize))?,
         })
     }
 

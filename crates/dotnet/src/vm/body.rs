@@ -124,18 +124,19 @@ impl Body {
 
     pub fn rule(&self, vm: Vm<'_>, pc: Address, is_calling: bool) -> Option<Rule> {
         if !is_calling
-            && let Some(rule) = Rule::in_epilogue(&vm.up_to(pc, LONGEST_EPILOGUE), pc, &self.range)
+            && let Some(rule) =
+                Rule::in_epilogue(&vm.memory.up_to(pc, LONGEST_EPILOGUE), pc, &self.range)
         {
             return Some(rule);
         }
-        let info = vm.up_to(self.unwind_info, LONGEST_UNWIND_INFO);
+        let info = vm.memory.up_to(self.unwind_info, LONGEST_UNWIND_INFO);
         Rule::from_unwind_info(&info, pc.above(self.range.start))
     }
 
     pub fn listing(&self, vm: Vm<'_>) -> &Listing {
         self.listing.get_or_init(|| {
             let length = self.range.end.above(self.range.start).min(LONGEST);
-            Listing::of(&vm.up_to(self.range.start, length as usize), &self.range)
+            Listing::of(&vm.memory.up_to(self.range.start, length as usize), &self.range)
         })
     }
 
@@ -225,7 +226,7 @@ impl Vm<'_> {
 
     fn boundaries(self, at: Address) -> Option<Vec<Boundary>> {
         let (start, size) =
-            native_map::boundaries_extent(&self.up_to(at, native_map::LONGEST_HEADER))?;
+            native_map::boundaries_extent(&self.memory.up_to(at, native_map::LONGEST_HEADER))?;
         native_map::boundaries(&self.memory.bytes(at + start, size.min(LONGEST))?)
     }
 }

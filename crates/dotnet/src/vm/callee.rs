@@ -36,7 +36,8 @@ impl Vm<'_> {
                     };
                 }
                 Found::Stub => {
-                    let Some(exit) = leave_stub(&self.up_to(address, LONGEST_STUB), address) else {
+                    let Some(exit) = leave_stub(&self.memory.up_to(address, LONGEST_STUB), address)
+                    else {
                         return Callee::Outside(address);
                     };
                     (next, argument) = (self.value(exit.target), exit.argument);

@@ -29,9 +29,9 @@ impl Vm<'_> {
         at: Option<u32>,
     ) -> Option<(Rc<str>, Option<u32>)> {
         let assembly = &method.assembly;
-        let pdb = assembly.pdb.get_or_init(|| self.find_pdb(assembly)).as_ref()?;
+        let pdb = assembly.lazy.pdb.get_or_init(|| self.find_pdb(assembly)).as_ref()?;
         let (document, line) = pdb::position(pdb, method.row, at)?;
-        let mut documents = assembly.documents.borrow_mut();
+        let mut documents = assembly.lazy.documents.borrow_mut();
         let path =
             documents.entry(document).or_insert_with(|| pdb::path(pdb, document).map(Into::into));
         Some((path.clone()?, line))

@@ -102,7 +102,7 @@ impl Method {
     }
 
     fn name(&self) -> Option<Rc<str>> {
-        let mut known = self.assembly.names.borrow_mut();
+        let mut known = self.assembly.lazy.names.borrow_mut();
         let name = || names::of_method(&self.assembly.metadata, self.row).map(Into::into);
         known.entry(self.row).or_insert_with(name).clone()
     }

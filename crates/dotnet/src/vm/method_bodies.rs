@@ -73,10 +73,10 @@ impl Vm<'_> {
     fn il(self, Method { assembly, row }: &Method) -> Option<(Vec<u8>, bool)> {
         let rva = assembly.metadata.number(Field::METHOD_BODY, *row).filter(|&rva| rva != 0)?;
         let start = assembly.image.as_ref()?.address(rva)?;
-        let header = il::Header::parse(&self.up_to(start, il::LONGEST_HEADER))?;
+        let header = il::Header::parse(&self.memory.up_to(start, il::LONGEST_HEADER))?;
         let handlers = start + (header.size + header.code_size).next_multiple_of(4);
         let catches =
-            header.has_handlers && il::catches(&self.up_to(handlers, il::LONGEST_HANDLERS));
+            header.has_handlers && il::catches(&self.memory.up_to(handlers, il::LONGEST_HANDLERS));
         Some((self.memory.bytes(start + header.size, header.code_size.min(LARGEST_IL))?, catches))
     }
 
@@ -85,7 +85,7 @@ impl Vm<'_> {
         let others: Vec<_> = self.state.assemblies.borrow().values().flatten().cloned().collect();
         !method.has_il()
             || [&method.assembly].into_iter().chain(&others).any(|assembly| {
-                let names = assembly.pointed_to.get_or_init(|| {
+                let names = assembly.lazy.pointed_to.get_or_init(|| {
                     let bodies = self.all_il(assembly).unwrap_or_default();
                     il::pointed_to(&bodies)
                         .filter_map(|token| {

@@ -82,7 +82,7 @@ pub struct Vm<'a> {
 impl Vm<'_> {
     /// A pointer that is not null.
     fn pointer(self, at: Address) -> Option<Address> {
-        self.memory.pointer(at)?.non_null()
+        self.memory.non_null(at)
     }
 
     /// An unsigned number of up to four bytes.
@@ -90,14 +90,6 @@ impl Vm<'_> {
         let mut bytes = [0; 4];
         self.memory.read(at, &mut bytes[..size])?;
         Reader(&bytes).u32()
-    }
-
-    /// As many bytes as can be read, up to `limit`.
-    pub fn up_to(self, at: Address, limit: usize) -> Vec<u8> {
-        let mut bytes = vec![0; limit];
-        let length = self.memory.read_some(at, &mut bytes);
-        bytes.truncate(length);
-        bytes
     }
 
     fn warn(self, warning: String) {

@@ -24,7 +24,7 @@ impl Vm<'_> {
             self.pointer(self.pointer(module + layout.module_image)? + layout.image_composite)?;
         let thunks = self
             .pointer(image + layout.image_thunks)
-            .and_then(|at| Span::at(&self.up_to(at, 8), 0));
+            .and_then(|at| Span::at(&self.memory.up_to(at, 8), 0));
         let functions = Functions {
             table: self.pointer(image + layout.image_functions)?,
             count: self.number(image + layout.image_function_count, 4)?,

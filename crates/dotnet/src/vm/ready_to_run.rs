@@ -33,7 +33,7 @@ impl Vm<'_> {
     fn image_section(self, image: ReadyToRun, kind: u32) -> Option<Span> {
         let count =
             (self.number(image.header + HEADER_SECTION_COUNT, 4)? as usize).min(MAX_SECTIONS);
-        let sections = self.up_to(image.header + HEADER_SECTIONS, count * SECTION_SIZE);
+        let sections = self.memory.up_to(image.header + HEADER_SECTIONS, count * SECTION_SIZE);
         Span::at(sections.chunks(SECTION_SIZE).find(|entry| entry.u32_at(0) == Some(kind))?, 4)
     }
 
@@ -41,15 +41,16 @@ impl Vm<'_> {
     pub(super) fn imported_method(self, image: ReadyToRun, cell: Address) -> Option<Method> {
         let address = |rva: u32| image.base + rva.into();
         let list = self.image_section(image, IMPORTS_SECTION)?;
-        let list =
-            self.up_to(address(list.rva), (list.size as usize).min(MAX_SECTIONS * IMPORTS_SIZE));
+        let list = self
+            .memory
+            .up_to(address(list.rva), (list.size as usize).min(MAX_SECTIONS * IMPORTS_SIZE));
         let entry = list.chunks(IMPORTS_SIZE).find_map(|imports| {
             let cells = Span::at(imports, 0)?;
             let offset = Some(cell.above(address(cells.rva)))
                 .filter(|&offset| offset < cells.size.into())?;
             Some(address(imports.u32_at(IMPORTS_SIGNATURES)?) + offset / WORD * 4)
         })?;
-        let signature = self.up_to(address(self.number(entry, 4)?), 5);
+        let signature = self.memory.up_to(address(self.number(entry, 4)?), 5);
         let table = match *signature.first()? {
             IMPORT_BY_METHOD_DEF => Table::METHOD_DEF,
             IMPORT_BY_MEMBER_REF => Table::MEMBER_REF,
@@ -91,7 +92,7 @@ impl Vm<'_> {
 
     /// A number whose lowest ones count the bytes that follow, and the address after it.
     fn packed_number(self, at: Address) -> Option<(u32, Address)> {
-        let bytes = self.up_to(at, 5);
+        let bytes = self.memory.up_to(at, 5);
         let size = bytes.first()?.trailing_ones() as usize + 1;
         let value = match size {
             1..=4 => Reader(&bytes).number(size)? >> size,

@@ -136,7 +136,7 @@ impl Vm<'_> {
                         == Some(shape)
             })
         };
-        let row = (*from.members.borrow_mut().entry(member.token.row).or_insert_with(find))?;
+        let row = (*from.lazy.members.borrow_mut().entry(member.token.row).or_insert_with(find))?;
         Some(Method { assembly, row })
     }
 }

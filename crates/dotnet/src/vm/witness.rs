@@ -27,7 +27,8 @@ impl Witness {
 
     pub fn holds(&self, vm: Vm<'_>) -> bool {
         let sample = vm.state.sample.get();
-        let is_there = |(at, bytes): &(Address, Vec<u8>)| vm.up_to(*at, bytes.len()) == *bytes;
+        let is_there =
+            |(at, bytes): &(Address, Vec<u8>)| vm.memory.up_to(*at, bytes.len()) == *bytes;
         let holds = self.seen.get() == sample || self.parts.iter().all(is_there);
         if holds {
             self.seen.set(sample);

@@ -88,10 +88,8 @@ pub fn is_jit_exit(memory: &dyn Memory, jit_return: Address) -> bool {
 pub fn jit_that_made(memory: &dyn Memory, start: Address) -> Option<&'static str> {
     /// `push rbp; mov rbp, rsp; push r13; push rbx; push r12`
     const ZJIT_ENTRY: &[u8] = &[0x55, 0x48, 0x89, 0xe5, 0x41, 0x55, 0x53, 0x41, 0x54];
-    let mut code = vec![0; 16 << 10];
-    let length = memory.read_some(start, &mut code);
-    let has =
-        |pattern: &[u8]| code[..length].windows(pattern.len()).any(|window| window == pattern);
+    let code = memory.up_to(start, 16 << 10);
+    let has = |pattern: &[u8]| code.windows(pattern.len()).any(|window| window == pattern);
     [(ZJIT_ENTRY, "ZJIT"), (YJIT_EXIT, "YJIT")]
         .into_iter()
         .find(|(pattern, _)| has(pattern))

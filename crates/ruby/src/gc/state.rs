@@ -115,16 +115,14 @@ impl Collector {
     }
 
     pub fn frozen(self, memory: &Frozen) -> Option<CollectorState> {
-        Some(CollectorState {
-            flags: Flags(memory.word(self.flags)? as u8),
-            count: memory.word(self.count)?,
-        })
+        self.read(|at| memory.word(at))
     }
 
     pub fn live(self, memory: &dyn Memory) -> Option<CollectorState> {
-        Some(CollectorState {
-            flags: Flags(memory.word(self.flags)? as u8),
-            count: memory.word(self.count)?,
-        })
+        self.read(|at| memory.word(at))
+    }
+
+    fn read(self, word: impl Fn(Address) -> Option<u64>) -> Option<CollectorState> {
+        Some(CollectorState { flags: Flags(word(self.flags)? as u8), count: word(self.count)? })
     }
 }

@@ -210,7 +210,7 @@ impl Lookup<'_> {
             Some(MethodEntry::Iseq { .. } | MethodEntry::Cfunc(_)) if is_top => {
                 return Err(NamingError::OtherMethod);
             }
-            // An environment or an svar dies soon after its frame, so use the class that the iseq last had.
+            // An environment or an svar dies soon after its frame, so use the iseq's last class.
             _ => iseq.last_prefix.borrow().clone().ok_or(NamingError::ClassUnknown)?,
         };
         iseq.last_prefix.replace(Some(Rc::clone(&prefix)));
@@ -226,9 +226,11 @@ impl Lookup<'_> {
                 Address(word(ep - 2 * WORD)?).non_null().and_then(|entry| self.method_entry(entry));
             if let Some(&MethodEntry::Svar(displaced)) = entry.as_deref() {
                 // The svar may have been freed and its slot used by another method's.
-                return self.method_entry(displaced).filter(
-                    |entry| matches!(**entry, MethodEntry::Iseq { body: found, .. } if found == body),
-                );
+                let entry = self.method_entry(displaced)?;
+                return match *entry {
+                    MethodEntry::Iseq { body: found, .. } if found == body => Some(entry),
+                    _ => None,
+                };
             }
             if entry.as_deref().is_some_and(|entry| *entry != MethodEntry::Cref)
                 || word(ep)? & LOCAL_FLAG != 0
@@ -249,17 +251,13 @@ impl Lookup<'_> {
         }
         let (now, slot) = (self.now()?, self.heap.objects.slot(address)?);
         let method_entries = &self.names.method_entries;
-        let entry = method_entries
-            .unchanged(address, &slot, self.heap.objects.layout, now)
-            .or_else(|| {
-                let fresh = MethodEntry::read(self.heap, &slot)?;
-                Some(
-                    method_entries
-                        .last(address)
-                        .filter(|last| **last == fresh)
-                        .unwrap_or_else(|| Rc::new(fresh)),
-                )
-            })?;
+        let entry = match method_entries.unchanged(address, &slot, self.heap.objects.layout, now) {
+            Some(entry) => entry,
+            None => match (MethodEntry::read(self.heap, &slot)?, method_entries.last(address)) {
+                (fresh, Some(last)) if *last == fresh => last,
+                (fresh, _) => Rc::new(fresh),
+            },
+        };
         method_entries.put(address, slot, &entry, self.sampled, now);
         self.read.push(address);
         Some(entry)

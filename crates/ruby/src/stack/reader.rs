@@ -122,15 +122,7 @@ impl StackReader {
         last_stack: &mut LastStack,
         stack: &mut Stack,
     ) -> (Quality, bool) {
-        let Rest {
-            context,
-            mut controls,
-            anchors,
-            execs,
-            is_after_cut,
-            has_control_root,
-            has_root_tag,
-        } = rest;
+        let Rest { context, mut controls, execs, is_after_cut, has_control_root, .. } = rest;
         let (layout, memory) = (heap.objects.layout, &snapshot.memory);
         let jit = Jit {
             library: &self.vm_functions.library,
@@ -139,7 +131,7 @@ impl StackReader {
         };
         let mut machine = Vec::with_capacity(if is_after_cut { 32 } else { 256 });
         let last = if is_after_cut { execs.first().copied() } else { None };
-        Walker { code, stack: memory, anchors: &anchors, generated: Some(&jit) }.walk(
+        Walker { code, stack: memory, anchors: &rest.anchors, generated: Some(&jit) }.walk(
             snapshot.registers,
             last,
             &mut machine,
@@ -191,7 +183,7 @@ impl StackReader {
             controls,
             named,
         };
-        let has_machine_root = has_root_tag && tags.peek().is_none();
+        let has_machine_root = rest.has_root_tag && tags.peek().is_none();
         let stacks = Stacks {
             machine: &parts,
             controls: &kinds,

@@ -35,7 +35,7 @@ pub fn suspended(
     library: &Object,
     threads: &[ListedThread],
 ) -> Vec<SuspendedFiber> {
-    let pointer = |at| objects.memory.pointer(at)?.non_null();
+    let pointer = |at| objects.memory.non_null(at);
     let pooled: Vec<Address> = vm_stacks(objects, library)
         .into_iter()
         .filter_map(|stack| fiber_of(objects, stack))

@@ -108,9 +108,8 @@ impl ThreadList<'_> {
 
     /// The nodes of a circular list, without its head.
     fn nodes(self, head: Address) -> Vec<Address> {
-        let next = |node: &Address| {
-            self.objects.memory.pointer(*node)?.non_null().filter(|&next| next != head)
-        };
+        let next =
+            |node: &Address| self.objects.memory.non_null(*node).filter(|&next| next != head);
         let mut seen = rustc_hash::FxHashSet::default();
         std::iter::successors(next(&head), next)
             .take(MAX_LIST)
@@ -142,7 +141,7 @@ impl ThreadList<'_> {
             if let Some(owner) = self.owner_of_awaited_mutex(id).filter(|&owner| owner != id) {
                 threads[index].waits_for = Some((WaitReason::Mutex, owner));
             }
-            let next = |entry: &Address| memory.pointer(*entry)?.non_null();
+            let next = |entry: &Address| memory.non_null(*entry);
             for entry in std::iter::successors(next(&(id + layout.thread_join_list)), next)
                 .take(threads.len())
             {
@@ -157,7 +156,7 @@ impl ThreadList<'_> {
     }
 
     fn owner_of_awaited_mutex(self, id: Address) -> Option<Address> {
-        let pointer = |at| self.objects.memory.pointer(at)?.non_null();
+        let pointer = |at| self.objects.memory.non_null(at);
         let mutex = pointer(pointer(id + self.objects.layout.thread_locking_mutex)? + MUTEX_DATA)?;
         match self.objects.layout.mutex_thread {
             Some(offset) => pointer(mutex + offset),
