@@ -86,7 +86,8 @@ pub struct Losses {
 
 /// A backend. It works in rounds, each of which yields events in order of time.
 pub trait Sampler {
-    /// Sets what is copied from a process, and from its forks, until it runs another program.
+    /// Sets what is copied from a process, and from its forks, until it runs another program. It is
+    /// called for each process that has a runtime.
     fn set_plan(&mut self, process: Process, plan: &CapturePlan);
 
     /// Takes a sample whenever the thread writes to this word. It takes one of the thread's four
@@ -106,6 +107,12 @@ pub trait Sampler {
 
     /// When the next round should begin at the latest, on the monotonic clock.
     fn next_round_ns(&self) -> u64;
+
+    /// A file that becomes readable when a thread or a process begins, since it has no watchpoints
+    /// until the next round.
+    fn alarm(&self) -> Option<std::os::fd::BorrowedFd<'_>> {
+        None
+    }
 
     /// Whether it yields [`EventKind::Mapped`]. If not, its user must watch the mappings.
     fn reports_mappings(&self) -> bool;

@@ -179,6 +179,11 @@ impl<S: Sink> Recorder<S> {
         self.probes.sampler.next_round_ns().min(self.pace.next_round_ns(now_ns)).min(due_ns)
     }
 
+    /// A file that becomes readable when the next round should begin early.
+    pub fn alarm(&self) -> Option<std::os::fd::BorrowedFd<'_>> {
+        self.probes.sampler.alarm()
+    }
+
     /// Yields the waits that have been seen, which otherwise come up to a second late.
     pub fn flush_waits(&mut self) {
         self.targets.values_mut().for_each(|target| target.flush_waits(&mut self.cx));

@@ -10,7 +10,8 @@ use stackbraid_recorder::DebugInfo;
 use stackbraid_report::diff::{self, Input};
 
 use crate::arguments::{self, Diff, DiffFormat};
-use crate::{files, report, warn};
+use crate::messages::warn;
+use crate::{files, report};
 
 /// What both have, unless the user has chosen.
 fn weight_of(profile: &Profile, other: &Profile, chosen: Option<arguments::Weight>) -> Weight {

@@ -7,6 +7,7 @@ mod files;
 mod gc;
 mod launch;
 mod manual;
+mod messages;
 mod progress;
 mod ready;
 mod record;
@@ -17,12 +18,9 @@ mod snapshot;
 mod sudo;
 mod top;
 
-use std::fmt::Display;
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use stackbraid_profile::text::printable;
 use tracing_subscriber::filter::LevelFilter;
 
 use crate::arguments::{Arguments, Command};
@@ -40,35 +38,18 @@ fn main() -> ExitCode {
         Command::Completions(arguments) => manual::write_completions(&arguments),
         Command::Manual(arguments) => manual::write_pages(&arguments),
     };
-    result.unwrap_or_else(|error| fail(&error))
+    result.unwrap_or_else(|error| messages::fail(&error))
 }
 
 /// The log is for maintainers. What a user must know is a warning or an error.
 fn start_log() {
     let Ok(level) = std::env::var("STACKBRAID_LOG") else { return };
     match level.parse::<LevelFilter>() {
-        Ok(level) => tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr).init(),
-        Err(_) => warn(format_args!("STACKBRAID_LOG={level} names no level; try `debug`")),
+        Ok(level) => {
+            tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init()
+        }
+        Err(_) => {
+            messages::warn(format_args!("STACKBRAID_LOG={level} names no level; try `debug`"))
+        }
     }
-}
-
-fn fail(error: &anyhow::Error) -> ExitCode {
-    // A reader such as `head` may stop when it has had enough.
-    let is_closed_pipe = |cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe;
-    if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_closed_pipe) {
-        return ExitCode::SUCCESS;
-    }
-    tell(format_args!("{error:#}"));
-    ExitCode::FAILURE
-}
-
-/// Writes a line to standard error, which may be closed or full.
-fn tell(message: impl Display) {
-    let mut out = io::stderr().lock();
-    progress::erase(&mut out);
-    let _ = writeln!(out, "stackbraid: {}", printable(&message.to_string()));
-}
-
-fn warn(warning: impl Display) {
-    tell(format_args!("warning: {warning}"));
 }

@@ -11,8 +11,8 @@ use stackbraid_recorder::{Backend, Options, Recorder, now_ns};
 
 use crate::arguments::{self, Sampling, nanoseconds};
 use crate::launch::{self, Child, Gate};
+use crate::messages::tell;
 use crate::signals::Signals;
-use crate::tell;
 
 const WAITING_ROUND_NS: u64 = 100_000_000;
 
@@ -135,7 +135,7 @@ impl<'a> Session<'a> {
                     "the process exited"
                 });
             }
-            match self.sleep_until(next_ns.min(end_ns)) {
+            match self.wait_for(recorder.alarm(), next_ns.min(end_ns)) {
                 Some(Signal::SIGUSR1) => notice = Some(Notice::DumpRequested),
                 Some(Signal::SIGINT) => return Ok("it was interrupted"),
                 Some(_) => return Ok("it was told to stop"),
@@ -145,8 +145,8 @@ impl<'a> Session<'a> {
     }
 
     /// A terminal sends INT to the command by itself, but TERM and HUP may be sent only to us.
-    fn sleep_until(&self, time_ns: u64) -> Option<Signal> {
-        let signal = self.signals.sleep_until(time_ns)?;
+    fn wait_for(&self, file: Option<std::os::fd::BorrowedFd<'_>>, time_ns: u64) -> Option<Signal> {
+        let signal = self.signals.wait_for(file, time_ns)?;
         if let (Some(child), Signal::SIGTERM | Signal::SIGHUP) = (self.child, signal) {
             child.send(signal);
         }
@@ -169,14 +169,14 @@ impl<'a> Session<'a> {
             (_, None) => return result.map(|()| ExitCode::SUCCESS),
             (_, Some(child)) => child,
         };
-        let own = result.map_or_else(|error| crate::fail(&error), |()| ExitCode::SUCCESS);
+        let own = result.map_or_else(|error| crate::messages::fail(&error), |()| ExitCode::SUCCESS);
         loop {
             let status = child.status();
             meanwhile();
             match status {
                 Some(0) => return Ok(own),
                 Some(status) => return Ok(status.into()),
-                None => self.sleep_until(now_ns() + WAITING_ROUND_NS),
+                None => self.wait_for(None, now_ns() + WAITING_ROUND_NS),
             };
         }
     }

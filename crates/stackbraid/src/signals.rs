@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use nix::libc;
@@ -45,13 +45,16 @@ impl Signals {
     /// Sleeps until a time on the monotonic clock, or until any of the signals comes. Returns that
     /// signal; a child's change of state only ends the sleep.
     pub fn sleep_until(&self, time_ns: u64) -> Option<Signal> {
+        self.wait_for(None, time_ns)
+    }
+
+    /// The same, but it also ends when this file can be read.
+    pub fn wait_for(&self, file: Option<BorrowedFd<'_>>, time_ns: u64) -> Option<Signal> {
         let timeout = Duration::from_nanos(time_ns.saturating_sub(now_ns()));
-        let ready = ppoll(
-            &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)],
-            Some(timeout.into()),
-            None,
-        );
-        let signal = (ready == Ok(1)).then(|| self.0.read_signal())?.ok()??.ssi_signo;
+        let files = [self.0.as_fd()].into_iter().chain(file);
+        let mut files: Vec<_> = files.map(|file| PollFd::new(file, PollFlags::POLLIN)).collect();
+        ppoll(&mut files, Some(timeout.into()), None).ok()?;
+        let signal = files[0].any()?.then(|| self.0.read_signal())?.ok()??.ssi_signo;
         Signal::try_from(signal as i32).ok().filter(|&signal| signal != Signal::SIGCHLD)
     }
 }

@@ -10,7 +10,8 @@ use stackbraid_recorder::{DebugInfo, on_tracing_thread};
 use stackbraid_report::snapshot::Printer;
 
 use crate::arguments::{Snapshot, TextOrJson};
-use crate::{files, warn};
+use crate::files;
+use crate::messages::warn;
 
 pub fn run(arguments: &Snapshot) -> Result<ExitCode> {
     ensure!(

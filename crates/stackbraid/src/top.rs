@@ -13,8 +13,8 @@ use stackbraid_live::top::{Display, has_terminal};
 use stackbraid_recorder::on_tracing_thread;
 
 use crate::arguments::Top;
+use crate::messages::{tell, warn};
 use crate::session::Session;
-use crate::{tell, warn};
 
 /// The first screen comes sooner than the others.
 const FIRST_REFRESH_NS: u64 = 300_000_000;

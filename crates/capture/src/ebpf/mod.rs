@@ -13,7 +13,7 @@ mod tracking;
 mod x86_64;
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use stackbraid_process::{Process, now_ns};
@@ -59,7 +59,7 @@ impl Ebpf {
         let mut ebpf = Self {
             loaded,
             settings,
-            tracking: Tracking::default(),
+            tracking: Tracking::new()?,
             clocks: Vec::new(),
             duty: Duty::full(),
             assembly: Assembly::default(),
@@ -175,6 +175,10 @@ impl Sampler for Ebpf {
 
     fn next_round_ns(&self) -> u64 {
         self.next_round_ns
+    }
+
+    fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        self.tracking.alarm()
     }
 
     fn reports_mappings(&self) -> bool {

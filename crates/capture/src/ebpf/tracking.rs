@@ -3,36 +3,69 @@
 use std::collections::VecDeque;
 use std::ffi::CStr;
 use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use perf_event_open_sys::bindings::*;
-use stackbraid_process::Mapping;
+use stackbraid_process::{Mapping, now_ns};
 use stackbraid_snapshot::{Fields, Tid};
 
 use crate::perf::{PerfEvent, Rings};
 use crate::{Event, EventKind, Settings};
 
-#[derive(Default)]
+/// Reports wake us this often on average, and for no longer than a burst at any higher rate.
+const ALARM_EVERY_NS: u64 = 2_000_000;
+const BURST_NS: u64 = 100 * ALARM_EVERY_NS;
+
 pub struct Tracking {
     rings: Rings,
+    alarm: Epoll,
+    /// Each round that had reports puts this later.
+    spent_until_ns: u64,
     /// In order of time.
     events: VecDeque<Event>,
 }
 
 impl Tracking {
+    pub fn new() -> io::Result<Self> {
+        let (rings, events) = Default::default();
+        Ok(Self {
+            rings,
+            alarm: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
+            spent_until_ns: 0,
+            events,
+        })
+    }
+
     pub fn follow(&mut self, settings: &Settings, tid: Tid, cpus: &[usize]) -> io::Result<()> {
-        cpus.iter()
-            .try_for_each(|&cpu| self.rings.add(cpu, PerfEvent::tracker(settings, tid, cpu)?))
+        for &cpu in cpus {
+            // An event whose threads have all ended stays readable, so only changes count.
+            let on_change = EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0);
+            self.alarm
+                .add(self.rings.add(cpu, PerfEvent::tracker(settings, tid, cpu)?)?, on_change)?;
+        }
+        Ok(())
+    }
+
+    /// Readable once something has been reported, unless that has been so too often.
+    pub fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        (self.spent_until_ns < now_ns() + BURST_NS).then(|| self.alarm.0.as_fd())
     }
 
     /// Takes in what has been reported by now, and says whether anything was lost.
     pub fn collect(&mut self, settings: &Settings) -> bool {
         // A parent reports its forks even if they inherit nothing, and so will never report their end.
         let is_followed = |event: &Event| settings.subprocesses || event.pid == settings.root.0;
-        let mut lost = false;
+        let (mut lost, mut ready) = (false, [EpollEvent::empty(); 64]);
+        while self.alarm.wait(&mut ready, EpollTimeout::ZERO) == Ok(ready.len()) {}
+        let before = self.events.len();
         self.rings.drain(|kind, misc, body| {
             lost |= kind == PERF_RECORD_LOST;
             self.events.extend(parse(kind, misc, body).filter(is_followed));
         });
+        if self.events.len() > before && self.alarm().is_some() {
+            self.spent_until_ns = self.spent_until_ns.max(now_ns()) + ALARM_EVERY_NS;
+        }
         self.events.make_contiguous().sort_by_key(|event| event.time_ns);
         lost
     }

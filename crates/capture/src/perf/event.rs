@@ -127,10 +127,12 @@ impl PerfEvent {
         let mut attributes = Self::inherited(settings, bindings::PERF_COUNT_SW_DUMMY);
         attributes.sample_type = bindings::PERF_SAMPLE_TIME.into();
         attributes.clockid = libc::CLOCK_MONOTONIC;
+        attributes.__bindgen_anon_2.wakeup_watermark = 1;
         for set in [
             perf_event_attr::set_use_clockid,
             perf_event_attr::set_sample_id_all,
             perf_event_attr::set_exclude_kernel,
+            perf_event_attr::set_watermark,
             perf_event_attr::set_task,
             perf_event_attr::set_comm,
             perf_event_attr::set_comm_exec,

@@ -24,10 +24,12 @@ pub struct Rings {
 }
 
 impl Rings {
-    pub fn add(&mut self, cpu: usize, event: PerfEvent) -> io::Result<()> {
+    /// Gives an event its CPU's ring, and keeps it.
+    pub fn add(&mut self, cpu: usize, event: PerfEvent) -> io::Result<&PerfEvent> {
         if let Some((owner, _)) = self.rings.get(&cpu) {
             event.share_ring(owner)?;
             self.sharers.push(event);
+            Ok(&self.sharers[self.sharers.len() - 1])
         } else {
             // The kernel refuses a ring past the limit on locked memory as if it lacked a right.
             let ring =
@@ -35,9 +37,8 @@ impl Rings {
                     io::ErrorKind::PermissionDenied => io::ErrorKind::OutOfMemory.into(),
                     _ => error,
                 })?;
-            self.rings.insert(cpu, (event, ring));
+            Ok(&self.rings.entry(cpu).or_insert((event, ring)).0)
         }
-        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {

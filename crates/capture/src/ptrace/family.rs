@@ -45,14 +45,27 @@ impl Ptrace {
             self.report(process.0, process.0, EventKind::Exec);
         }
         let is_fork = plan.is_some();
-        let followed =
-            Followed { plan: plan.unwrap_or_default(), program, is_fork, threads: BTreeMap::new() };
+        let has_runtime = is_fork && self.processes[&parent].has_runtime;
+        let followed = Followed {
+            plan: plan.unwrap_or_default(),
+            program,
+            is_fork,
+            has_runtime,
+            threads: BTreeMap::new(),
+        };
         self.processes.insert(process.0, followed);
         self.list_threads(process, is_new);
     }
 
     fn list_threads(&mut self, process: Process, are_new: bool) {
-        for tid in process.threads() {
+        let threads = process.threads();
+        if threads.is_empty() && !process.memory().is_gone() {
+            self.warn(
+                "some threads are not sampled, since they can't be listed; raise `ulimit -n`"
+                    .into(),
+            );
+        }
+        for tid in threads {
             let Some(followed) = self.processes.get_mut(&process.0) else { return };
             if followed.threads.contains_key(&tid) {
                 continue;
@@ -126,7 +139,7 @@ impl Ptrace {
                 return false;
             }
             (followed.program, followed.plan) = (Some(program), CapturePlan::default());
-            followed.is_fork = false;
+            (followed.is_fork, followed.has_runtime) = (false, false);
             if let Some(first) = followed.threads.get_mut(&process.0) {
                 // Whichever thread called `exec` now has this id, and has brought its own totals.
                 let cpu_ns = first.tracee.watch.schedule().unwrap_or_default().cpu_ns;

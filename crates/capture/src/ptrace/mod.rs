@@ -10,6 +10,7 @@ mod transfers;
 mod x86_64;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::io;
 
 use stackbraid_process::{Backoff, Process, ThreadFiles, now_ns};
 use stackbraid_snapshot::{CapturePlan, Pid, Snapshot, Tid};
@@ -54,6 +55,7 @@ pub struct Ptrace {
     next_round_ns: u64,
     next_search_ns: u64,
     late_ticks: u32,
+    may_use_timers: bool,
 }
 
 struct Followed {
@@ -61,6 +63,7 @@ struct Followed {
     program: Option<Program>,
     /// It runs the program of the process that forked it.
     is_fork: bool,
+    has_runtime: bool,
     threads: BTreeMap<Tid, Watched>,
 }
 
@@ -98,6 +101,7 @@ impl Ptrace {
             next_round_ns: 0,
             next_search_ns: 0,
             late_ticks: 0,
+            may_use_timers: true,
         };
         for process in settings.processes() {
             ptrace.follow(process, process.0, false);
@@ -145,6 +149,18 @@ impl Ptrace {
     fn copy(&mut self, process: Process, tid: Tid, snapshot: &mut Snapshot) -> Option<u64> {
         let (followed, period_ns) = (self.processes.get_mut(&process.0)?, self.settings.period_ns);
         let Watched { tracee, sampled_ns, timer, .. } = followed.threads.get_mut(&tid)?;
+        // A child may make one large write and exit, with no sign before it.
+        if timer.is_none()
+            && !followed.has_runtime
+            && process != self.settings.root
+            && self.may_use_timers
+        {
+            let opened = Timer::open(tid, period_ns);
+            self.may_use_timers = !opened
+                .as_ref()
+                .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+            *timer = opened.ok();
+        }
         if let Some(timer) = timer {
             *sampled_ns = tracee.watch.schedule()?.cpu_ns;
             return timer.next(snapshot).then(|| {
@@ -170,7 +186,7 @@ impl Ptrace {
             Ok(Attempt::Withheld) => {
                 // Its next sample must not stand for this time, which was spent elsewhere.
                 *sampled_ns = tracee.watch.schedule()?.cpu_ns;
-                if *plan == CapturePlan::default() {
+                if !followed.has_runtime {
                     *timer = Timer::open(tid, period_ns).ok();
                 }
                 self.losses.samples += 1;
@@ -203,6 +219,7 @@ impl Sampler for Ptrace {
     fn set_plan(&mut self, process: Process, plan: &CapturePlan) {
         if let Some(followed) = self.processes.get_mut(&process.0) {
             followed.plan.clone_from(plan);
+            followed.has_runtime = true;
             followed.threads.values_mut().for_each(|thread| thread.timer = None);
         }
     }

@@ -78,13 +78,22 @@ pub fn of_command(line: &str) -> String {
     of_words(&line.split_whitespace().collect::<Vec<_>>())
 }
 
+/// The length of a relative path with spaces at a title's start, as in Bundler's `my app/run KEY=x`.
+fn words_in_path(title: &str) -> Option<usize> {
+    let (before, after) = title.trim().split_once('/')?;
+    let is_plain = before.chars().all(|c| c.is_alphanumeric() || " ._-".contains(c));
+    let is_path = is_plain && !before.ends_with(' ') && after.starts_with(char::is_alphabetic);
+    is_path.then(|| before.split(' ').count())
+}
+
 /// What may be shown of a title that a process gave itself.
 pub fn of_own_title(title: &str) -> String {
     if is_command(title) {
         return of_command(title);
     }
     // Unicorn's is `unicorn worker[0]` and then its arguments. A login shell's is `-bash`.
-    let words = title.trim().split(' ').enumerate();
+    let words =
+        title.trim().split(' ').enumerate().take(words_in_path(title).unwrap_or(usize::MAX));
     let own = words.take_while(|&(index, word)| index == 0 || !is_option(word));
     own.map(|(_, word)| url::without_secrets(word)).collect::<Vec<_>>().join(" ")
 }

@@ -42,6 +42,7 @@ fn a_command_is_named_by_its_program_and_its_script() {
         ("bundle|exec|rake SECRET", "bundle exec"),
         ("bundle|config|host|SECRET", "bundle"),
         ("worker --key SECRET|SECRET", "worker"),
+        ("my app/run db:seed KEY=SECRET||", "my app/run"),
     ]);
 }
 

@@ -40,7 +40,7 @@ pub struct Target {
     state: State,
     wanted: Wanted,
     /// What the sampler has been told to copy.
-    plan: CapturePlan,
+    plan: Option<CapturePlan>,
     /// Its program began within the recording.
     has_seen_exec: bool,
     next_listing_ns: u64,
@@ -75,7 +75,7 @@ impl Target {
         Self {
             state: State::new(cx.system.now_ns()),
             wanted,
-            plan: CapturePlan::default(),
+            plan: None,
             has_seen_exec: false,
             next_listing_ns: 0,
             title: Title::new(&subject, parent.map(|parent| &parent.title), wanted.values, cx),
@@ -153,7 +153,7 @@ impl Target {
         if let Some(waits) = &mut self.waits {
             waits.forget_program(&self.subject, cx);
         }
-        (self.state, self.plan) = (State::new(now_ns), CapturePlan::default());
+        (self.state, self.plan) = (State::new(now_ns), None);
         (self.has_seen_exec, self.next_listing_ns) = (true, 0);
     }
 
@@ -182,9 +182,9 @@ impl Target {
             });
         }
         let plan = subject.program.plan();
-        if plan != self.plan {
+        if self.plan.as_ref() != Some(&plan) {
             probes.sampler.set_plan(subject.process, &plan);
-            self.plan = plan;
+            self.plan = Some(plan);
         }
         let is_found = subject.program.runtime().is_some();
         if is_found && self.gc.is_none() {

@@ -39,7 +39,7 @@ pub struct Machine {
     pub frame: &'static str,
     pub events: VecDeque<Event>,
     pub losses: Losses,
-    /// The processes that the sampler has been given a plan for, in order.
+    /// The processes that the sampler has been told to copy more than the native stack of, in order.
     pub planned: Vec<Pid>,
     pub duty: f64,
 }
@@ -109,8 +109,10 @@ impl ThreadFiles for Files {
 }
 
 impl Sampler for Fake {
-    fn set_plan(&mut self, process: Process, _: &CapturePlan) {
-        self.0.borrow_mut().planned.push(process.0);
+    fn set_plan(&mut self, process: Process, plan: &CapturePlan) {
+        if *plan != CapturePlan::default() {
+            self.0.borrow_mut().planned.push(process.0);
+        }
     }
 
     fn set_duty(&mut self, share: f64) {

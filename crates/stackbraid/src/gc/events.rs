@@ -10,8 +10,8 @@ use stackbraid_report::gc::{EVENTS_HEADING, event_line};
 
 use crate::arguments::{Gc, GcFormat, nanoseconds};
 use crate::files::write_result;
+use crate::messages::{tell, warn};
 use crate::signals::Signals;
-use crate::{tell, warn};
 
 #[derive(Default)]
 struct Collections(Vec<Collection>);
@@ -67,7 +67,7 @@ pub fn run(pid: u32, arguments: &Gc) -> Result<()> {
             let next_ns = recorder.poll();
             print(recorder.sink())?;
             if !recorder.follows(pid)
-                || signals.sleep_until(next_ns.min(end_ns)).is_some()
+                || signals.wait_for(recorder.alarm(), next_ns.min(end_ns)).is_some()
                 || now_ns() >= end_ns
             {
                 return print(&mut recorder.finish("it was over"));

@@ -14,7 +14,8 @@ use stackbraid_profile::HeapFigures;
 use stackbraid_report::gc::write_figures;
 
 use crate::arguments::{Gc, GcFormat};
-use crate::{files, warn};
+use crate::files;
+use crate::messages::warn;
 
 pub fn run(arguments: &Gc) -> Result<ExitCode> {
     let mut reader = HeapReader::default();

@@ -9,8 +9,8 @@ use stackbraid_recorder::{Process, now_ns};
 use tiny_http::{Header, Response, Server};
 
 use crate::arguments::nanoseconds;
+use crate::messages::{tell, warn};
 use crate::signals::Signals;
-use crate::{tell, warn};
 
 /// How soon a signal or the target's exit is noticed.
 const PATIENCE: Duration = Duration::from_millis(200);

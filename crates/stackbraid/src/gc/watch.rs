@@ -9,8 +9,8 @@ use stackbraid_report::gc::rates;
 
 use crate::arguments::{Gc, GcFormat, nanoseconds};
 use crate::files::write_result;
+use crate::messages::tell;
 use crate::signals::Signals;
-use crate::tell;
 
 const SHORTEST_INTERVAL_NS: u64 = 1_000_000;
 

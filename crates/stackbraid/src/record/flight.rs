@@ -12,8 +12,8 @@ use stackbraid_recorder::spawn_bystander;
 
 use crate::arguments::nanoseconds;
 use crate::files::{OutputFile, write_result};
+use crate::messages::{tell, warn};
 use crate::session::Notice;
-use crate::{tell, warn};
 
 /// What to write, and why.
 type Dump = (Flight, &'static str);

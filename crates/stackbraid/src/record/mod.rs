@@ -16,10 +16,11 @@ use stackbraid_recorder::{Process, on_tracing_thread};
 use self::destination::Destination;
 use self::outputs::{Outputs, Pushing, Store};
 use crate::arguments::{Record, nanoseconds};
+use crate::messages::tell;
 use crate::progress::Progress;
 use crate::ready::Ready;
+use crate::report;
 use crate::session::{Notice, Session};
-use crate::{report, tell};
 
 pub fn run(arguments: &Record) -> Result<ExitCode> {
     let ready = arguments.ready_fd.map(Ready::inherit).transpose()?;

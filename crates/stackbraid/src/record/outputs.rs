@@ -16,9 +16,9 @@ use stackbraid_profile::{Event, Frame, Sample, Sink};
 
 use super::flight::FlightRecorder;
 use crate::files::{OutputFile, write_error};
+use crate::messages::warn;
 use crate::progress::Counts;
 use crate::session::Notice;
-use crate::warn;
 
 const FLUSH_EVERY_NS: u64 = 1_000_000_000;
 

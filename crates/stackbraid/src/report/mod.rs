@@ -17,7 +17,8 @@ use stackbraid_recorder::DebugInfo;
 use self::progress::Progress;
 pub use self::sources::Sources;
 use crate::arguments::{self, Format, Report};
-use crate::{files, warn};
+use crate::files;
+use crate::messages::warn;
 
 /// A recording is read twice, so one that comes through a pipe is put in a file first.
 fn rewindable(mut file: &File) -> io::Result<File> {

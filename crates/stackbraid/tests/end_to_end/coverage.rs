@@ -95,6 +95,29 @@ fn the_daemons_of_a_running_process_are_followed() {
 }
 
 #[test]
+fn the_collections_of_forks_that_live_for_milliseconds_are_counted() {
+    let code =
+        "sleep 0.3; 20.times { Process.wait(fork { 5.times { GC.start }; exit!(0) }); sleep 0.02 }";
+    if !has_ebpf() {
+        return;
+    }
+    statistical(|bounds| {
+        let workspace = Workspace::new();
+        workspace.record(&[], &script(code));
+        let report = succeed(&mut workspace.stackbraid(&["report", "out.braid", "-f", "json"]));
+        let report: Value = serde_json::from_slice(&report.stdout).unwrap();
+        let forced = report["collections"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|one| one["reason"] == "method");
+        let total: u64 = forced.map(|one| one["collections"].as_u64().unwrap()).sum();
+        assert!(total <= 100, "{total}");
+        bounds.require(total >= 95, &format!("{total} of 100"));
+    });
+}
+
+#[test]
 fn more_threads_than_open_files_are_all_sampled() {
     let code = "def late = spin_on_cpu(0.5)
         wait_until_asleep(Array.new(300) { Thread.new { sleep } })
@@ -111,6 +134,26 @@ fn more_threads_than_open_files_are_all_sampled() {
         let sleepers = report.stacks.iter().filter(|row| row.frames.has("Kernel#sleep"));
         let sleepers: std::collections::BTreeSet<_> = sleepers.map(|row| row.tid).collect();
         assert_eq!(sleepers.len(), 301, "{backend}: {}", stderr(&output));
+    }
+}
+
+#[test]
+fn with_hardly_any_open_files_a_thread_is_sampled_or_the_loss_is_said() {
+    let code = "def late = spin_on_cpu(0.2); sleep 0.3; Thread.new { late }.join";
+    for limit in [16, 18, 20, 24] {
+        let (workspace, limited) = (Workspace::new(), format!("ulimit -n {limit}; exec \"$@\""));
+        let record =
+            [STACKBRAID, "record", "--backend", "ptrace", "-f", "none", "-o", "out.braid", "--"];
+        let mut shell = workspace.command("sh");
+        let output = succeed(shell.args(["-c", &limited, "sh"]).args(record).args(script(code)));
+        let is_sampled = workspace.report(&[]).samples_in("Object#late") > 0;
+        let warnings = stderr(&output);
+        assert!(
+            is_sampled
+                || warnings.contains("not sampled")
+                || warnings.contains("frames are missing"),
+            "{limit}: {warnings}"
+        );
     }
 }
 

@@ -19,6 +19,16 @@ fn a_c_childs_transfers_stay_whole() {
 }
 
 #[test]
+fn a_child_that_works_writes_once_and_exits_is_never_stopped() {
+    let workspace = Workspace::new();
+    compile(&workspace);
+    let script = "puts Array.new(200) { `./transfers write 1 4000` }.uniq";
+    let command = [&Ruby::system().path, "-e", script].map(str::to_owned);
+    let (_, output) = workspace.record(&["--backend", "ptrace", "--rate", "2000"], &command);
+    assert_eq!(stdout(&output), "0 of 1 were short\n");
+}
+
+#[test]
 fn a_c_program_that_is_not_stopped_still_has_its_work_sampled() {
     let workspace = Workspace::new();
     compile(&workspace);

@@ -324,6 +324,13 @@ impl Collections {
         }
     }
 
+    /// Writes one entry for those up to this count that have not been written.
+    pub fn write_up_to(&mut self, count: u64, time_ns: u64, program: &Program, out: &mut Out<'_>) {
+        if !self.is_gone {
+            self.write_merged(program, self.count..count, self.values[1], time_ns, out);
+        }
+    }
+
     fn write_merged(
         &mut self,
         program: &Program,

@@ -27,6 +27,8 @@ pub struct Gc {
     allocations: Option<Allocations>,
     began_ns: u64,
     next_reading_ns: u64,
+    /// The highest count of collections that a sample has carried.
+    sampled_count: u64,
 }
 
 impl Gc {
@@ -68,7 +70,14 @@ impl Gc {
     ) -> Self {
         let allocations =
             wants_allocations.then(|| Allocations::new(collections.fields.heaps.clone()));
-        Self { collections, watches, allocations, began_ns: cx.system.now_ns(), next_reading_ns: 0 }
+        Self {
+            collections,
+            watches,
+            allocations,
+            began_ns: cx.system.now_ns(),
+            next_reading_ns: 0,
+            sampled_count: 0,
+        }
     }
 
     /// That of a fork. It gets its watchpoints at the round's end, by when most have called `exec`.
@@ -106,6 +115,7 @@ impl Gc {
 
     /// Takes the stack of a timer sample.
     pub fn sampled(&mut self, reading: &Reading, stack: &Stack) {
+        self.sampled_count = self.sampled_count.max(reading.collections.unwrap_or(0));
         // Later steps of a collection run wherever the program next allocates.
         if let (Some(count), Some(GcPhase::Marking)) = (reading.collections, reading.gc) {
             self.collections.caused_by(count, stack);
@@ -163,6 +173,8 @@ impl Gc {
         self.collections.stop_watching(time_ns, &mut cx.out);
         // This finds those that ran unwatched since the last round.
         self.collections.poll(&subject.program, cx);
+        // A process that has exited can't be asked.
+        self.collections.write_up_to(self.sampled_count, time_ns, &subject.program, &mut cx.out);
         self.read_figures(subject, cx);
     }
 }
