@@ -149,7 +149,7 @@ const CROSSINGS: &[Crossing] = &[
     Crossing { ruby: "keep = proc { NEXT }; keep.call", between: &[BLOCK], ..PLAIN },
     Crossing {
         ruby: "(1..1).lazy.map { NEXT }.first(1)",
-        implied: "each size new initialize",
+        implied: "each size new initialize << yield",
         between: &[BLOCK],
         ..PLAIN
     },
