@@ -97,25 +97,30 @@ impl Tracee {
             if sleep != Sleep::Awake {
                 return Ok(Attempt::Later);
             }
-            let cpu =
-                if self.transfers.are_recent() { self.process.cpu_of(self.tid) } else { None };
+            let is_beside_us = pinned
+                .as_ref()
+                .is_none_or(|pinned| self.process.cpu_of(self.tid) != Some(pinned.cpu));
             let lock = read_lock(request.plan, self.tid, &mut self.thread_pointer);
-            return match (self.transfers.verdict(lock, &tracer.methods), cpu, &pinned) {
-                (Verdict::Later, ..) => Ok(Attempt::Later),
-                (Verdict::Leave, ..) => Ok(Attempt::Withheld),
-                (Verdict::Copy(registers), ..) => {
-                    Ok(self.copy_in_transfer(request, registers, lock))
+            return match self.transfers.verdict(lock, &tracer.methods) {
+                Verdict::Later => Ok(Attempt::Later),
+                Verdict::Leave => Ok(Attempt::Withheld),
+                Verdict::Copy(registers) => Ok(self.copy_in_transfer(request, registers, lock)),
+                Verdict::Stop => self.stop(tracer, request),
+                Verdict::StopOnItsCpu if pinned.is_none() => {
+                    pinned = self.process.cpu_of(self.tid).and_then(Pinned::to);
+                    match pinned {
+                        Some(_) => continue,
+                        // Our cpuset lacks its CPU, and nothing shows that it transfers.
+                        None if !self.transfers.are_recent() => self.stop(tracer, request),
+                        None => Ok(Attempt::Withheld),
+                    }
                 }
-                (Verdict::Stop, None, _) => self.stop(tracer, request),
-                (Verdict::Stop, Some(cpu), None) => {
-                    let Some(arrived) = Pinned::to(cpu) else { return Ok(Attempt::Withheld) };
-                    pinned = Some(arrived);
-                    continue;
+                Verdict::StopOnItsCpu
+                    if is_beside_us || self.watch.schedule() != Some(schedule) =>
+                {
+                    Ok(Attempt::Later)
                 }
-                (Verdict::Stop, Some(cpu), Some(pinned)) => {
-                    let stands_still = cpu == pinned.cpu && self.watch.schedule() == Some(schedule);
-                    if stands_still { self.stop(tracer, request) } else { Ok(Attempt::Later) }
-                }
+                Verdict::StopOnItsCpu => self.stop(tracer, request),
             };
         }
     }

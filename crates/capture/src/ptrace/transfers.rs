@@ -31,7 +31,10 @@ const MAX_METHODS: usize = 10_000;
 
 /// What is known of the methods in which threads release their runtime's lock.
 #[derive(Default)]
-pub struct Methods(BTreeMap<Address, Method>);
+pub struct Methods {
+    known: BTreeMap<Address, Method>,
+    any_has_transferred: bool,
+}
 
 #[derive(Default, Clone, Copy)]
 struct Method {
@@ -41,14 +44,14 @@ struct Method {
 
 impl Methods {
     fn of(&self, method: Address) -> Method {
-        self.0.get(&method).copied().unwrap_or_default()
+        self.known.get(&method).copied().unwrap_or_default()
     }
 
     fn note(&mut self, method: Address) -> &mut Method {
-        if self.0.len() >= MAX_METHODS {
-            self.0.clear();
+        if self.known.len() >= MAX_METHODS {
+            self.known.clear();
         }
-        self.0.entry(method).or_default()
+        self.known.entry(method).or_default()
     }
 }
 
@@ -57,6 +60,8 @@ impl Methods {
 pub enum Verdict {
     /// It may be stopped.
     Stop,
+    /// It is in no transfer, but may begin one at any moment, so it must stand still until the stop.
+    StopOnItsCpu,
     /// It is in a transfer, and can be copied as it runs from these registers.
     Copy(Registers),
     /// That is not known yet.
@@ -218,6 +223,7 @@ impl Transfers {
             Some(Lock::Held) => self.transfers_with_lock = true,
             Some(Lock::Released(release)) => {
                 methods.note(release.method).has_transferred = true;
+                methods.any_has_transferred = true;
                 if self.places.len() >= MAX_PLACES {
                     self.places.clear();
                 }
@@ -238,6 +244,7 @@ impl Transfers {
     /// Notes a stop of ours, which the kernel counts as a sleep.
     pub fn stopped(&mut self) {
         self.sleeps.0 = self.sleeps.0.map(|sleeps| sleeps + 1);
+        self.span.runs += 1;
     }
 
     /// Its registers, if it is now in a transfer in which it has been seen before.
@@ -266,8 +273,13 @@ impl Transfers {
                 spell.method = Some(release.method);
                 methods.of(release.method).spells >= SPELLS_FOR_A_METHOD
             }
-            Some(Lock::Held) if !self.transfers_with_lock => true,
-            _ if self.are_recent() => return Verdict::Leave,
+            Some(Lock::Held) if self.are_recent() && self.transfers_with_lock => {
+                return Verdict::Leave;
+            }
+            Some(Lock::Held) if methods.any_has_transferred && !self.transfers_with_lock => {
+                return Verdict::StopOnItsCpu;
+            }
+            Some(Lock::Held) if switches == 0 && self.fast_polling.is_none() => true,
             _ => Some(switches) <= self.explained_switches,
         };
         if is_explained {
@@ -277,6 +289,9 @@ impl Transfers {
         if sleeps != self.sleeps.0 {
             self.sleeps = (sleeps, self.last.cpu_ns);
             self.fast_polling.get_or_insert(spell);
+        }
+        if lock == Some(Lock::Held) && !self.transfers_with_lock {
+            return if self.fast_polling.is_some() { Verdict::StopOnItsCpu } else { Verdict::Stop };
         }
         // A thread that only waits for a CPU does not sleep either.
         if self.last.cpu_ns >= self.sleeps.1 + CALM_CPU_NS { Verdict::Stop } else { Verdict::Later }

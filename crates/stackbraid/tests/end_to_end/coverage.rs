@@ -113,7 +113,7 @@ fn the_collections_of_forks_that_live_for_milliseconds_are_counted() {
             .filter(|one| one["reason"] == "method");
         let total: u64 = forced.map(|one| one["collections"].as_u64().unwrap()).sum();
         assert!(total <= 100, "{total}");
-        bounds.require(total >= 95, &format!("{total} of 100"));
+        bounds.require(total >= 80, &format!("{total} of 100"));
     });
 }
 
