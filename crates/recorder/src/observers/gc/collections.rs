@@ -190,13 +190,7 @@ impl Collections {
             self.write_confirmed(out);
         } else if is_between_pauses && counters.count >= self.confirmed {
             self.give_up_unconfirmed(counters.during_ns.start, out);
-            self.write_merged(
-                program,
-                self.count..counters.count,
-                counters.values[1],
-                counters.during_ns.end,
-                out,
-            );
+            self.write_missed(counters, program, out);
             (self.log, self.values, self.confirmed) =
                 (Some(fresh), counters.values, counters.count);
         }
@@ -232,13 +226,7 @@ impl Collections {
                 Counters::take(program, &self.fields, &*cx.system).zip(program.collector())
         {
             self.give_up_unconfirmed(counters.during_ns.start, out);
-            self.write_merged(
-                program,
-                self.count..counters.count,
-                counters.values[1],
-                counters.during_ns.end,
-                out,
-            );
+            self.write_missed(&counters, program, out);
             self.log = Some(collector.collector_log(counters.count, counters.values[0]));
             (self.values, self.confirmed) = (counters.values, counters.count);
             (self.since_ns, self.counters) = (counters.during_ns.end, None);
@@ -301,13 +289,7 @@ impl Collections {
         if self.is_watched() {
             self.counters = Some(counters);
         } else {
-            self.write_merged(
-                program,
-                self.count..counters.count,
-                counters.values[1],
-                counters.during_ns.end,
-                out,
-            );
+            self.write_missed(&counters, program, out);
         }
     }
 
@@ -329,6 +311,12 @@ impl Collections {
         if !self.is_gone {
             self.write_merged(program, self.count..count, self.values[1], time_ns, out);
         }
+    }
+
+    /// Writes one entry for those that the counters show and that have not been written.
+    fn write_missed(&mut self, counters: &Counters, program: &Program, out: &mut Out<'_>) {
+        let (counts, time_ns) = (self.count..counters.count, counters.during_ns.end);
+        self.write_merged(program, counts, counters.values[1], time_ns, out);
     }
 
     fn write_merged(
