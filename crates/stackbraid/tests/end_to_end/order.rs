@@ -149,11 +149,11 @@ const CROSSINGS: &[Crossing] = &[
     Crossing { ruby: "keep = proc { NEXT }; keep.call", between: &[BLOCK], ..PLAIN },
     Crossing {
         ruby: "(1..1).lazy.map { NEXT }.first(1)",
-        implied: "each size new initialize << yield",
+        implied: "each size new initialize << yield proc",
         between: &[BLOCK],
         ..PLAIN
     },
-    Crossing { ruby: "'a'.sub(/a/) { NEXT }", between: &[BLOCK], ..PLAIN },
+    Crossing { ruby: "'a'.sub(/a/) { NEXT }", implied: "to_s", between: &[BLOCK], ..PLAIN },
     Crossing {
         ruby: "begin; raise 'x'; rescue RuntimeError; NEXT; end",
         implied: "new initialize exception backtrace ===",
