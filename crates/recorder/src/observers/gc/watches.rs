@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
+use rustix::io::Errno;
 use stackbraid_capture::Watchpoint;
 use stackbraid_process::LiveMemory;
 use stackbraid_runtime::CollectorFields;
@@ -31,6 +32,8 @@ impl Watches {
                 continue;
             }
             let watchpoints = match watch(tid, fields, probes) {
+                // perf refuses a thread that is exiting even before that has given up its memory.
+                Err(error) if Errno::from_io_error(&error) == Some(Errno::SRCH) => Vec::new(),
                 Err(_) if LiveMemory(tid).is_gone() => Vec::new(),
                 opened => opened?,
             };
