@@ -93,6 +93,21 @@ impl std::ops::AddAssign for Weights {
 /// Names a thread within one recording, since the kernel uses its ids again.
 pub type ThreadKey = u32;
 
+/// Names a request or job within one recording. The first is 1.
+pub type RequestKey = u64;
+
+/// Names what a descriptor led to, within one recording.
+pub type DescriptorKey = u32;
+
+/// What a sample belongs to, beside its thread.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Labels {
+    /// The request or job that the thread was serving.
+    pub request: Option<RequestKey>,
+    /// The descriptor that the thread was waiting on.
+    pub descriptor: Option<DescriptorKey>,
+}
+
 /// A timer sample, or an interval that a thread spent in one place.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Sample {
@@ -104,6 +119,8 @@ pub struct Sample {
     pub activity: Activity,
     /// What it stands for.
     pub weights: Weights,
+    /// What it belongs to.
+    pub labels: Labels,
 }
 
 impl Sample {
@@ -173,6 +190,37 @@ pub struct Thread {
     pub ractor: Option<u32>,
 }
 
+/// A request or job. A later one with the same key replaces it: it is announced before its first
+/// sample, when its endpoint is found, about once a second while it lasts, and at its end.
+#[derive(Debug, Default, Clone, PartialEq, Eq)]
+pub struct Request {
+    /// What its samples call it.
+    pub key: RequestKey,
+    /// The thread that serves it.
+    pub thread: ThreadKey,
+    /// Such as `OrdersController#show`; `None` until it is known, which may be never.
+    pub endpoint: Option<String>,
+    /// When it was first seen, counted from the start of the recording.
+    pub start_ns: u64,
+    /// How long it has been seen for.
+    pub duration_ns: u64,
+    /// Its path without the query, if `--values` asked for it.
+    pub path: Option<String>,
+    /// Whether it has ended.
+    pub is_over: bool,
+}
+
+/// What a file descriptor leads to.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Descriptor {
+    /// A socket, and its peer's address.
+    Socket(String),
+    /// A file or device, and its path.
+    File(String),
+    /// A pipe, and its path or the kernel's name for it.
+    Pipe(String),
+}
+
 /// The end of a recording.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct End {
@@ -205,6 +253,10 @@ pub enum Event {
     Heap(HeapReading),
     /// A file that frames anywhere in the recording name. There is one for each version that ran.
     SourceFile(SourceFile),
+    /// A request or job appeared or changed.
+    Request(Request),
+    /// What the samples with this key waited on. It comes before the first of them.
+    Descriptor(DescriptorKey, Descriptor),
 }
 
 /// Takes what a recorder yields.

@@ -71,7 +71,10 @@ fn sample(index: usize) -> (Sample, Stack) {
         allocations: 300 * (number / 6),
     };
     let (thread, start_ns) = (index as u32 / 4, 1000 * (number * 7 % 9));
-    (Sample { thread, start_ns, activity, weights }, frames()[..8 - index].to_vec())
+    (
+        Sample { thread, start_ns, activity, weights, labels: Default::default() },
+        frames()[..8 - index].to_vec(),
+    )
 }
 
 fn events() -> Vec<Event> {

@@ -47,7 +47,10 @@ impl<S: Sink + ?Sized> Output<S> {
         stack: &[Rc<Frame>],
     ) {
         let start_ns = time_ns.saturating_sub(self.start_ns);
-        self.sink.sample(&Sample { thread, start_ns, activity, weights }, stack);
+        self.sink.sample(
+            &Sample { thread, start_ns, activity, weights, labels: Default::default() },
+            stack,
+        );
     }
 
     /// Time that is known to have passed in this state, but not where.

@@ -82,7 +82,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         // Each stack comes once, and after that all are equally likely, which is the worst case.
         let stack = stacks.get(number).unwrap_or_else(|| &stacks[random.usize(..count)]);
         writer.sample(
-            &Sample { thread: number as u32 % THREADS, start_ns, activity, weights },
+            &Sample {
+                thread: number as u32 % THREADS,
+                start_ns,
+                activity,
+                weights,
+                labels: Default::default(),
+            },
             stack,
         );
     }

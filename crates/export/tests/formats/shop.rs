@@ -123,11 +123,23 @@ fn recording() -> Vec<u8> {
         [(0..600, RUNNING, price()), (600..900, RUNNING, pack()), (900..1000, collecting, price())]
     {
         for ms in span {
-            writer.sample(&Sample { thread: 0, start_ns: ms * MS, activity, weights }, &stack);
+            writer.sample(
+                &Sample {
+                    thread: 0,
+                    start_ns: ms * MS,
+                    activity,
+                    weights,
+                    labels: Default::default(),
+                },
+                &stack,
+            );
         }
     }
     let weights = Weights { wall_ns: 1000 * MS, ..Weights::default() };
-    writer.sample(&Sample { thread: 1, start_ns: 0, activity: BLOCKED, weights }, &wait());
+    writer.sample(
+        &Sample { thread: 1, start_ns: 0, activity: BLOCKED, weights, labels: Default::default() },
+        &wait(),
+    );
     writer.event(Event::Collection(collection()));
     writer.event(Event::Heap(HeapReading { process: 0, time_ns: 500 * MS, figures: heap(2) }));
     writer.event(Event::End(End { duration_ns: 1000 * MS, reason: "it exited".into() }));

@@ -110,7 +110,10 @@ mod tests {
                 ..Thread::default()
             }));
             let weights = Weights { wall_ns: 7000, ..Weights::default() };
-            segmenter.sample(&Sample { thread: key, start_ns: 0, activity, weights }, &[]);
+            segmenter.sample(
+                &Sample { thread: key, start_ns: 0, activity, weights, labels: Default::default() },
+                &[],
+            );
         }
         let profile = with_few_labels(segmenter.cut(9000).profile(Selection::default()));
         let sum = |row: &Row| (&*profile.threads[row.thread].name, row.weights.wall_ns);
@@ -134,7 +137,10 @@ mod tests {
             (0..150).map(|depth| named(format!("Framework#layer{depth}"))).collect();
         for leaf in 0..20_000 {
             stack[149] = named(format!("Leaf#number{leaf}"));
-            segmenter.sample(&Sample { thread: 0, start_ns: 0, activity, weights }, &stack);
+            segmenter.sample(
+                &Sample { thread: 0, start_ns: 0, activity, weights, labels: Default::default() },
+                &stack,
+            );
         }
         let leaves_in = |payload: &Payload| {
             let mut unpacked = Vec::new();

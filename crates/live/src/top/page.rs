@@ -109,7 +109,10 @@ mod tests {
                 allocations: 0,
             };
             let stack = frames.map(|(kind, name)| Rc::new(Frame::new(kind, name)));
-            segmenter.sample(&Sample { thread: 0, start_ns: 0, activity, weights }, &stack);
+            segmenter.sample(
+                &Sample { thread: 0, start_ns: 0, activity, weights, labels: Default::default() },
+                &stack,
+            );
         }
         let mut window = Window::new(FrameFilter { view: View::Mixed, recovered: true });
         window.add(segmenter.cut(1_000_000_000));

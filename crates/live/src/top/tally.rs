@@ -276,7 +276,10 @@ mod tests {
             let weights = Weights { samples: 1, cpu_ns: ns, wall_ns: ns, allocations: 0 };
             let stack: Vec<_> =
                 names.iter().map(|&name| Rc::new(Frame::new(Kind::Ruby, name))).collect();
-            segmenter.sample(&Sample { thread: key, start_ns: 0, activity, weights }, &stack);
+            segmenter.sample(
+                &Sample { thread: key, start_ns: 0, activity, weights, labels: Default::default() },
+                &stack,
+            );
         }
         let tally =
             Tally::of(&segmenter.cut(100), FrameFilter { view: View::Mixed, recovered: true });

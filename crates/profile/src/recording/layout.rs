@@ -20,6 +20,7 @@ pub mod tag {
     pub const EVENT: u8 = 5;
     pub const MOVED_FRAME: u8 = 6;
     pub const PRIVATE: u8 = 7;
+    pub const LABELS: u8 = 8;
     /// This and all higher ones.
     pub const SHORT_SAMPLE: u8 = 128;
 }
@@ -46,7 +47,14 @@ fields!(Frame {
 } unstored { real_path });
 fields!(MovedFrame { original: u32, line: Option<u32>, offset_change: i64 });
 fields!(Node { distance_to_parent: u32, frame: u32 });
-fields!(Sample { thread: u32, start_ns: u64, activity: Activity, weights: Weights });
+fields!(Sample {
+    thread: u32, start_ns: u64, activity: Activity, weights: Weights,
+} unstored { labels });
+fields!(Labels { request: Option<u64>, descriptor: Option<u32> });
+fields!(Request {
+    key: u64, thread: u32, endpoint: Option<String>, start_ns: u64, duration_ns: u64,
+    path: Option<String>, is_over: bool,
+});
 fields!(Start {
     unix_ns: u64, backend: String, fallback_reason: Option<String>, rate_hz: u32, clock: Clock,
     allocations: bool,
@@ -87,7 +95,10 @@ variants!(Event {
     7 => Collection(collection: Collection),
     8 => Heap(reading: HeapReading),
     9 => SourceFile(file: SourceFile),
+    10 => Request(request: Request),
+    11 => Descriptor(key: u32, descriptor: Descriptor),
 });
+variants!(Descriptor { 0 => Socket(peer: String), 1 => File(path: String), 2 => Pipe(path: String) });
 variants!(Kind { 0 => Ruby, 1 => Cfunc, 2 => Native, 3 => Jit, 4 => Dotnet, 5 => Gap } else Gap);
 variants!(Role {
     0 => Work, 1 => Plumbing, 2 => Handler, 3 => MachineGap, 4 => RuntimeGap, 5 => OrderGap,

@@ -188,6 +188,10 @@ impl<R: Read> Reader<R> {
                 self.depths.truncate(1);
                 Record::Reset
             }
+            tag::LABELS => {
+                self.recent.labels = Wire::take(&mut body)?;
+                return Ok(None);
+            }
             tag::PRIVATE => {
                 self.is_private = true;
                 return Ok(None);

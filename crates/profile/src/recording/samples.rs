@@ -2,7 +2,7 @@
 
 use super::layout::{StackId, tag};
 use super::wire::{Decoded, Wire, take_scalar};
-use crate::{Activity, Quality, Sample, State, Weights};
+use crate::{Activity, Labels, Quality, Sample, State, Weights};
 
 /// Bits of the tag: the sample's kind, and which fields follow.
 const IS_TIMED: u8 = 1;
@@ -20,16 +20,17 @@ pub struct Recent {
     /// The last of the other samples, and the last timer sample.
     samples: [Sample; 2],
     stack: StackId,
+    /// Those of the samples that follow. They have a record of their own.
+    pub labels: Labels,
 }
 
 impl Default for Recent {
     fn default() -> Self {
         let activity =
             Activity { state: State::Running, holds_gvl: None, gc: None, quality: Quality::Exact };
-        Self {
-            samples: [Sample { thread: 0, start_ns: 0, activity, weights: Weights::default() }; 2],
-            stack: 0,
-        }
+        let (weights, labels) = Default::default();
+        let sample = Sample { thread: 0, start_ns: 0, activity, weights, labels };
+        Self { samples: [sample; 2], stack: 0, labels }
     }
 }
 
@@ -85,6 +86,7 @@ impl Recent {
             start_ns,
             activity,
             weights: Weights { samples, cpu_ns, wall_ns, allocations },
+            labels: self.labels,
         };
         Ok((self.stack, *last))
     }

@@ -14,7 +14,13 @@ fn write(stacks: &[Vec<String>]) -> Vec<u8> {
     let mut writer = Writer::new(&mut bytes).unwrap();
     let activity =
         Activity { state: State::Running, holds_gvl: None, gc: None, quality: Quality::Exact };
-    let sample = Sample { thread: 0, start_ns: 0, activity, weights: Weights::default() };
+    let sample = Sample {
+        thread: 0,
+        start_ns: 0,
+        activity,
+        weights: Weights::default(),
+        labels: Default::default(),
+    };
     for names in stacks {
         let stack: Stack =
             names.iter().map(|name| Rc::new(Frame::new(Kind::Ruby, &**name))).collect();
@@ -89,8 +95,10 @@ fn any_samples() -> impl Strategy<Value = Samples> {
             Rc::new(Frame { line, code, ..Frame::new(Kind::Native, name) })
         },
     );
-    let sample = (0..2u32, any::<Option<bool>>(), prop::array::uniform5(number())).prop_map(
-        |(thread, holds_gvl, numbers)| {
+    let labels = (prop::option::of(number()), prop::option::of(0..2u32));
+    let numbers = prop::array::uniform5(number());
+    let sample = (0..2u32, any::<Option<bool>>(), numbers, labels).prop_map(
+        |(thread, holds_gvl, numbers, (request, descriptor))| {
             let [time, samples, cpu_ns, wall_ns, allocations] = numbers;
             let activity =
                 Activity { state: State::Running, holds_gvl, gc: None, quality: Quality::Exact };
@@ -99,6 +107,7 @@ fn any_samples() -> impl Strategy<Value = Samples> {
                 start_ns: time / 1000 * 1000,
                 activity,
                 weights: Weights { samples, cpu_ns, wall_ns, allocations },
+                labels: crate::Labels { request, descriptor },
             }
         },
     );
@@ -240,7 +249,13 @@ fn a_small_file_that_unpacks_to_a_terabyte_is_refused_near_its_start() {
 fn the_writer_keeps_within_the_limits_and_marks_what_it_cuts() {
     let activity =
         Activity { state: State::Running, holds_gvl: None, gc: None, quality: Quality::Exact };
-    let sample = Sample { thread: 0, start_ns: 0, activity, weights: Weights::default() };
+    let sample = Sample {
+        thread: 0,
+        start_ns: 0,
+        activity,
+        weights: Weights::default(),
+        labels: Default::default(),
+    };
     let frame = Rc::new(Frame::new(Kind::Ruby, "語".repeat(30_000)));
     let stack = vec![frame; 100_001];
     let (_, stack) = &Samples::read(&Samples(vec![(sample, stack)]).written()).0[0];

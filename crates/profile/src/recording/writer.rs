@@ -151,6 +151,9 @@ impl<W: Write> Sink for Writer<W> {
     fn sample(&mut self, sample: &Sample, stack: &[Rc<Frame>]) {
         self.bound_tables();
         let stack = self.stack_id(sample.thread, &limits::shallow(stack));
+        if std::mem::replace(&mut self.recent.labels, sample.labels) != sample.labels {
+            self.record(tag::LABELS, &sample.labels);
+        }
         self.recent.write(sample, stack, self.nodes.len() as StackId, &mut self.block);
         self.end_full_block();
     }

@@ -25,7 +25,10 @@ fn record(seconds: f64, rate_hz: u32, mut stack_at: impl FnMut(f64) -> &'static 
         let stack = stacks.entry(names).or_insert_with(|| {
             names.split(';').map(|name| Rc::new(Frame::new(Kind::Ruby, name))).collect()
         });
-        writer.sample(&Sample { thread: 0, start_ns, activity, weights }, stack);
+        writer.sample(
+            &Sample { thread: 0, start_ns, activity, weights, labels: Default::default() },
+            stack,
+        );
     }
     let mut loader = Loader::new(Selection {
         detail: Detail { timeline: true, ..Detail::NONE },

@@ -98,7 +98,10 @@ impl Script {
         stack: &[&Frame],
     ) {
         let stack: Stack = stack.iter().map(|&frame| Rc::new(frame.clone())).collect();
-        self.0.sample(&Sample { thread, start_ns: ms * MS, activity, weights }, &stack);
+        self.0.sample(
+            &Sample { thread, start_ns: ms * MS, activity, weights, labels: Default::default() },
+            &stack,
+        );
     }
 
     pub fn spend(
