@@ -49,6 +49,7 @@ struct RunningVm {
 struct Roots {
     vm: Address,
     symbols: Symbols,
+    shapes: Option<Address>,
     /// It spares reading names again, and is found with the collector's other fields.
     major_count: Cell<Option<Address>>,
 }
@@ -56,7 +57,8 @@ struct Roots {
 impl Roots {
     fn heap<'a>(&'a self, objects: Objects<'a>, collector: Option<Collector>) -> Heap<'a> {
         let major_count = self.major_count.get();
-        Heap { objects, symbols: &self.symbols, vm: self.vm, collector, major_count }
+        let Self { vm, shapes, .. } = *self;
+        Heap { objects, symbols: &self.symbols, vm, shapes, collector, major_count }
     }
 }
 
@@ -107,6 +109,7 @@ impl Ruby {
             .find_map(|thread| vm::find_interpreter_loop(objects, code, library, thread.context));
         let vm_functions = VmFunctions::new(library.clone(), core.ok_or("its interpreter")?);
         let symbols = Symbols::find(objects, library).ok_or("its symbol table")?;
+        let shapes = vm::find_shapes(objects, library);
         self.collector = Collector::find(code.memory(), library);
         let mut tags = TagReader::default();
         let guard = |thread: &ListedThread| {
@@ -114,7 +117,7 @@ impl Ruby {
         };
         tags.pointer_guard = threads.iter().find_map(guard).unwrap_or(0);
         Ok(RunningVm {
-            roots: Roots { vm: address, symbols, major_count: Cell::new(None) },
+            roots: Roots { vm: address, symbols, shapes, major_count: Cell::new(None) },
             stacks: StackReader::new(vm_functions, tags),
             stat_heap: OnceCell::new(),
         })

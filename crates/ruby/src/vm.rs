@@ -1,9 +1,10 @@
 //! Finding the VM, and checking that it is laid out as we expect.
 
+use stackbraid_arch::Stop;
 use stackbraid_snapshot::{Address, Fields, WORD};
 use stackbraid_unwind::{Code, Object};
 
-use crate::accessors;
+use crate::accessors::{self, Accessors};
 use crate::layout::{cfp, ec, iseq, thread, vm};
 use crate::object::{Objects, imemo};
 
@@ -40,6 +41,20 @@ fn is_vm(objects: Objects<'_>, candidate: Address) -> Option<bool> {
         && pointer(main + thread::RACTOR)? == pointer(candidate + vm::MAIN_RACTOR)?
         && pointer(context + ec::THREAD)? == main;
     Some(holds)
+}
+
+/// The list of shapes, which is allocated once.
+pub fn find_shapes(objects: Objects<'_>, library: &Object) -> Option<Address> {
+    match library.export("rb_shape_tree") {
+        Some(tree) => objects.memory.non_null(tree),
+        None => {
+            let mut accessors = Accessors::new(objects.memory, library, Address::NULL, &[]);
+            match accessors.call("rb_shape_get_shape_by_id", &[0])? {
+                Ok(Stop::Returned(first)) => Address(first).non_null(),
+                _ => None,
+            }
+        }
+    }
 }
 
 /// The start of `vm_exec_core`. Bytecode is a list of addresses in that function.

@@ -3,6 +3,7 @@
 
 #[cfg(test)]
 mod tests;
+pub mod values;
 
 use std::fmt;
 
@@ -153,6 +154,7 @@ pub struct Layout {
     /// Its YJIT makes a frame current before it has filled it.
     pub jit_publishes_frames_early: bool,
     pub has_zjit: bool,
+    pub values: values::ValueLayout,
 }
 
 const RUBY_3_1: Layout = Layout {
@@ -184,6 +186,7 @@ const RUBY_3_1: Layout = Layout {
     tail_call_flag: 1 << 8,
     jit_publishes_frames_early: true,
     has_zjit: false,
+    values: values::RUBY_3_1,
 };
 
 const RUBY_3_2: Layout = Layout {
@@ -202,8 +205,11 @@ const RUBY_3_2: Layout = Layout {
     has_size_pools: true,
     nil: 4,
     jit_publishes_frames_early: false,
+    values: values::RUBY_3_2,
     ..RUBY_3_1
 };
+
+const RUBY_3_2_3: Layout = Layout { values: values::RUBY_3_2_3, ..RUBY_3_2 };
 
 const RUBY_3_3: Layout = Layout {
     frame_size: 56,
@@ -223,6 +229,7 @@ const RUBY_3_3: Layout = Layout {
     promotion_age: 3,
     gc_clock_encloses_flag: false,
     tail_call_flag: 1 << 7,
+    values: values::RUBY_3_3,
     ..RUBY_3_2
 };
 
@@ -249,6 +256,7 @@ const RUBY_4_0: Layout = Layout {
     class_fields: ClassFields::Inline { path: 152, attached: 136 },
     last_operator_id: 0xab,
     has_zjit: true,
+    values: values::RUBY_4_0,
     ..RUBY_3_4
 };
 
@@ -267,7 +275,8 @@ impl Layout {
     pub fn of(version: Version) -> Option<&'static Self> {
         match version {
             Version(3, 1, _) => Some(&RUBY_3_1),
-            Version(3, 2, _) => Some(&RUBY_3_2),
+            Version(3, 2, ..3) => Some(&RUBY_3_2),
+            Version(3, 2, _) => Some(&RUBY_3_2_3),
             Version(3, 3, _) => Some(&RUBY_3_3),
             Version(3, 4, _) => Some(&RUBY_3_4),
             Version(4, 0, ..6) => Some(&RUBY_4_0),

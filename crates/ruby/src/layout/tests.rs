@@ -2,6 +2,7 @@
 
 use std::mem::offset_of;
 
+use super::values::{array, st, string};
 use super::*;
 
 macro_rules! releases {
@@ -50,6 +51,15 @@ macro_rules! releases {
             (vm::MAIN_RACTOR, offset_of!(rb_vm_struct, ractor.main_ractor)),
             (vm::MAIN_THREAD, offset_of!(rb_vm_struct, ractor.main_thread)),
             (layout.ractor_threads, offset_of!(rb_ractor_struct, threads.set)),
+            (values::CLASS, offset_of!(RBasic, klass)),
+            (values::CONTENTS, size_of::<RBasic>()),
+            (string::POINTER, offset_of!(RString, as_.heap.ptr)),
+            (array::LENGTH, offset_of!(RArray, as_.heap.len)),
+            (array::POINTER, offset_of!(RArray, as_.heap.ptr)),
+            (st::COUNT, offset_of!(st_table, num_entries)),
+            (st::ENTRIES_START, offset_of!(st_table, entries_start)),
+            (st::ENTRIES_BOUND, offset_of!(st_table, entries_bound)),
+            (st::ENTRIES, offset_of!(st_table, entries)),
         ];
         for (index, (ours, theirs)) in pairs.into_iter().chain($series!(layout)).enumerate() {
             assert_eq!(ours, theirs as u64, "field {index} of {}", stringify!($module));

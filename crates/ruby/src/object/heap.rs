@@ -1,6 +1,10 @@
-use stackbraid_snapshot::Address;
+use stackbraid_snapshot::{Address, Memory};
 
-use super::{Objects, Symbols};
+use super::error::ValueError;
+use super::slot::Objects;
+use super::symbols::Symbols;
+use super::table::Entry;
+use super::value::{Symbol, Value};
 use crate::gc::Collector;
 
 /// A running VM's objects, with the roots that reading them starts from.
@@ -9,7 +13,31 @@ pub struct Heap<'a> {
     pub objects: Objects<'a>,
     pub symbols: &'a Symbols,
     pub vm: Address,
+    /// The list of shapes, in a Ruby that has them.
+    pub shapes: Option<Address>,
     pub collector: Option<Collector>,
     /// Where the collector counts its major collections.
     pub major_count: Option<Address>,
+}
+
+impl<'a> Heap<'a> {
+    /// The same VM, read from a copy of its memory.
+    pub fn with_memory(self, memory: &'a dyn Memory) -> Self {
+        Self { objects: Objects { memory, ..self.objects }, ..self }
+    }
+
+    pub fn symbol_name(self, symbol: Symbol) -> Option<String> {
+        match symbol {
+            Symbol::Static(id) => self.symbols.name(self.objects, id),
+            Symbol::Dynamic { name } => self.objects.string(name),
+        }
+    }
+
+    /// The entry of a Hash whose key is the Symbol of this name.
+    pub fn symbol_entry(self, hash: Address, name: &str) -> Result<Option<Entry>, ValueError> {
+        self.objects.find_entry(hash, |key| match key {
+            Value::Symbol(symbol) => self.symbol_name(symbol).as_deref() == Some(name),
+            _ => false,
+        })
+    }
 }

@@ -1,10 +1,21 @@
-//! Ruby's objects, read from live memory.
+//! Ruby's objects, read from a process, a core file or a copy of either.
+
+#![allow(dead_code, unused_imports)]
 
 mod classes;
+mod encoding;
+mod error;
 mod heap;
+mod ivars;
 mod slot;
 mod symbols;
+mod table;
+mod value;
 
+pub use encoding::{Encoding, Piece};
+pub use error::ValueError;
 pub use heap::Heap;
 pub use slot::{Objects, Slot, imemo, types};
 pub use symbols::Symbols;
+pub use table::{Entry, Table};
+pub use value::{Bignum, RHash, RString, Symbol, Value, Words};

@@ -6,19 +6,28 @@ use stackbraid_snapshot::{Address, Fields, Memory, WORD};
 use stackbraid_unwind::Object;
 
 use crate::layout::Layout;
+use crate::layout::values::user_flag;
 
 /// The smallest slot, which every object fills at least.
 const SLOT_SIZE: usize = 40;
-const LONGEST_STRING: u64 = 4096;
-/// Set in a string that is not embedded, and in an array that is.
-const EMBEDDING_FLAG: u64 = 1 << 13;
 
 /// The low bits of an object's flags (`enum ruby_value_type`).
 pub mod types {
+    pub const OBJECT: u64 = 0x01;
     pub const CLASS: u64 = 0x02;
     pub const MODULE: u64 = 0x03;
+    pub const FLOAT: u64 = 0x04;
     pub const STRING: u64 = 0x05;
+    pub const REGEXP: u64 = 0x06;
     pub const ARRAY: u64 = 0x07;
+    pub const HASH: u64 = 0x08;
+    pub const STRUCT: u64 = 0x09;
+    pub const BIGNUM: u64 = 0x0a;
+    pub const FILE: u64 = 0x0b;
+    pub const DATA: u64 = 0x0c;
+    pub const COMPLEX: u64 = 0x0e;
+    pub const RATIONAL: u64 = 0x0f;
+    pub const SYMBOL: u64 = 0x14;
     pub const IMEMO: u64 = 0x1a;
     pub const ICLASS: u64 = 0x1c;
 }
@@ -51,6 +60,11 @@ impl Slot {
         self.flags() & 0x1f
     }
 
+    /// The number in `width` flags, from `FL_USER<first>` up.
+    pub fn user_bits(&self, first: u32, width: u32) -> u64 {
+        (self.flags() / user_flag(first)) & ((1 << width) - 1)
+    }
+
     pub fn imemo_type(&self) -> Option<u64> {
         (self.ruby_type() == types::IMEMO).then(|| self.flags() >> 12 & 0xf)
     }
@@ -78,27 +92,6 @@ impl Objects<'_> {
         self.memory.read(value, &mut bytes).map(|()| Slot(bytes))
     }
 
-    fn slot_of_type(self, value: Address, ruby_type: u64) -> Option<Slot> {
-        self.slot(value).filter(|slot| slot.ruby_type() == ruby_type)
-    }
-
-    /// A String's text, cut with a mark if it is absurdly long.
-    pub fn string(self, value: Address) -> Option<String> {
-        let slot = self.slot_of_type(value, types::STRING)?;
-        let (at, length) = if slot.flags() & EMBEDDING_FLAG != 0 {
-            (slot.pointer_at(24)?, slot.word_at(16)?)
-        } else if self.layout.has_size_pools {
-            (value + 24, slot.word_at(16)?)
-        } else {
-            (value + 16, slot.flags() >> 14 & 0x1f)
-        };
-        let mark = if length > LONGEST_STRING { "…" } else { "" };
-        let (start, length) = (at.above(value) as usize, length.min(LONGEST_STRING));
-        let in_slot = slot.get(start..).and_then(|rest| rest.get(..length as usize));
-        let bytes = in_slot.map(<[u8]>::to_vec).or_else(|| self.memory.bytes(at, length))?;
-        Some(String::from_utf8_lossy(&bytes).into_owned() + mark)
-    }
-
     /// The library's variables, as ranges of words with their addresses.
     pub fn variables(self, library: &Object) -> Vec<(Address, Vec<u8>)> {
         const LARGEST: u64 = 16 << 20;
@@ -112,16 +105,5 @@ impl Objects<'_> {
             ))
         };
         ranges.filter_map(read).collect()
-    }
-
-    /// An Array's element.
-    pub fn element(self, array: Address, index: u64) -> Option<Address> {
-        let slot = self.slot_of_type(array, types::ARRAY)?;
-        let (at, length) = if slot.flags() & EMBEDDING_FLAG == 0 {
-            (slot.pointer_at(32)?, slot.word_at(16)?)
-        } else {
-            (array + 16, slot.flags() >> 15 & if self.layout.has_size_pools { 0x7f } else { 3 })
-        };
-        (index < length).then(|| self.memory.pointer(at + index.wrapping_mul(WORD)))?
     }
 }

@@ -4,10 +4,10 @@ use stackbraid_cache::Cache;
 use stackbraid_snapshot::{Address, Fields, WORD};
 use stackbraid_unwind::Object;
 
-use crate::object::Objects;
+use super::slot::Objects;
+use super::table::ID_SCOPE_BITS;
 
 const IDS_IN_A_CHUNK: u64 = 512;
-const SCOPE_BITS: u32 = 4;
 
 #[derive(Clone)]
 pub struct Symbols {
@@ -46,7 +46,7 @@ impl Symbols {
         if let Some(name) = self.known.get(&id) {
             return Some(name);
         }
-        let serial = if id > objects.layout.last_operator_id { id >> SCOPE_BITS } else { id };
+        let serial = if id > objects.layout.last_operator_id { id >> ID_SCOPE_BITS } else { id };
         let chunk =
             objects.element(objects.memory.pointer(self.table)?, serial / IDS_IN_A_CHUNK)?;
         let name = objects.string(objects.element(chunk, serial % IDS_IN_A_CHUNK * 2)?)?;

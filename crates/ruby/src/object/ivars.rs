@@ -1,0 +1,169 @@
+//! The instance variables of objects, classes and modules (variable.c, shape.c).
+
+use stackbraid_snapshot::{Address, Fields, WORD};
+
+use super::error::ValueError;
+use super::heap::Heap;
+use super::slot::{Slot, types};
+use super::table::Table;
+use super::value::{MAX_ANCESTORS, Value, Words, pointer, read};
+use crate::layout::values::{CONTENTS, ClassIvars, Embedding, SHAPE_NAME, ShapeLayout, TooComplex};
+
+/// No more variables of one object are read than this.
+const MAX_IVARS: u64 = 4096;
+/// `SHAPE_IVAR`: a shape that adds a variable to its parent's.
+const SHAPE_IVAR: u8 = 1;
+/// How many variables fit in a slot, where there are no shapes.
+const EMBEDDED_IVARS: u64 = 3;
+
+/// Each variable's ID and value.
+type Ivars = Vec<(u64, Address)>;
+
+impl Heap<'_> {
+    /// An object's or a class's variables, hidden ones included, in the order of `inspect`. Other
+    /// types keep theirs in a table of the VM, which is not read.
+    pub fn ivars(self, value: Address) -> Result<Ivars, ValueError> {
+        let (memory, layout) = (self.objects.memory, &self.objects.layout.values);
+        let slot = self.objects.object(value)?;
+        let mut ivars = match (slot.ruby_type(), layout.class_ivars) {
+            (types::OBJECT | types::IMEMO, _) => self.ivars_of_object(value, &slot)?,
+            (types::CLASS | types::MODULE, ClassIvars::InExtension(offset)) => {
+                match pointer(memory, pointer(memory, value + offset)? + WORD)?.non_null() {
+                    Some(table) => self.ivars_in_table(table)?,
+                    None => Vec::new(),
+                }
+            }
+            (types::CLASS | types::MODULE, ClassIvars::Behind(offset)) => {
+                self.ivars_by_shape(&slot, pointer(memory, value + offset)?)?
+            }
+            (types::CLASS | types::MODULE, ClassIvars::FieldsObject(offset)) => {
+                match pointer(memory, value + offset)?.non_null() {
+                    Some(fields) => self.ivars_of_object(fields, &self.objects.object(fields)?)?,
+                    None => Vec::new(),
+                }
+            }
+            _ => Vec::new(),
+        };
+        ivars.retain(|(_, value)| value.0 != layout.undef);
+        Ok(ivars)
+    }
+
+    /// One variable, by a name such as `@size`.
+    pub fn ivar(self, value: Address, name: &str) -> Result<Option<Address>, ValueError> {
+        let is_it = |id| self.symbols.name(self.objects, id).as_deref() == Some(name);
+        Ok(self.ivars(value)?.into_iter().find(|&(id, _)| is_it(id)).map(|(_, value)| value))
+    }
+
+    /// The names of the members of a Struct or Data, which the class that defined them keeps.
+    pub fn struct_members(self, value: Address) -> Result<Vec<String>, ValueError> {
+        let mut class = self.objects.class_of(value)?;
+        for _ in 0..MAX_ANCESTORS {
+            let Some(members) = self.ivar(class, "__members__")? else {
+                class = self.objects.superclass(class)?;
+                continue;
+            };
+            let Value::Array(symbols) = self.objects.value(members)? else {
+                return Err(ValueError::WrongType(members));
+            };
+            let name = |member| match self.objects.value(member)? {
+                Value::Symbol(symbol) => {
+                    self.symbol_name(symbol).ok_or(ValueError::Unreadable(member))
+                }
+                _ => Err(ValueError::WrongType(member)),
+            };
+            return symbols.read(self.objects.memory, MAX_IVARS)?.into_iter().map(name).collect();
+        }
+        Err(ValueError::Damaged(class))
+    }
+
+    fn ivars_of_object(self, object: Address, slot: &Slot) -> Result<Ivars, ValueError> {
+        let layout = &self.objects.layout.values;
+        let word = |offset| slot.word_at(offset).unwrap_or(0);
+        let is_embedded = match layout.ivars_embedding {
+            Embedding::WhenSet(flag) => slot.flags() & flag != 0,
+            Embedding::WhenClear(flag) => slot.flags() & flag == 0,
+        };
+        match (layout.shapes, is_embedded) {
+            (Some(_), true) => self.ivars_by_shape(slot, object + CONTENTS),
+            (Some(_), false) => self.ivars_by_shape(slot, Address(word(CONTENTS))),
+            (None, true) => {
+                let values = Words { start: object + CONTENTS, length: EMBEDDED_IVARS };
+                self.ivars_by_index(object, values)
+            }
+            (None, false) => {
+                let length = (word(CONTENTS) as u32).into();
+                self.ivars_by_index(object, Words { start: Address(word(CONTENTS + WORD)), length })
+            }
+        }
+    }
+
+    /// The class's `iv_index_tbl` gives out indexes in order, and never deletes one.
+    fn ivars_by_index(self, object: Address, values: Words) -> Result<Ivars, ValueError> {
+        let memory = self.objects.memory;
+        let ClassIvars::InExtension(offset) = self.objects.layout.values.class_ivars else {
+            return Err(ValueError::WrongType(object));
+        };
+        let extension = pointer(memory, self.objects.class_of(object)? + offset)?;
+        let Some(table) = pointer(memory, extension)?.non_null() else { return Ok(Vec::new()) };
+        let ids = self.ivars_in_table(table)?.into_iter().map(|(id, _)| id);
+        Ok(ids.zip(values.read(memory, MAX_IVARS)?).collect())
+    }
+
+    fn ivars_in_table(self, table: Address) -> Result<Ivars, ValueError> {
+        let memory = self.objects.memory;
+        let entries = Table::st(memory, table)?.entries(memory, MAX_IVARS)?;
+        Ok(entries.into_iter().map(|entry| (entry.key.0, entry.value)).collect())
+    }
+
+    /// `values` is their array, or their table if the shape is too complex.
+    fn ivars_by_shape(self, slot: &Slot, values: Address) -> Result<Ivars, ValueError> {
+        let (Some(layout), Some(list)) = (self.objects.layout.values.shapes, self.shapes) else {
+            return Err(ValueError::Unreadable(Address::NULL));
+        };
+        let id = (slot.flags() >> 32) as u32;
+        let mut shape = self.shape(&layout, list, id)?;
+        match layout.too_complex {
+            TooComplex::TypeWithIdTable(kind) if shape.kind == kind => {
+                return self.objects.id_table(values);
+            }
+            TooComplex::Type(kind) if shape.kind == kind => return self.ivars_in_table(values),
+            TooComplex::IdBit(bit) if id & bit != 0 => return self.ivars_in_table(values),
+            _ => {}
+        }
+        let values = Words { start: values, length: shape.count.into() };
+        let values = values.read(self.objects.memory, MAX_IVARS)?;
+        let mut ivars = Vec::with_capacity(values.len());
+        // Besides one for each variable, a chain has a few shapes that change the capacity.
+        for _ in 0..2 * u32::from(shape.count) + 8 {
+            let Some(index) = shape.count.checked_sub(1) else {
+                ivars.reverse();
+                return Ok(ivars);
+            };
+            if let (SHAPE_IVAR, Some(&value)) = (shape.kind, values.get(usize::from(index))) {
+                ivars.push((shape.name, value));
+            }
+            shape = self.shape(&layout, list, shape.parent)?;
+        }
+        Err(ValueError::Damaged(list))
+    }
+
+    fn shape(self, layout: &ShapeLayout, list: Address, id: u32) -> Result<Shape, ValueError> {
+        let at = list + u64::from(id & layout.index_mask) * layout.size;
+        let fields = read(self.objects.memory, at, layout.size)?;
+        let field = |offset| fields.u32_at(offset).unwrap_or(0);
+        Ok(Shape {
+            name: fields.word_at(SHAPE_NAME).unwrap_or(0),
+            parent: field(layout.parent),
+            count: field(layout.count) as u16,
+            kind: field(layout.kind) as u8,
+        })
+    }
+}
+
+struct Shape {
+    name: u64,
+    parent: u32,
+    /// The variables of an object that has this shape.
+    count: u16,
+    kind: u8,
+}

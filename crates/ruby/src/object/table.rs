@@ -1,0 +1,132 @@
+//! Ruby's hash tables: a Hash's two kinds (hash.c, st.c), and tables of IDs (id_table.c).
+
+use stackbraid_snapshot::{Address, Fields, Memory, WORD};
+
+use super::error::ValueError;
+use super::slot::Objects;
+use super::value::{RHash, Value, pointer, read};
+use crate::layout::values::{HashTable, hash, st};
+
+/// A key is looked for among this many entries.
+pub const MAX_SEARCHED: u64 = 1024;
+/// Deleted entries keep their places until a table is rebuilt. We pass over this many.
+const MAX_DELETED: u64 = 1 << 16;
+const MAX_ID_TABLE: u32 = 1 << 20;
+/// The low bits of an ID, which say what kind of name it is.
+pub const ID_SCOPE_BITS: u32 = 4;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Entry {
+    /// The key's hash value, which only an `st_table` keeps whole.
+    pub hash: Option<u64>,
+    pub key: Address,
+    pub value: Address,
+}
+
+/// Entries in the order of their insertion, among deleted ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Table {
+    /// The entries that are not deleted.
+    pub count: u64,
+    first: Address,
+    /// The deleted entries too.
+    places: u64,
+    /// The key of a deleted pair, if this is an `ar_table`.
+    deleted_key: Option<Address>,
+}
+
+impl Table {
+    /// The `st_table` at an address.
+    pub fn st(memory: &dyn Memory, at: Address) -> Result<Self, ValueError> {
+        let fields = read(memory, at, st::ENTRIES + WORD)?;
+        let word = |offset| fields.word_at(offset).unwrap_or(0);
+        let (count, start) = (word(st::COUNT), word(st::ENTRIES_START));
+        match word(st::ENTRIES_BOUND).checked_sub(start) {
+            Some(places) if places >= count => {
+                let first = Address(word(st::ENTRIES)) + start.wrapping_mul(st::ENTRY_SIZE);
+                Ok(Self { count, first, places, deleted_key: None })
+            }
+            _ => Err(ValueError::Damaged(at)),
+        }
+    }
+
+    /// The first entries, and no more than `limit`.
+    pub fn entries(self, memory: &dyn Memory, limit: u64) -> Result<Vec<Entry>, ValueError> {
+        let size = if self.deleted_key.is_some() { hash::PAIR_SIZE } else { st::ENTRY_SIZE };
+        let deleted = self.places.saturating_sub(self.count).min(MAX_DELETED.max(limit));
+        let places = self.places.min(limit.saturating_add(deleted));
+        let bytes = read(memory, self.first, places * size)?;
+        let entry = |bytes: &[u8]| {
+            let entry = Entry {
+                hash: if self.deleted_key.is_none() { bytes.word_at(0) } else { None },
+                key: bytes.pointer_at(size - 2 * WORD)?,
+                value: bytes.pointer_at(size - WORD)?,
+            };
+            (entry.hash != Some(st::DELETED_HASH) && Some(entry.key) != self.deleted_key)
+                .then_some(entry)
+        };
+        Ok(bytes.chunks_exact(size as usize).filter_map(entry).take(limit as usize).collect())
+    }
+}
+
+impl Objects<'_> {
+    pub fn table(self, hash: RHash) -> Result<Table, ValueError> {
+        let at = match self.layout.values.hash_table {
+            HashTable::Behind(offset) => hash.slot.pointer_at(offset).unwrap_or_default(),
+            HashTable::Embedded { st, .. } if hash.has_st_table() => hash.address + st,
+            HashTable::Embedded { pairs, .. } => hash.address + pairs,
+        };
+        if hash.has_st_table() {
+            return Table::st(self.memory, at);
+        }
+        Ok(Table {
+            count: hash.slot.user_bits(4, 4),
+            first: at,
+            places: hash.slot.user_bits(8, 4),
+            deleted_key: Some(Address(self.layout.values.undef)),
+        })
+    }
+
+    /// The first entry of a Hash whose key passes a test.
+    pub fn find_entry(
+        self,
+        hash: Address,
+        is_key: impl Fn(Value) -> bool,
+    ) -> Result<Option<Entry>, ValueError> {
+        let Value::Hash(found) = self.value(hash)? else { return Err(ValueError::WrongType(hash)) };
+        let entries = self.table(found)?.entries(self.memory, MAX_SEARCHED)?;
+        Ok(entries.into_iter().find(|entry| self.value(entry.key).is_ok_and(&is_key)))
+    }
+
+    /// The entry of a Hash whose key is a String of these bytes.
+    pub fn string_entry(self, hash: Address, key: &[u8]) -> Result<Option<Entry>, ValueError> {
+        self.find_entry(hash, |candidate| match candidate {
+            Value::String(string) if string.length == key.len() as u64 => {
+                string.bytes(self.memory, string.length).is_ok_and(|bytes| bytes == key)
+            }
+            _ => false,
+        })
+    }
+
+    /// The keys and values of an `rb_id_table`, in no order. It keeps only an ID's serial number,
+    /// so a key is good for finding a name, and not for comparing with an ID.
+    pub fn id_table(self, at: Address) -> Result<Vec<(u64, Address)>, ValueError> {
+        const ITEMS: u64 = 16;
+        const ITEM_SIZE: u64 = 16;
+        let capacity = pointer(self.memory, at)?.0 as u32;
+        if capacity > MAX_ID_TABLE {
+            return Err(ValueError::Damaged(at));
+        }
+        let items = pointer(self.memory, at + ITEMS)?;
+        let items = read(self.memory, items, u64::from(capacity) * ITEM_SIZE)?;
+        let item = |item: &[u8]| {
+            let id = match u64::from(item.u32_at(0)?) {
+                0 => return None,
+                operator if operator <= self.layout.last_operator_id => operator,
+                serial => serial << ID_SCOPE_BITS,
+            };
+            Some((id, item.pointer_at(WORD)?))
+        };
+        Ok(items.chunks_exact(ITEM_SIZE as usize).filter_map(item).collect())
+    }
+}
