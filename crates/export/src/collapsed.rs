@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 use stackbraid_profile::Frame;
-use stackbraid_profile::aggregate::{Detail, Profile, Weight};
+use stackbraid_profile::aggregate::{Detail, Profile, Row, Weight};
 use stackbraid_profile::collapsed::{EMPTY_STACK, safe_name, spelling};
 use stackbraid_profile::text::short_title;
 
@@ -15,11 +15,11 @@ pub(crate) struct Folded {
 }
 
 impl Folded {
-    /// `count` turns a row's weights into a number that need not be whole.
+    /// `count` turns a row into a number that need not be whole.
     pub fn new(
         profile: &Profile,
         name: impl Fn(&Frame) -> String,
-        count: impl Fn(&stackbraid_profile::Weights) -> f64,
+        count: impl Fn(&Row) -> f64,
     ) -> Self {
         let mut ids = FxHashMap::<String, u32>::default();
         let mut id_of = |name: &str| {
@@ -29,7 +29,7 @@ impl Folded {
         let frames: Vec<u32> = profile.frames.iter().map(|frame| id_of(&name(frame))).collect();
         let has_many_processes = profile.population().0 > 1;
         let mut sums = FxHashMap::<Vec<u32>, f64>::default();
-        for row in profile.rows.iter().filter(|row| count(&row.weights) > 0.0) {
+        for row in profile.rows.iter().filter(|row| count(row) > 0.0) {
             let process = profile.process_of(row);
             let mut stack = Vec::new();
             if has_many_processes {
@@ -41,7 +41,7 @@ impl Folded {
             if row.stack == 0 {
                 stack.push(id_of(EMPTY_STACK));
             }
-            *sums.entry(stack).or_default() += count(&row.weights);
+            *sums.entry(stack).or_default() += count(row);
         }
         let mut names = vec![String::new(); ids.len()];
         ids.into_iter().for_each(|(name, id)| names[id as usize] = name);
@@ -75,7 +75,7 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
         true => frame.name.to_string(),
         false => spelling(frame),
     };
-    let folded = Folded::new(profile, name, |weights| profile.count(weight, weights));
+    let folded = Folded::new(profile, name, |row| profile.count(weight, &row.weights));
     folded
         .stacks
         .iter()

@@ -62,14 +62,21 @@ pub const DETAIL: Detail = Detail::NONE;
 
 /// Writes the picture as SVG.
 pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Result<()> {
-    let total = profile.total(weight);
+    let idle_ns = if weight == Weight::Wall { profile.idle_ns() } else { 0 };
+    let total = profile.total(weight) - idle_ns;
     let (unit, per_unit, what) = match weight {
         Weight::Allocations => ("objects", 1.0, format!("about {total} objects allocated")),
         Weight::Samples => ("samples", 1.0, format!("{total} samples")),
         Weight::Cpu => ("µs", 1e3, format!("{} on the CPU", duration(total))),
+        Weight::Wall if idle_ns > 0 => {
+            let [busy, idle] = [total, idle_ns].map(duration);
+            ("µs", 1e3, format!("{busy} of wall time, without {idle} of idle threads"))
+        }
         Weight::Wall => ("µs", 1e3, format!("{} of wall time over all threads", duration(total))),
     };
-    let folded = Folded::new(profile, marked_name, |weights| weight.of(weights) as f64 / per_unit);
+    let folded = Folded::new(profile, marked_name, |row| {
+        if idle_ns > 0 && row.is_idle { 0.0 } else { weight.of(&row.weights) as f64 / per_unit }
+    });
     let frames: FxHashMap<String, &Frame> =
         profile.frames.iter().map(|frame| (safe_name(&marked_name(frame)), frame)).collect();
     let mut palette = PaletteMap::default();

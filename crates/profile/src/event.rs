@@ -221,6 +221,14 @@ pub enum Descriptor {
     Pipe(String),
 }
 
+impl Descriptor {
+    /// The address or the path.
+    pub fn name(&self) -> &str {
+        let (Self::Socket(name) | Self::File(name) | Self::Pipe(name)) = self;
+        name
+    }
+}
+
 /// The end of a recording.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct End {

@@ -165,6 +165,17 @@ impl Frame {
         if self.kind == Kind::Native { self.code.as_ref() } else { None }
     }
 
+    /// Whether it is native code without a symbol, which is called `libz.so+0x4a10`.
+    pub fn is_unnamed(&self) -> bool {
+        let rest = self.code.as_ref().and_then(|at| self.name.strip_prefix(at.module.file_name()));
+        rest.is_some_and(|rest| rest.starts_with("+0x"))
+    }
+
+    /// Whether the mixed view has put it in the place of a run of unnamed frames.
+    pub fn stands_for_library(&self) -> bool {
+        self.native_code().is_some_and(|at| *self.name == *at.module.file_name())
+    }
+
     pub(crate) fn offset(&self) -> u64 {
         self.code.as_ref().map_or(0, |at| at.offset)
     }

@@ -24,7 +24,7 @@ impl Builder<'_> {
     fn add_samples(&mut self, thread: ThreadHandle, samples: &[&TimelineSample]) {
         let mut stacks = Stacks::new(self.profile, thread);
         let step_ns = self.period_ns.max(self.profile.duration_ns / SAMPLES_OF_LONGEST_WAIT);
-        for TimelineSample { row, start_ns, weights } in samples {
+        for TimelineSample { row, start_ns, weights, .. } in samples {
             let count = self.profile.count(self.weight, weights);
             if count == 0.0 {
                 continue;

@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
-use stackbraid_profile::aggregate::{Detail, Profile, Weight};
+use stackbraid_profile::aggregate::{Detail, Profile, SeenRequest, Weight};
 use stackbraid_profile::text::seconds;
-use stackbraid_profile::{Clock, GcPhase, Quality, State};
+use stackbraid_profile::{Clock, Descriptor, GcPhase, Quality, State};
 
 use super::frame::JsonFrame;
 use super::gc;
@@ -22,6 +22,8 @@ struct Report<'a> {
     warnings: &'a [String],
     samples: Samples,
     stacks: Stacks<'a>,
+    requests: Vec<JsonRequest<'a>>,
+    requests_truncated: bool,
     collections: Vec<serde_json::Value>,
     heap: Vec<serde_json::Value>,
 }
@@ -41,7 +43,10 @@ struct JsonRow<'a> {
     tid: Option<u32>,
     thread: &'a str,
     ractor: Option<u32>,
+    endpoint: Option<&'a str>,
     state: State,
+    idle: bool,
+    waits_for: Option<WaitsFor<'a>>,
     holds_gvl: Option<bool>,
     gc: Option<GcPhase>,
     quality: Quality,
@@ -50,6 +55,62 @@ struct JsonRow<'a> {
     wall_s: f64,
     allocations: Option<u64>,
     frames: Vec<JsonFrame<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "reason", rename_all = "snake_case")]
+enum WaitsFor<'a> {
+    Socket { peer: &'a str },
+    File { path: &'a str },
+    Pipe { path: &'a str },
+}
+
+impl<'a> From<&'a Descriptor> for WaitsFor<'a> {
+    fn from(descriptor: &'a Descriptor) -> Self {
+        match descriptor {
+            Descriptor::Socket(peer) => Self::Socket { peer },
+            Descriptor::File(path) => Self::File { path },
+            Descriptor::Pipe(path) => Self::Pipe { path },
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct JsonRequest<'a> {
+    id: u64,
+    endpoint: &'a str,
+    pid: u32,
+    tid: Option<u32>,
+    start_s: f64,
+    duration_s: f64,
+    ended: bool,
+    cpu_s: f64,
+    gc_s: f64,
+    runnable_s: f64,
+    waiting_for_gvl_s: f64,
+    blocked_s: f64,
+    path: Option<&'a str>,
+}
+
+impl<'a> JsonRequest<'a> {
+    fn new(profile: &'a Profile, request: &'a SeenRequest) -> Self {
+        let (thread, spent) = (&profile.threads[request.thread], request.spent);
+        Self {
+            id: request.id,
+            endpoint: &profile.endpoints[request.endpoint as usize],
+            pid: profile.processes[thread.process as usize].pid,
+            tid: thread.tid,
+            start_s: seconds(request.start_ns),
+            duration_s: seconds(request.duration_ns),
+            ended: request.is_over,
+            cpu_s: seconds(spent.cpu_ns.saturating_add(spent.gc_ns)),
+            gc_s: seconds(spent.gc_ns),
+            runnable_s: seconds(spent.waiting_for_cpu_ns),
+            waiting_for_gvl_s: seconds(spent.waiting_for_gvl_ns),
+            blocked_s: seconds(spent.blocked_ns),
+            path: request.path.as_deref(),
+        }
+    }
 }
 
 /// Written one at a time, since together they can be large.
@@ -68,7 +129,12 @@ impl Serialize for Stacks<'_> {
                 tid: thread.tid,
                 thread: &thread.name,
                 ractor: thread.ractor,
+                endpoint: row.endpoint.map(|index| &*profile.endpoints[index as usize]),
                 state: row.activity.state,
+                idle: row.is_idle,
+                waits_for: row
+                    .descriptor
+                    .map(|index| (&profile.descriptors[index as usize]).into()),
                 holds_gvl: row.activity.holds_gvl,
                 gc: row.activity.gc,
                 quality: row.activity.quality,
@@ -87,7 +153,8 @@ impl Serialize for Stacks<'_> {
 }
 
 /// What [`write()`] needs of a profile.
-pub const DETAIL: Detail = Detail { lines: true, heap_figures: true, ..Detail::NONE };
+pub const DETAIL: Detail =
+    Detail { lines: true, heap_figures: true, ruby_labels: true, ..Detail::NONE };
 
 /// Every weight is written.
 pub fn write(profile: &Profile, _: Weight, out: &mut dyn Write) -> io::Result<()> {
@@ -108,6 +175,8 @@ pub fn write(profile: &Profile, _: Weight, out: &mut dyn Write) -> io::Result<()
             lost: profile.lost,
         },
         stacks: Stacks(profile),
+        requests: profile.requests.iter().map(|one| JsonRequest::new(profile, one)).collect(),
+        requests_truncated: profile.has_more_requests,
         collections: profile
             .gc
             .collections

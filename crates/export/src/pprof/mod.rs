@@ -91,6 +91,8 @@ impl<'a> Tables<'a> {
         let texts = [
             ("process", Some(short_title(&process.title))),
             ("thread", Some(thread.name.clone())),
+            ("endpoint", row.endpoint.map(|index| profile.endpoints[index as usize].clone())),
+            ("waits_for", row.descriptor.map(|at| profile.descriptors[at as usize].name().into())),
             ("state", Some(json_word(row.activity.state))),
             ("holds_gvl", row.activity.holds_gvl.map(|holds| holds.to_string())),
             ("gc", row.activity.gc.map(json_word)),

@@ -40,8 +40,8 @@ fn with_few_labels(mut profile: Profile) -> Profile {
         let key = (thread.process, thread.name.clone(), thread.ractor);
         first_alike.push(*firsts.entry(key).or_insert(index));
     }
-    profile
-        .with_rows(profile.rows.iter().map(|row| Row { thread: first_alike[row.thread], ..*row }))
+    let alike = |row: &Row| Row { thread: first_alike[row.thread], descriptor: None, ..*row };
+    profile.with_rows(profile.rows.iter().map(alike))
 }
 
 /// The rows of each request. An empty profile is sent too.

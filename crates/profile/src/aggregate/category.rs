@@ -53,19 +53,22 @@ pub fn waits_for_lock(profile: &Profile, row: &Row) -> bool {
     })
 }
 
-/// The interpreter's work on a Ruby method's instructions counts as Ruby.
+/// The interpreter's work counts as Ruby, in its own C methods too.
 fn runs_managed_code(profile: &Profile, row: &Row) -> bool {
-    let only_serves = |frame: &&Frame| match frame.kind {
-        Kind::Native => {
-            frame.role == Role::Plumbing
-                || frame.recovered.is_some()
-                || frame.name.trim_start_matches("rb_").starts_with("vm_")
+    let mut is_in_libc = false;
+    for frame in profile.leaf_first(row.stack).map(|id| profile.frame(id)) {
+        match (frame.kind, frame.native_code().map(|at| &at.module)) {
+            (Kind::Ruby | Kind::Cfunc, _) => return true,
+            (Kind::Dotnet, _) => return !is_in_libc,
+            (Kind::Jit | Kind::Gap, _) => {}
+            (_, Some(module)) if module.is_interpreter() => {}
+            (_, Some(module)) if module.supports_interpreter() => is_in_libc = true,
+            // The stand-in for a library is rootward of its unnamed frames, and decides for them.
+            _ if frame.role == Role::Plumbing => {}
+            _ => return false,
         }
-        kind => matches!(kind, Kind::Jit | Kind::Gap),
-    };
-    let mut frames = profile.leaf_first(row.stack).map(|id| profile.frame(id));
-    let leaf = frames.find(|frame| !only_serves(frame));
-    leaf.is_some_and(|frame| matches!(frame.kind, Kind::Ruby | Kind::Dotnet))
+    }
+    false
 }
 
 impl Category {

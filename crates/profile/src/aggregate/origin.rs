@@ -101,9 +101,52 @@ impl<'a> Origin<'a> {
     }
 }
 
+/// Whether a frame is a method of the application itself: not of a gem or the standard library,
+/// nor a launcher such as `bin/rails`.
+pub fn is_own(frame: &Frame) -> bool {
+    let is_launcher = || {
+        let directory = frame.file.as_deref().and_then(|path| path.rsplit('/').nth(1));
+        directory == Some("bin") && frame.name.starts_with('<')
+    };
+    frame.kind.is_method()
+        && Origin::package(frame).is_some_and(|origin| !origin.is_framework())
+        && !is_launcher()
+}
+
+/// The end of a Ruby file's path, which is the same wherever the program or its gems are installed.
+pub fn short_file(path: &str) -> &str {
+    let starts = |directory: &str| {
+        let found = path.rmatch_indices(directory).map(|(at, _)| at);
+        found.into_iter().find(|&at| at == 0 || path[..at].ends_with('/'))
+    };
+    let after = |directory: &str| Some(&path[starts(directory)? + directory.len()..]);
+    let short = match installed(path) {
+        Some(STDLIB) => after("ruby/").and_then(|rest| Some(rest.split_once('/')?.1)),
+        Some(_) => after("vendor_ruby/").or(after("gems/").and(after("lib/"))),
+        None => {
+            let directories = ["app/views/", "spec/", "test/", "config/", "lib/", "app/"];
+            directories.into_iter().find_map(starts).map(|at| &path[at..])
+        }
+    };
+    short.or(path.rsplit('/').next()).unwrap_or(path)
+}
+
 #[cfg(test)]
 mod tests {
-    use super::installed;
+    use super::{installed, short_file};
+
+    #[test]
+    fn a_short_file_has_nothing_of_where_it_is_installed() {
+        for (path, expected) in [
+            ("/usr/lib/ruby/gems/3.4.0/gems/rack-test-2.1.0/lib/rack/test.rb", "rack/test.rb"),
+            ("/usr/lib/ruby/3.1.0/net/http.rb", "net/http.rb"),
+            ("/srv/releases/20260101/app/models/post.rb", "app/models/post.rb"),
+            ("/app/config/boot.rb", "config/boot.rb"),
+            ("/home/me/myapp/job.rb", "job.rb"),
+        ] {
+            assert_eq!(short_file(path), expected);
+        }
+    }
 
     #[test]
     fn a_path_tells_its_gem() {

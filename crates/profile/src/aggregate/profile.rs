@@ -7,11 +7,13 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::gc::GcHistory;
+use super::origin::is_own;
+use super::request::SeenRequest;
 use super::row::{FrameId, NodeId, Row, Weight};
 use super::selection::Selection;
 use super::source::{self, SourceText, Versions};
 use super::timeline::Timeline;
-use crate::{Clock, Frame, Process, Quality, Start, Thread, Weights};
+use crate::{Clock, Descriptor, Frame, Process, Quality, Start, Thread, Weights};
 
 /// One or more recordings, summed up.
 #[derive(Debug, Default)]
@@ -39,8 +41,20 @@ pub struct Profile {
     pub frames: Vec<Frame>,
     /// Each stack's parent and leaf.
     pub nodes: Vec<(NodeId, FrameId)>,
-    /// One for each distinct thread, activity and stack.
+    /// One for each distinct thread, endpoint, activity, descriptor and stack.
     pub rows: Vec<Row>,
+    /// All endpoints, selected or not.
+    pub endpoints: Vec<String>,
+    /// What threads waited on.
+    pub descriptors: Vec<Descriptor>,
+    /// The selected requests and jobs, by id.
+    pub requests: Vec<SeenRequest>,
+    /// There were too many, so only the slowest are in `requests`.
+    pub has_more_requests: bool,
+    /// The next recording's requests get the ids after this one.
+    pub(super) last_request: u64,
+    /// Time on the CPU in the JIT's compiler.
+    pub compiling_ns: u64,
     /// Empty unless it was selected.
     pub timeline: Timeline,
     /// Collections, and readings of the heap.
@@ -128,6 +142,27 @@ impl Profile {
         let mut frames: Vec<_> = self.leaf_first(stack).collect();
         frames.reverse();
         frames
+    }
+
+    /// A stack's innermost method.
+    pub fn leaf_method(&self, stack: NodeId) -> Option<FrameId> {
+        self.leaf_first(stack).find(|&id| self.frame(id).kind.is_method())
+    }
+
+    /// A stack's innermost frame of the application itself.
+    pub fn own_frame(&self, stack: NodeId) -> Option<FrameId> {
+        self.leaf_first(stack).find(|&id| is_own(self.frame(id)))
+    }
+
+    /// Whether reports for people show a row. They leave idle time out, unless it is asked for.
+    pub fn shows(&self, row: &Row) -> bool {
+        self.selection.idle || !row.is_idle
+    }
+
+    /// The wall time that they leave out.
+    pub fn idle_ns(&self) -> u64 {
+        let hidden = self.rows.iter().filter(|row| !self.shows(row));
+        hidden.fold(0, |sum, row| sum.saturating_add(row.weights.wall_ns))
     }
 
     /// The frame with this id.

@@ -43,7 +43,7 @@ pub type FrameId = u32;
 /// An index into a profile's `rows`.
 pub type RowId = u32;
 
-/// All that one thread did in one state and one stack.
+/// All that one thread did for one endpoint, in one state and one stack.
 #[derive(Debug, Clone, Copy)]
 pub struct Row {
     /// An index into a profile's `threads`.
@@ -54,4 +54,17 @@ pub struct Row {
     pub stack: NodeId,
     /// The sum of those samples.
     pub weights: Weights,
+    /// What it worked for, as an index into a profile's `endpoints`.
+    pub endpoint: Option<u32>,
+    /// What it waited on, as an index into a profile's `descriptors`.
+    pub descriptor: Option<u32>,
+    /// The thread was waiting for work.
+    pub is_idle: bool,
+}
+
+impl Row {
+    /// A row outside any request.
+    pub fn new(thread: usize, activity: Activity, stack: NodeId, weights: Weights) -> Self {
+        Self { thread, activity, stack, weights, endpoint: None, descriptor: None, is_idle: false }
+    }
 }

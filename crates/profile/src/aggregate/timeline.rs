@@ -1,5 +1,7 @@
 //! When each sample was taken.
 
+use std::num::NonZeroU32;
+
 use super::row::RowId;
 use crate::Weights;
 
@@ -17,6 +19,20 @@ pub struct TimelineSample {
     pub start_ns: u64,
     /// What it stands for.
     pub weights: Weights,
+    /// One more than its request's index, which fits in the padding.
+    request: Option<NonZeroU32>,
+}
+
+impl TimelineSample {
+    pub(super) fn new(row: RowId, start_ns: u64, weights: Weights, request: Option<usize>) -> Self {
+        let request = request.and_then(|index| NonZeroU32::new(index as u32 + 1));
+        Self { row, start_ns, weights, request }
+    }
+
+    /// Its request, as an index into a profile's `requests`. Samples of several that were merged have none.
+    pub fn request(&self) -> Option<usize> {
+        self.request.map(|number| number.get() as usize - 1)
+    }
 }
 
 /// The samples of a profile, in order of time.
@@ -69,7 +85,9 @@ impl Timeline {
                 (length(&weights) < resolution_ns && slot.1 > 0).then(|| std::mem::take(slot));
             let (place, filled_ns) = earlier.unwrap_or((kept as u32, 0));
             if earlier.is_some() {
-                self.samples[place as usize].weights += weights;
+                let merged = &mut self.samples[place as usize];
+                merged.weights += weights;
+                merged.request.take_if(|request| Some(*request) != sample.request);
             } else {
                 self.samples[kept] = sample;
                 kept += 1;
@@ -83,9 +101,9 @@ impl Timeline {
         self.resolution_ns = resolution_ns;
     }
 
-    /// `rows` says what each row has become.
-    pub(super) fn renumber(&mut self, rows: &[RowId]) {
-        self.samples.iter_mut().for_each(|sample| sample.row = rows[sample.row as usize]);
+    /// `rows` says what each row has become, if it is still there.
+    pub(super) fn renumber(&mut self, rows: &[Option<RowId>]) {
+        self.samples.retain_mut(|one| rows[one.row as usize].map(|row| one.row = row).is_some());
     }
 
     pub(super) fn sort(&mut self) {
@@ -111,7 +129,7 @@ mod tests {
             // Rows 0 to 4 take turns in the first half, and rows 5 to 9 in the second.
             let row = tick % 5 + tick / 50_000 * 5;
             let start_ns = u64::from(tick) * PERIOD_NS;
-            timeline.push_within(TimelineSample { row, start_ns, weights }, 1000);
+            timeline.push_within(TimelineSample::new(row, start_ns, weights, None), 1000);
             assert!(timeline.samples.len() <= 1000);
         }
         for row in 0..10 {

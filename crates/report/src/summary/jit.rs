@@ -9,16 +9,6 @@ use stackbraid_profile::text::{duration, percent, printable};
 use super::part::{Part, heaviest};
 
 const METHODS: usize = 10;
-/// How the functions end through which YJIT's and ZJIT's compilers are entered.
-const COMPILER_ENTRIES: [&str; 7] = [
-    "jit_compile_iseq",
-    "jit_iseq_gen_entry_point",
-    "branch_stub_hit",
-    "branch_stub_hit_body",
-    "entry_stub_hit",
-    "function_stub_hit",
-    "function_stub_hit_body",
-];
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let all = Part::whole(profile, Weight::Cpu);
@@ -49,12 +39,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             )?;
         }
     }
-    let is_entry = |name: &str| COMPILER_ENTRIES.iter().any(|entry| name.ends_with(entry));
-    let is_compiler: Vec<bool> =
-        profile.frames.iter().map(|frame| frame.code.is_some() && is_entry(&frame.name)).collect();
-    let includes =
-        |row: &Row| profile.leaf_first(row.stack).any(|frame| is_compiler[frame as usize]);
-    match (Part { includes: &includes, ..all }).total() {
+    match profile.compiling_ns {
         0 => Ok(()),
         ns => writeln!(
             out,

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueEnum};
 use stackbraid_profile::aggregate::Selection;
 
@@ -32,6 +33,12 @@ pub struct Report {
     /// Only this process
     #[arg(long, value_name = "PID")]
     pub process: Option<u32>,
+    /// Only the request or job with this id, as the summary lists it
+    #[arg(long, value_name = "N")]
+    pub request: Option<u64>,
+    /// Show the time of idle threads, which the summary, the page and the flame graph leave out
+    #[arg(long)]
+    pub idle: bool,
     #[command(flatten)]
     pub debug: Debug,
     /// What sizes stand for [default: the recording's clock]
@@ -45,11 +52,17 @@ pub struct Part {
     #[command(flatten)]
     frames: Frames,
     /// Hide the frames of a gem, library or path, and give their time to the caller; may be given again
-    #[arg(long, value_name = "PATTERN", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "PATTERN", value_parser = NonEmptyStringValueParser::new())]
     fold: Vec<String>,
-    /// Only the threads with this name or tid
-    #[arg(long, value_name = "NAME")]
-    thread: Option<String>,
+    /// Only the stacks that have such a function or file; may be given again
+    #[arg(long, value_name = "PATTERN", value_parser = NonEmptyStringValueParser::new())]
+    focus: Vec<String>,
+    /// Only the threads with such a name, or this tid; may be given again
+    #[arg(long, value_name = "PATTERN", value_parser = NonEmptyStringValueParser::new())]
+    thread: Vec<String>,
+    /// Only the requests and jobs of such an endpoint; may be given again
+    #[arg(long, value_name = "PATTERN", value_parser = NonEmptyStringValueParser::new())]
+    endpoint: Vec<String>,
     /// Only from this long after the start
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     from: Option<Duration>,
@@ -62,8 +75,15 @@ impl Part {
     pub fn selection(&self) -> Result<Selection> {
         let span = self.from.map_or(0, nanoseconds)..self.to.map_or(u64::MAX, nanoseconds);
         ensure!(!span.is_empty(), "--to must be later than --from");
-        let (filter, fold, thread) = (self.frames.filter(), self.fold.clone(), self.thread.clone());
-        Ok(Selection { filter, fold, thread, span, ..Selection::default() })
+        Ok(Selection {
+            filter: self.frames.filter(),
+            fold: self.fold.clone(),
+            focus: self.focus.clone(),
+            threads: self.thread.clone(),
+            endpoints: self.endpoint.clone(),
+            span,
+            ..Selection::default()
+        })
     }
 }
 

@@ -43,7 +43,7 @@ impl Frames {
 enum View {
     /// Every frame
     All,
-    /// All but the interpreter's plumbing
+    /// Methods, and the native code that is not the interpreter's
     #[default]
     Mixed,
     /// The frames of Ruby's `caller`

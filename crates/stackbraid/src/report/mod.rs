@@ -161,6 +161,8 @@ pub fn run(arguments: &Report) -> Result<ExitCode> {
     let selection = Selection {
         detail,
         process: arguments.process,
+        request: arguments.request,
+        idle: arguments.idle,
         values: arguments.values,
         ..arguments.part.selection()?
     };

@@ -41,10 +41,10 @@ pub fn add(profile: &mut Profile, tree: &mut Tree, input: impl Read) -> Result<(
         }
         if samples > 0 {
             let weights = Weights { samples, ..Weights::default() };
-            let row = tree.add_row(Row { thread: 0, activity, stack, weights });
+            let row = tree.add_row(Row::new(0, activity, stack, weights));
             if selection.detail.timeline {
                 let start_ns = profile.timeline.samples.len() as u64 * LINE_NS;
-                profile.timeline.push(TimelineSample { row, start_ns, weights });
+                profile.timeline.push(TimelineSample::new(row, start_ns, weights, None));
             }
         }
         match (known.len() > MAX_FRAMES, tree.nodes.len() > MAX_NODES) {

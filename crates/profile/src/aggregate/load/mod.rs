@@ -1,21 +1,28 @@
 //! Reading recordings and collapsed stacks into a [`Profile`]. Without a timeline, its size depends
 //! on the distinct stacks that a view shows, and not on how long a recording is.
 
+mod choices;
 mod collapsed;
 mod command_lines;
+mod events;
+mod labels;
 mod recording;
+mod requests;
+mod samples;
+mod stacks;
 mod tree;
 
-use std::collections::BTreeSet;
 use std::io::{self, Read, Seek};
 
-use self::recording::RecordingLoader;
+pub use self::choices::LoadError;
 use self::tree::Tree;
 use super::fold::Fold;
+use super::idle;
+use super::pattern::Patterns;
 use super::profile::Profile;
 use super::row::Weight;
 use super::selection::Selection;
-use crate::Thread;
+use crate::Frame;
 use crate::collapsed::ParseError;
 use crate::recording::{ReadError, Reader};
 use crate::view::DebugSource;
@@ -36,19 +43,8 @@ pub enum InputError {
     #[error("recordings hold times and collapsed stacks hold counts, so they can't be added up")]
     Mixed,
     /// It holds collapsed stacks, and only a part of it was asked for.
-    #[error("collapsed stacks have no times, processes or threads to choose from")]
+    #[error("collapsed stacks have no times, processes, threads or requests to choose from")]
     NothingToChoose,
-}
-
-/// Why a profile could not be made.
-#[derive(Debug, thiserror::Error)]
-pub enum LoadError {
-    /// No process has the id that was asked for.
-    #[error("no process {0} is in the recording; it has {1}")]
-    NoSuchProcess(u32, String),
-    /// No thread has the name or id that was asked for.
-    #[error("no thread `{0}` is in the recording; it has {1}")]
-    NoSuchThread(String, String),
 }
 
 /// Sums up recordings, or files of collapsed stacks, one after another.
@@ -75,14 +71,12 @@ impl Loader {
         let is_mixed = self.files > 0 && is_collapsed != self.profile.is_collapsed;
         let defect = if is_collapsed {
             collapsed::add(&mut self.profile, &mut self.tree, input)?;
-            let Selection { process, thread, span, .. } = &self.profile.selection;
-            if process.is_some() || thread.is_some() || *span != (0..u64::MAX) {
+            if self.profile.selection.needs_recording() {
                 return Err(InputError::NothingToChoose);
             }
             None
         } else {
-            let (profile, tree, is_first) = (&mut self.profile, &mut self.tree, self.files == 0);
-            RecordingLoader { profile, tree, is_first }.add(input, debug)?
+            recording::add(&mut self.profile, &mut self.tree, self.files == 0, input, debug)?
         };
         self.profile.is_collapsed = is_collapsed;
         self.files += 1;
@@ -91,9 +85,15 @@ impl Loader {
 
     /// The sum of the files.
     pub fn finish(self) -> Result<Profile, LoadError> {
-        let mut profile = self.profile;
-        check_choices(&profile)?;
-        self.tree.move_into(&mut profile);
+        let Self { mut profile, mut tree, .. } = self;
+        profile.endpoints = tree.endpoints.drain(..).collect();
+        profile.descriptors = tree.descriptors.drain(..).collect();
+        choices::check(&profile)?;
+        tree.move_into(&mut profile);
+        idle::mark(&mut profile);
+        if !profile.selection.focus.is_empty() {
+            focus(&mut profile)?;
+        }
         let fold = Fold::new(&profile.selection.fold, &profile.frames);
         profile.warnings.extend(fold.warnings());
         if !profile.selection.detail.all_frames && !profile.selection.fold.is_empty() {
@@ -107,25 +107,19 @@ impl Loader {
     }
 }
 
-fn check_choices(Profile { selection, processes, threads, .. }: &Profile) -> Result<(), LoadError> {
-    let listed = |names: BTreeSet<String>| match names.len() {
-        0 => "none".to_owned(),
-        count => {
-            let more = (count > 12).then(|| "and more".into());
-            names.into_iter().take(12).chain(more).collect::<Vec<_>>().join(", ")
-        }
+/// Keeps the stacks that `--focus` asks for.
+fn focus(profile: &mut Profile) -> Result<(), LoadError> {
+    let (focus, frames) = (&profile.selection.focus, &profile.frames);
+    let patterns = Patterns::among(focus, frames.iter().map(|frame| &*frame.name));
+    let is_wanted = |frame: &Frame| {
+        patterns.choose(&frame.name)
+            || frame.file.as_ref().is_some_and(|file| patterns.choose(file))
     };
-    let is_selected =
-        |thread: &Thread| selection.has_thread(processes[thread.process as usize].pid, thread);
-    match (selection.process, &selection.thread) {
-        (Some(pid), _) if processes.iter().all(|process| process.pid != pid) => {
-            let pids = processes.iter().map(|process| process.pid.to_string());
-            Err(LoadError::NoSuchProcess(pid, listed(pids.collect())))
-        }
-        (_, Some(name)) if !threads.iter().any(is_selected) => {
-            let names = threads.iter().map(|thread| thread.name.clone());
-            Err(LoadError::NoSuchThread(name.clone(), listed(names.collect())))
-        }
-        _ => Ok(()),
+    let is_wanted: Vec<bool> = frames.iter().map(is_wanted).collect();
+    if !is_wanted.contains(&true) {
+        return Err(LoadError::NothingInFocus(focus.join("` or `")));
     }
+    Tree::focused(profile, &is_wanted).move_into(profile);
+    profile.compiling_ns = 0;
+    Ok(())
 }

@@ -6,7 +6,10 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::aggregate::{Fold, FrameId, NodeId, Profile, Row, RowId, Table, number};
-use crate::{Activity, CodeAddress, Frame, Module, Spot, Weights};
+use crate::{Activity, CodeAddress, Descriptor, Frame, Module, Spot, Weights};
+
+/// A row's thread, activity, stack, endpoint and descriptor.
+type RowKey = (usize, Activity, NodeId, Option<u32>, Option<u32>);
 
 #[derive(Default)]
 pub struct Tree {
@@ -16,9 +19,11 @@ pub struct Tree {
     pub nodes: Vec<(NodeId, FrameId)>,
     node_ids: FxHashMap<(NodeId, FrameId), NodeId>,
     rows: Vec<Row>,
-    row_ids: FxHashMap<(usize, Activity, NodeId), RowId>,
+    row_ids: FxHashMap<RowKey, RowId>,
+    pub endpoints: Table<String>,
+    pub descriptors: Table<Descriptor>,
     /// For a tree that is made from another, what each of that one's rows became.
-    moved_rows: Vec<RowId>,
+    moved_rows: Vec<Option<RowId>>,
 }
 
 fn intern<T: Eq + Hash + ?Sized>(known: &mut FxHashSet<Rc<T>>, value: Rc<T>) -> Rc<T> {
@@ -53,11 +58,13 @@ impl Tree {
     }
 
     pub fn add_row(&mut self, row: Row) -> RowId {
-        let id = *self.row_ids.entry((row.thread, row.activity, row.stack)).or_insert_with(|| {
+        let key = (row.thread, row.activity, row.stack, row.endpoint, row.descriptor);
+        let id = *self.row_ids.entry(key).or_insert_with(|| {
             self.rows.push(Row { weights: Weights::default(), ..row });
             self.rows.len() as RowId - 1
         });
         self.rows[id as usize].weights += row.weights;
+        self.rows[id as usize].is_idle &= row.is_idle;
         id
     }
 
@@ -73,6 +80,25 @@ impl Tree {
         }
         for row in &profile.rows {
             let id = tree.add_row(Row { stack: stacks[row.stack as usize].0, ..*row });
+            tree.moved_rows.push(Some(id));
+        }
+        tree
+    }
+
+    /// A profile's frames and stacks, with no rows.
+    fn like(profile: &Profile) -> Self {
+        let frames = profile.frames.iter().cloned().collect();
+        Self { frames, nodes: profile.nodes.clone(), ..Self::default() }
+    }
+
+    /// A profile's rows that have one of the frames for which `is_wanted` is set.
+    pub fn focused(profile: &Profile, is_wanted: &[bool]) -> Self {
+        let (mut tree, mut has_one) = (Self::like(profile), vec![false]);
+        for &(parent, frame) in &profile.nodes[1..] {
+            has_one.push(has_one[parent as usize] || is_wanted[frame as usize]);
+        }
+        for &row in &profile.rows {
+            let id = if has_one[row.stack as usize] { Some(tree.add_row(row)) } else { None };
             tree.moved_rows.push(id);
         }
         tree
@@ -100,6 +126,11 @@ impl Tree {
         profile.rows = rows;
         if !moved_rows.is_empty() {
             profile.timeline.renumber(&moved_rows);
+            for request in &mut profile.requests {
+                request
+                    .rows
+                    .retain_mut(|(id, _)| moved_rows[*id as usize].map(|new| *id = new).is_some());
+            }
         }
     }
 }
@@ -107,8 +138,7 @@ impl Tree {
 impl Profile {
     /// A profile of these rows alone, with no timeline, collections or warnings. Equal rows add up.
     pub fn with_rows(&self, rows: impl IntoIterator<Item = Row>) -> Self {
-        let frames = self.frames.iter().cloned().collect();
-        let mut tree = Tree { frames, nodes: self.nodes.clone(), ..Tree::default() };
+        let mut tree = Tree::like(self);
         rows.into_iter().for_each(|row| _ = tree.add_row(row));
         let mut part = Self {
             is_collapsed: self.is_collapsed,
@@ -116,6 +146,8 @@ impl Profile {
             duration_ns: self.duration_ns,
             processes: self.processes.clone(),
             threads: self.threads.clone(),
+            endpoints: self.endpoints.clone(),
+            descriptors: self.descriptors.clone(),
             ..Self::default()
         };
         tree.move_into(&mut part);
