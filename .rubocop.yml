@@ -15,3 +15,8 @@ Style/Documentation:
 Naming:
   Exclude:
     - crates/stackbraid/tests/fixtures/labels.rb
+
+# A generator states each frame of the code that it writes, which counts as many calls.
+Metrics/AbcSize:
+  Exclude:
+    - bench/oracle/{loading,program,tasks}.rb
