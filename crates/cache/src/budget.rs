@@ -15,7 +15,7 @@ pub trait Evict {
 
 #[derive(Default)]
 pub struct Budget {
-    limit: usize,
+    pub limit: Cell<usize>,
     used: Cell<usize>,
     /// Counts uses of entries, so that those of different caches can be compared.
     clock: Cell<u64>,
@@ -25,7 +25,7 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(limit: usize) -> Rc<Self> {
-        Rc::new(Self { limit, ..Self::default() })
+        Rc::new(Self { limit: limit.into(), ..Self::default() })
     }
 
     #[inline]
@@ -56,13 +56,13 @@ impl Budget {
     /// If the budget is exceeded, evicts the least recently used entries of all caches. It frees an
     /// eighth, since visiting every cache for each new entry would be slow.
     pub fn enforce(&self) {
-        if self.used.get() <= self.limit {
+        if self.used.get() <= self.limit.get() {
             return;
         }
         let caches: Vec<_> = self.caches.borrow().iter().filter_map(Weak::upgrade).collect();
         let oldest = |index: usize| Some(Reverse((caches[index].oldest()?, index)));
         let mut queue: BinaryHeap<_> = (0..caches.len()).filter_map(oldest).collect();
-        while self.used.get() > self.limit / 8 * 7
+        while self.used.get() > self.limit.get() / 8 * 7
             && let Some(Reverse((_, index))) = queue.pop()
         {
             caches[index].evict_oldest();

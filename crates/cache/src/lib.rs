@@ -26,6 +26,11 @@ thread_local! {
     static BUDGET: Rc<Budget> = Budget::new(BUDGET_BYTES);
 }
 
+/// Raises this thread's budget to at least this size, for values that would not fit in it.
+pub fn raise_budget(bytes: usize) {
+    BUDGET.with(|budget| budget.limit.update(|limit| limit.max(bytes)));
+}
+
 #[derive(Clone)]
 struct Entry<V> {
     value: V,

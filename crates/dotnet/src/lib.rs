@@ -1,6 +1,6 @@
 //! .NET's stacks, read from memory alone.
 //!
-//! `format` parses bytes, `vm` finds them in a process, and `hidden` works out the callers that the
+//! `format` parses bytes, `vm` finds them in a process and keeps them as a `model`, and `hidden` works out the callers that the
 //! JIT inlined or made tail calls of. `stack` puts it all in one order with the native frames.
 
 #![forbid(unsafe_code)]
@@ -14,6 +14,7 @@ mod arch;
 mod format;
 pub mod fuzzing;
 mod hidden;
+mod model;
 mod runtime;
 mod stack;
 mod vm;

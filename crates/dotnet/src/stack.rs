@@ -12,7 +12,8 @@ use stackbraid_unwind::{
 
 use crate::arch::{Rule, STUB_PUSHES};
 use crate::hidden::{self, Next};
-use crate::vm::{Body, Found, Vm};
+use crate::model::Body;
+use crate::vm::{Found, Vm};
 
 /// A program counter, and whether it is a return address.
 type SiteKey = (Address, bool);

@@ -23,7 +23,7 @@ impl Process {
     /// The words of its command line, which may hold secrets. They are blank once it has exited.
     pub fn command_line(self) -> Vec<String> {
         let mut bytes = Vec::new();
-        let _ = File::open(self.path("cmdline"))
+        let _ = File::open(self.living().path("cmdline"))
             .and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes));
         words(&bytes)
     }

@@ -37,14 +37,15 @@ impl Process {
         }
         let range = format!("map_files/{:x}-{:x}", mapping.range.start.0, mapping.range.end.0);
         let is_it = |file: &File| file.metadata().is_ok_and(|found| found.ino() == mapping.inode);
+        let living = self.living();
         // This needs a privilege.
-        if let Some(file) = open_regular(&self.path(&range)).ok().filter(is_it) {
+        if let Some(file) = open_regular(&living.path(&range)).ok().filter(is_it) {
             return Ok(file);
         }
         // In a chroot, the path is given from our root and not from the target's.
-        let (root, jail) = (Root::of(self), self.path("root").read_link().unwrap_or_default());
+        let (root, jail) = (Root::of(self), living.path("root").read_link().unwrap_or_default());
         let jailed = mapping.path.strip_prefix(jail).unwrap_or(&mapping.path);
-        [root.open(&mapping.path), root.open(jailed), open_regular(&self.path("exe"))]
+        [root.open(&mapping.path), root.open(jailed), open_regular(&living.path("exe"))]
             .into_iter()
             .flatten()
             .find(is_it)

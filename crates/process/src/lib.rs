@@ -13,6 +13,7 @@ mod image;
 mod mapping;
 mod memory;
 mod process;
+mod program_memory;
 mod resolve;
 mod root;
 mod thread;
@@ -24,8 +25,9 @@ pub use core_dump::{CoreDump, CoreError, DumpedThread};
 pub use descriptors::share_of_files_in_use;
 pub use files::open_regular;
 pub use mapping::Mapping;
-pub use memory::{LiveMemory, ProgramMemory};
+pub use memory::LiveMemory;
 pub use process::{AccessError, Process};
+pub use program_memory::ProgramMemory;
 pub use root::Root;
 pub use thread::{Backoff, Schedule, Sleep, ThreadFiles, ThreadWatch};
 

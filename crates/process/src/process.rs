@@ -2,8 +2,12 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use nix::errno::Errno;
+use nix::libc::PF_FORKNOEXEC;
+use procfs_core::FromRead;
+use procfs_core::process::{Stat, StatM, Status};
 use stackbraid_snapshot::{Address, Fields, Pid, Tid};
 
+use crate::memory::tasks;
 use crate::{LiveMemory, Mapping};
 
 /// Why a process can't be looked into.
@@ -37,10 +41,10 @@ impl Process {
     /// Checks that the process exists and that we may read it.
     pub fn open(pid: Pid) -> Result<Self, AccessError> {
         let process = Self(pid);
-        let group = process.status("status", "Tgid").and_then(|id| id.parse().ok());
-        match group.ok_or(AccessError::NoSuchProcess(pid))? {
+        match process.parse::<Status>("status").ok_or(AccessError::NoSuchProcess(pid))?.tgid as Pid
+        {
             group if group != pid => Err(AccessError::Thread(pid, group)),
-            _ => match process.memory().try_read(Address::NULL, &mut [0]) {
+            _ => match process.memory().living().try_read(Address::NULL, &mut [0]) {
                 Ok(_) | Err(Errno::EFAULT) => Ok(process),
                 Err(Errno::ESRCH) => Err(AccessError::NoMemory(pid)),
                 Err(_) => Err(AccessError::Denied(pid)),
@@ -48,23 +52,35 @@ impl Process {
         }
     }
 
-    pub(crate) fn path(self, entry: &str) -> PathBuf {
-        let id = if entry.starts_with("task") { self.0 } else { self.living_thread() };
-        format!("/proc/{id}/{entry}").into()
-    }
-
     /// A process may outlive its first thread, through which nothing can then be read.
     pub fn living_thread(self) -> Tid {
-        if !LiveMemory(self.0).is_gone() {
-            return self.0;
-        }
-        self.tasks().find(|&tid| !LiveMemory(tid).is_gone()).unwrap_or(self.0)
+        self.memory().living().0
+    }
+
+    /// The same process, by the id of a thread whose files in `/proc` still show it.
+    pub(crate) fn living(self) -> Self {
+        Self(self.living_thread())
+    }
+
+    /// Tries the first thread, and looks for another only if that fails.
+    fn by_any_thread<T>(self, read: impl Fn(Self) -> Option<T>) -> Option<T> {
+        read(self).or_else(|| Some(self.living()).filter(|&other| other != self).and_then(read))
+    }
+
+    pub(crate) fn path(self, entry: &str) -> PathBuf {
+        format!("/proc/{}/{entry}", self.0).into()
     }
 
     fn text(self, entry: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.path(entry)).unwrap_or_default()).into_owned()
     }
 
+    /// The parsers refuse a thread's name that is not UTF-8, so they get it mended.
+    pub(crate) fn parse<T: FromRead>(self, entry: &str) -> Option<T> {
+        T::from_read(self.text(entry).as_bytes()).ok()
+    }
+
+    /// One field of a file like `status`, for where parsing them all would be slow.
     pub(crate) fn status(self, entry: &str, key: &str) -> Option<String> {
         let text = self.text(entry);
         let value = text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
@@ -78,23 +94,21 @@ impl Process {
 
     /// Its memory.
     pub fn memory(self) -> LiveMemory {
-        LiveMemory(self.living_thread())
+        LiveMemory(self.0)
     }
 
     /// Its mappings, in order of address.
     pub fn mappings(self) -> io::Result<Vec<Mapping>> {
-        let text = fs::read(self.path("maps"))?;
+        let mut text = fs::read(self.path("maps"))?;
+        if text.is_empty() {
+            text = fs::read(self.living().path("maps"))?;
+        }
         Ok(text.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect())
     }
 
     /// Its threads that have not exited, the main one first.
     pub fn threads(self) -> Vec<Tid> {
-        self.tasks().filter(|&tid| tid != self.0 || !LiveMemory(tid).is_gone()).collect()
-    }
-
-    fn tasks(self) -> impl Iterator<Item = Tid> {
-        let entries = fs::read_dir(self.path("task")).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        tasks(self.0).filter(|&tid| tid != self.0 || !LiveMemory(tid).is_gone()).collect()
     }
 
     /// How many threads it has, found far more cheaply than by listing them. The first is counted
@@ -112,8 +126,8 @@ impl Process {
 
     /// Whether it has not called `exec` since it was forked.
     pub fn is_fork(self) -> bool {
-        let flags = self.stat("stat", 9).and_then(|flags| flags.parse::<u32>().ok());
-        flags.is_none_or(|flags| flags & nix::libc::PF_FORKNOEXEC as u32 != 0)
+        // Every thread but the first has this flag.
+        self.parse("stat").is_none_or(|stat: Stat| stat.flags & PF_FORKNOEXEC as u32 != 0)
     }
 
     /// The id of the newest process or thread.
@@ -170,29 +184,23 @@ impl Process {
 
     /// The CPU that one of its threads runs on, or last ran on.
     pub fn cpu_of(self, tid: Tid) -> Option<usize> {
-        self.stat(&format!("task/{tid}/stat"), 39)?.parse().ok()
-    }
-
-    /// A field of `stat`, numbered as in `proc(5)`, from the third on.
-    fn stat(self, entry: &str, number: usize) -> Option<String> {
-        let text = self.text(entry);
-        Some(text.rsplit_once(") ")?.1.split(' ').nth(number - 3)?.to_owned())
+        self.parse::<Stat>(&format!("task/{tid}/stat"))?.processor?.try_into().ok()
     }
 
     /// Whether it has not yet exited.
     pub fn is_alive(self) -> bool {
         // In this order: once only one thread is left, no other can take the first one's place by `exec`.
         self.thread_count() > 1
-            || self
-                .stat(&format!("task/{}/stat", self.0), 3)
-                .is_some_and(|state| state != "Z" && state != "X")
+            || self.parse::<Stat>("stat").is_some_and(|stat| !matches!(stat.state, 'Z' | 'X'))
     }
 
     /// The root end of its main stack. Each `exec` chooses a new one, and `fork` keeps it.
     pub fn stack_start(self) -> Option<Address> {
-        let address = |number| self.stat("stat", number)?.parse().ok().map(Address)?.non_null();
-        // `exec` sets `end_data` once the stack is built.
-        address(46).and_then(|_| address(28))
+        self.by_any_thread(|thread| {
+            // `exec` sets `end_data` once the stack is built.
+            let stat = thread.parse::<Stat>("stat").filter(|stat| stat.end_data > Some(0))?;
+            Address(stat.startstack).non_null()
+        })
     }
 
     /// The time by which its program began, since the Unix epoch. A fork runs its parent's program.
@@ -202,11 +210,11 @@ impl Process {
         const MAX_FORKS: usize = 100;
         let stack = self.stack_start()?;
         let parent = |child: &Self| {
-            let parent = Self(child.stat("stat", 4)?.parse().ok()?);
+            let parent = Self(child.parse::<Stat>("stat")?.ppid as Pid);
             (parent.stack_start() == Some(stack)).then_some(parent)
         };
         let first = std::iter::successors(Some(self), parent).take(MAX_FORKS).last()?;
-        let since_boot_ns = (first.stat("stat", 22)?.parse::<u64>().ok()? + 1) * TICK_NS;
+        let since_boot_ns = (first.parse::<Stat>("stat")?.starttime + 1) * TICK_NS;
         let read = |clock: nix::time::ClockId| {
             Some(std::time::Duration::from(clock.now().ok()?).as_nanos() as u64)
         };
@@ -223,8 +231,8 @@ impl Process {
 
     /// Its resident memory in bytes.
     pub fn resident_bytes(self) -> Option<u64> {
-        let pages: u64 = self.text("statm").split(' ').nth(1)?.parse().ok()?;
-        Some(pages * stackbraid_snapshot::PAGE_SIZE)
+        let pages = |thread: Self| thread.parse::<StatM>("statm").filter(|pages| pages.size > 0);
+        Some(self.by_any_thread(pages)?.resident * stackbraid_snapshot::PAGE_SIZE)
     }
 
     /// Whether its `exec` gave it rights that its caller lacks.
@@ -235,7 +243,9 @@ impl Process {
 
     /// The address of the 16 random bytes that the kernel gives each new program.
     pub fn random_bytes_address(self) -> Option<Address> {
-        auxiliary_value(&fs::read(self.path("auxv")).ok()?, nix::libc::AT_RANDOM)
+        self.by_any_thread(|thread| {
+            auxiliary_value(&fs::read(thread.path("auxv")).ok()?, nix::libc::AT_RANDOM)
+        })
     }
 }
 

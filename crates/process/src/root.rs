@@ -51,6 +51,7 @@ impl View {
 impl Root {
     /// A running process's, as they are now. It stays usable after the process has exited.
     pub fn of(process: Process) -> Self {
+        let process = process.living();
         let view = User::of(process)
             .and_then(|user| View::new(&process.path("root"), process.namespace("mnt"), user));
         Self(match view {

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 
 use nix::unistd::{self, Gid, Uid};
+use procfs_core::process::Status;
 use rustix::thread::{self, CapabilitySet};
 
 use crate::Process;
@@ -49,39 +50,20 @@ impl User {
     }
 
     pub fn of(process: Process) -> io::Result<Self> {
-        let status = fs::read(process.path("status"))?;
+        let status: Status = process.parse("status").ok_or(io::ErrorKind::NotFound)?;
+        let (groups, none) = (status.groups, CapabilitySet::empty());
         // Whoever starts a set-user-ID program may have chosen the paths that we come to late.
-        let mut user = Self::parse(&String::from_utf8_lossy(&status), process.has_gained_rights())
-            .ok_or(io::ErrorKind::InvalidData)?;
+        if process.has_gained_rights() {
+            return Ok(Self { uid: status.ruid, gid: status.rgid, groups, capabilities: none });
+        }
         // Any user can have every capability inside a user namespace of their own.
-        if process.namespace("user") != fs::read_link("/proc/self/ns/user").ok() {
-            user.capabilities = CapabilitySet::empty();
-        }
-        Ok(user)
-    }
-
-    fn parse(status: &str, as_its_caller: bool) -> Option<Self> {
-        let field = |key| status.split('\n').find_map(|line| line.strip_prefix(key));
-        let ids = |key| -> Option<Vec<u32>> {
-            field(key)?.split_whitespace().map(|id| id.parse().ok()).collect()
+        let capabilities = if process.namespace("user") == fs::read_link("/proc/self/ns/user").ok()
+        {
+            CapabilitySet::from_bits_retain(status.capeff) & READ_ANY_FILE
+        } else {
+            none
         };
-        if as_its_caller {
-            let (uid, gid) = (*ids("Uid:")?.first()?, *ids("Gid:")?.first()?);
-            return Some(Self {
-                uid,
-                gid,
-                groups: ids("Groups:")?,
-                capabilities: CapabilitySet::empty(),
-            });
-        }
-        let effective = u64::from_str_radix(field("CapEff:")?.trim(), 16).ok()?;
-        Some(Self {
-            // The last of the four ids is the one that file systems go by.
-            uid: *ids("Uid:")?.last()?,
-            gid: *ids("Gid:")?.last()?,
-            groups: ids("Groups:")?,
-            capabilities: CapabilitySet::from_bits_retain(effective) & READ_ANY_FILE,
-        })
+        Ok(Self { uid: status.fuid, gid: status.fgid, groups, capabilities })
     }
 
     /// Runs `work` with this user's rights to files, or with fewer.

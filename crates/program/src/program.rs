@@ -149,7 +149,7 @@ impl Program {
             .then(|| loader.load(mapping, || Root::of(process), || process.open_mapped(mapping)));
         match &binary {
             Some(Err(error)) if error.kind() == io::ErrorKind::Unsupported => {
-                self.refusal = Some(Unsupported(format!("{}: {error}", mapping.path.display())));
+                self.refusal = Some(Unsupported::OtherCpu(mapping.path.clone(), error.to_string()));
             }
             // A file that is deleted or no ELF file holds generated code.
             Some(Err(error))
@@ -255,11 +255,9 @@ impl Program {
 
     /// Its collector's figures as they are now.
     pub fn heap_figures(&self) -> Result<HeapFigures, Unsupported> {
-        let no_runtime =
-            || Unsupported("it runs no Ruby; `pgrep -a ruby` lists the Ruby processes here".into());
-        let no_collector = || Unsupported("it runs .NET, and `stackbraid gc` is for Ruby".into());
-        let runtime = self.runtime.as_ref().ok_or_else(no_runtime)?;
-        let figures = runtime.collector().ok_or_else(no_collector)?.heap_figures(&self.code)?;
+        let runtime = self.runtime.as_ref().ok_or(Unsupported::NoRuntime)?;
+        let figures =
+            runtime.collector().ok_or(Unsupported::CollectorState)?.heap_figures(&self.code)?;
         Ok(HeapFigures {
             resident_bytes: self.process().and_then(Process::resident_bytes),
             ..figures

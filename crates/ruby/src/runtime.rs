@@ -62,6 +62,10 @@ impl Roots {
     }
 }
 
+fn named(version: Version) -> RuntimeVersion {
+    RuntimeVersion { name: "ruby".into(), version: version.to_string() }
+}
+
 impl Ruby {
     /// The Ruby that an object holds, if it holds one.
     pub fn detect(library: &Object) -> Option<Result<Self, Unsupported>> {
@@ -81,12 +85,10 @@ impl Ruby {
                     running: None,
                 })
             }
-            None if version < Version::OLDEST => Err(Unsupported(format!(
-                "Ruby {version} is too old: {SUPPORTED}; run the program on one of those"
-            ))),
-            None => Err(Unsupported(format!(
-                "Ruby {version} is too new: {SUPPORTED}; look for a later stackbraid"
-            ))),
+            None if version < Version::OLDEST => {
+                Err(Unsupported::TooOld(named(version), SUPPORTED))
+            }
+            None => Err(Unsupported::TooNew(named(version), SUPPORTED)),
         })
     }
 
@@ -160,14 +162,10 @@ impl Ruby {
             object.binary.module.file_name().strip_prefix("librubygc.")?.split('.').next()
         });
         if let Some(name) = other {
-            return Err(Unsupported(format!(
-                "it has loaded the collector `{name}`, and stackbraid reads only Ruby's built-in one; unset RUBY_GC_LIBRARY to use that"
-            )));
+            return Err(Unsupported::OtherCollector(name.to_owned(), "RUBY_GC_LIBRARY"));
         }
-        let running = self
-            .running
-            .as_ref()
-            .ok_or_else(|| Unsupported("its Ruby has not started yet; try again later".into()))?;
+        let running =
+            self.running.as_ref().ok_or_else(|| Unsupported::NotStarted(self.version()))?;
         let heap = running.roots.heap(self.objects(code), self.collector);
         let main = ThreadList { objects: heap.objects, vm: heap.vm }.main();
         let stat_heap = running.stat_heap.get_or_init(|| stat::find_stat_heap(heap, &self.library));
@@ -199,7 +197,7 @@ impl Ruby {
 
 impl Runtime for Ruby {
     fn version(&self) -> RuntimeVersion {
-        RuntimeVersion { name: "ruby".into(), version: self.version.to_string() }
+        named(self.version)
     }
 
     fn discover(&mut self, code: &Code) -> Result<bool, Unsupported> {
@@ -207,13 +205,10 @@ impl Runtime for Ruby {
             .context_variable
             .or_else(|| accessors::find_context_variable(code.memory(), &self.library));
         if self.running.is_none() && !vm::is_absent(self.objects(code), &self.library) {
-            self.running = Some(self.find_vm(code).map_err(|missing| {
-                Unsupported(format!(
-                    "Ruby {} failed validation: {missing} could not be found. If it has finished \
-                     starting, its build is one that stackbraid can't read; please report it",
-                    self.version
-                ))
-            })?);
+            let found = self.find_vm(code);
+            self.running = Some(
+                found.map_err(|missing| Unsupported::FailedValidation(self.version(), missing))?,
+            );
         }
         Ok(self.running.is_some())
     }
@@ -290,11 +285,7 @@ impl GarbageCollector for Ruby {
         }
         let found =
             self.collector.and_then(|collector| fields::find(&mut reader, collector, stat_heap));
-        found.ok_or_else(|| {
-            Unsupported(
-                "the collector's state could not be found; please report this build of Ruby".into(),
-            )
-        })
+        found.ok_or(Unsupported::CollectorState)
     }
 
     fn collector_log(&self, count: u64, state: u64) -> Box<dyn CollectorLog> {

@@ -1,4 +1,50 @@
-/// Why a runtime that is there can't be read. The text names the cause and the cure.
+use std::path::PathBuf;
+
+use stackbraid_profile::RuntimeVersion;
+
+/// Why a program, or a part of its runtime, can't be read. Each message names the cause and the cure.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Unsupported(pub String);
+pub enum Unsupported {
+    /// A file of its code is for another CPU; with the reader's words for that.
+    #[error("{path}: {1}", path = .0.display())]
+    OtherCpu(PathBuf, String),
+    /// It has no runtime that we know.
+    #[error("it runs no Ruby and no .NET; `pgrep -a ruby` lists the Ruby processes here")]
+    NoRuntime,
+    /// Its runtime is older than any that we read; with the words for those that we do.
+    #[error("{name} is too old: {1}; run the program on one of those", name = title(.0))]
+    TooOld(RuntimeVersion, &'static str),
+    /// The same, but newer.
+    #[error("{name} is too new: {1}; look for a later stackbraid", name = title(.0))]
+    TooNew(RuntimeVersion, &'static str),
+    /// Its runtime has not made its structures yet.
+    #[error("its {} has not started yet; try again later", name(.0))]
+    NotStarted(RuntimeVersion),
+    /// The named structure is not there, or not yet.
+    #[error(
+        "{name} failed validation: {1} could not be found. If it has finished starting, its build \
+         is one that stackbraid can't read; please report it",
+        name = title(.0)
+    )]
+    FailedValidation(RuntimeVersion, &'static str),
+    /// It has loaded a collector of this name, which this variable chose.
+    #[error(
+        "it has loaded the collector `{0}`, and stackbraid reads only the built-in one; unset {1} \
+         to use that"
+    )]
+    OtherCollector(String, &'static str),
+    /// The named function of its collector could not be interpreted, for this reason.
+    #[error("the collector's figures can't be read from {0}: {1}; please report this build")]
+    Figures(&'static str, String),
+    /// Its collector's words are not where its accessors lead.
+    #[error("the collector's state could not be found; please report this build")]
+    CollectorState,
+}
+
+fn name(runtime: &RuntimeVersion) -> &str {
+    if runtime.name == "dotnet" { ".NET" } else { "Ruby" }
+}
+
+fn title(runtime: &RuntimeVersion) -> String {
+    format!("{} {}", name(runtime), runtime.version)
+}

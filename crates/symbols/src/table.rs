@@ -47,8 +47,8 @@ impl SymbolTable {
     }
 
     /// Its size in bytes.
-    pub fn size(&self) -> u64 {
-        (self.entries.len() + self.strings.len()) as u64
+    pub fn weight(&self) -> usize {
+        self.entries.len() + self.strings.len()
     }
 
     /// The address of a symbol that the file defines.
@@ -91,6 +91,11 @@ pub struct Functions {
 }
 
 impl Functions {
+    /// The bytes that it takes.
+    pub fn weight(&self) -> usize {
+        self.table.weight() + size_of_val(&*self.sorted)
+    }
+
     /// Sorts them.
     pub fn new(table: SymbolTable) -> Self {
         let entries = table.entries();

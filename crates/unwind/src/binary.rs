@@ -5,7 +5,6 @@ use std::cell::{OnceCell, RefCell};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -22,8 +21,6 @@ use crate::frames::EitherRole;
 
 /// No function that we decode is longer.
 const LONGEST_FUNCTION: u64 = 1 << 20;
-/// Files that no process maps any more are kept for the next one, up to this many.
-const KEPT_FILES: usize = 256;
 
 /// An ELF file. Its tables are read when they are first needed, and its addresses count as its
 /// own symbols do.
@@ -37,14 +34,14 @@ pub struct Binary {
     slots: OnceCell<FxHashMap<u64, usize>>,
     outlines: Cache<u64, Rc<Outline>>,
     /// Where the paths in it lead.
-    root: Root,
+    pub(crate) root: Root,
     frames: Cache<(u64, Spot), Rc<EitherRole>>,
     newly_named: RefCell<FxHashSet<(u64, Spot)>>,
 }
 
 impl Binary {
     /// Reads the headers of the file that the target knows by `path`.
-    fn open(file: File, path: String, root: Root) -> io::Result<Self> {
+    pub(crate) fn open(file: File, path: String, root: Root) -> io::Result<Self> {
         let elf = Arc::new(Elf::parse(file)?);
         let build_id = elf.build_id.as_ref().map(|(id, _)| hex::encode(id)).unwrap_or_default();
         Ok(Self {
@@ -59,6 +56,17 @@ impl Binary {
             frames: Cache::new("native frames", |frame| frame.weight()),
             newly_named: RefCell::default(),
         })
+    }
+
+    /// Roughly the bytes of the tables that have been read.
+    pub(crate) fn weight(&self) -> usize {
+        self.cfi.get().map_or(0, Cfi::weight)
+            + self.exports.get().map_or(0, SymbolTable::weight)
+            + self.functions.get().map_or(0, Functions::weight)
+    }
+
+    pub(crate) fn has_named_spots(&self) -> bool {
+        !self.newly_named.borrow().is_empty()
     }
 
     /// The open file.
@@ -250,36 +258,5 @@ impl Binary {
         };
         let mut entries = (self.module.path == "[vdso]").then(|| self.functions().starts())?;
         entries.find(|&entry| self.outline_at(entry).is_some_and(leads_there))
-    }
-}
-
-/// The files that have been opened, so that each is read once for each root and user.
-#[derive(Default)]
-pub struct Binaries(Vec<([u64; 5], Rc<Binary>)>);
-
-impl Binaries {
-    /// All that are open.
-    pub fn all(&self) -> impl Iterator<Item = &Rc<Binary>> {
-        self.0.iter().map(|(_, binary)| binary)
-    }
-
-    /// The binary for a file that was just opened, which a process with this root knows by `path`.
-    pub fn get(&mut self, file: File, path: String, root: Root) -> io::Result<Rc<Binary>> {
-        let status = file.metadata()?;
-        let (seconds, nanoseconds) = (status.mtime() as u64, status.mtime_nsec() as u64);
-        let version = [status.dev(), status.ino(), status.size(), seconds, nanoseconds];
-        if let Some((_, binary)) = self.0.iter().find(|(known, binary)| {
-            *known == version && binary.module.path == path && binary.root.is_same_as(&root)
-        }) {
-            return Ok(Rc::clone(binary));
-        }
-        if self.0.len() >= KEPT_FILES {
-            self.0.retain(|(_, binary)| Rc::strong_count(binary) > 1);
-        }
-        // Each root holds a descriptor, so equal ones are shared.
-        let known = self.all().map(|binary| &binary.root).find(|known| known.is_same_as(&root));
-        let binary = Rc::new(Binary::open(file, path, known.cloned().unwrap_or(root))?);
-        self.0.push((version, Rc::clone(&binary)));
-        Ok(binary)
     }
 }

@@ -82,6 +82,10 @@ pub struct Cfi {
 type Section<'a> = EhFrame<EndianSlice<'a, LittleEndian>>;
 
 impl Cfi {
+    pub fn weight(&self) -> usize {
+        self.bytes.len() + size_of_val(&*self.fdes)
+    }
+
     pub fn load(elf: &Elf) -> Option<Self> {
         let section = elf.section(".eh_frame")?;
         let (bytes, bases) = (

@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+mod binaries;
 mod binary;
 mod cfi;
 mod code;
@@ -13,7 +14,8 @@ mod stack;
 mod tail_calls;
 mod walk;
 
-pub use binary::{Binaries, Binary};
+pub use binaries::Binaries;
+pub use binary::Binary;
 pub use code::Code;
 pub use frames::TailCalls;
 pub use location::{Callee, Location};

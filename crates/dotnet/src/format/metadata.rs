@@ -87,6 +87,10 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    pub fn weight(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn parse(bytes: Vec<u8>) -> Option<Self> {
         let (mut header, mut metadata, mut tables) = (Reader(&bytes), Self::default(), 0..0);
         header.take(12).filter(|start| start.starts_with(b"BSJB"))?;

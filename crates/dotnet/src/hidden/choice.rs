@@ -12,7 +12,8 @@ use super::paths::{Goal, Path, Search, Step, inlined_calls};
 use super::position::Position;
 use crate::arch::{MAX_FOLLOWED, Transfer};
 use crate::format::native_map::Origin;
-use crate::vm::{Body, Method, SourceMap, Vm};
+use crate::model::{Body, Method, SourceMap};
+use crate::vm::Vm;
 
 const WHOLE_METHOD: Range<u32> = 0..u32::MAX;
 

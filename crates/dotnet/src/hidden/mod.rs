@@ -22,7 +22,8 @@ use stackbraid_snapshot::Address;
 use self::choice::Caller;
 pub use self::next::Next;
 use self::paths::Goal;
-use crate::vm::{Body, Callee, MethodDesc, Vm};
+use crate::model::{Body, MethodDesc};
+use crate::vm::{Callee, Vm};
 
 /// Root first: the body's own method, and those hidden between it and `next`.
 pub fn frames(vm: Vm<'_>, body: &Body, pc: Address, is_calling: bool, next: &Next) -> Vec<Frame> {

@@ -3,7 +3,7 @@
 use stackbraid_profile::{Certainty, Frame, Recovered, Role};
 use stackbraid_snapshot::Address;
 
-use crate::vm::MethodDesc;
+use crate::model::MethodDesc;
 
 /// What lies directly leafward of a managed frame.
 #[derive(Clone, PartialEq, Eq, Hash)]

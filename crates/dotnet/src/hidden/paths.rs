@@ -6,7 +6,8 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use crate::format::il::Binding;
-use crate::vm::{Body, IlCall, Method, MethodDesc, SourceMap, Vm};
+use crate::model::{Body, IlCall, Method, MethodDesc, SourceMap};
+use crate::vm::Vm;
 
 /// The JIT inlines no deeper.
 const MAX_DEPTH: usize = 20;

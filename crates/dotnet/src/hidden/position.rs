@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use crate::format::native_map::Origin;
-use crate::vm::SourceMap;
+use crate::model::SourceMap;
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct Position {

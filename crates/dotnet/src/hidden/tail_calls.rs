@@ -7,7 +7,8 @@ use super::merge::merge;
 use super::next::{Next, gap};
 use super::paths::Goal;
 use crate::format::il::Binding;
-use crate::vm::{Body, Callee, Method, MethodDesc, Vm};
+use crate::model::{Body, Method, MethodDesc};
+use crate::vm::{Callee, Vm};
 
 /// The longest chain that is looked for.
 const MAX_JUMPS: usize = 8;

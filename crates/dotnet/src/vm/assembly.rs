@@ -1,17 +1,15 @@
-//! A loaded module: its metadata and its image.
+//! Reading a loaded module.
 
-use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
 use stackbraid_profile::Module;
 use stackbraid_snapshot::{Address, WORD};
 
-use super::Vm;
-use super::witness::Witness;
+use super::{Vm, VmState};
 use crate::format::Table;
 use crate::format::metadata::{Field, Metadata};
 use crate::format::pe::{self, Headers, Span};
+use crate::model::{Assembly, Image, Witness};
 
 /// No metadata, IL or PDB that we read is larger. The largest in .NET's own SDK has 10 MB.
 pub(super) const LARGEST: u32 = 128 << 20;
@@ -19,63 +17,14 @@ const LONGEST_PATH: usize = 4096;
 const CLI_METADATA: usize = 8;
 const IS_MAPPED: u32 = 1;
 const MAX_MAP_BLOCKS: usize = 64;
-/// Past this many, the assemblies that may have been unloaded are dropped.
-const KEPT_ASSEMBLIES: usize = 1024;
-
-/// A PE image in the target's memory.
-pub(super) struct Image {
-    base: Address,
-    /// Its sections lie at their addresses, and not as they do in the file.
-    is_mapped: bool,
-    pub headers: Headers,
-}
-
-impl Image {
-    pub fn address(&self, rva: u32) -> Option<Address> {
-        Some(self.base + if self.is_mapped { rva } else { self.headers.file_offset(rva)? }.into())
-    }
-
-    pub fn bytes(&self, vm: Vm<'_>, span: Span) -> Option<Vec<u8>> {
-        vm.bounded(self.address(span.rva)?, span.size)
-    }
-}
-
-pub struct Assembly {
-    /// Its `Module`.
-    pub(super) address: Address,
-    pub(super) module: Rc<Module>,
-    pub(super) metadata: Metadata,
-    /// `None` if it was built at run time.
-    pub(super) image: Option<Image>,
-    pub(super) witness: Witness,
-    pub(super) lazy: Lazy,
-}
-
-/// What is read when it is first needed. The size of the metadata bounds it.
-#[derive(Default)]
-pub(super) struct Lazy {
-    pub pdb: OnceCell<Option<Metadata>>,
-    pub documents: RefCell<FxHashMap<u32, Option<Rc<str>>>>,
-    pub names: RefCell<FxHashMap<u32, Option<Rc<str>>>>,
-    /// For each `MemberRef`, its method's row in the assembly that defines it.
-    pub members: RefCell<FxHashMap<u32, Option<u32>>>,
-    /// The names of the methods that it makes delegates of.
-    pub pointed_to: OnceCell<FxHashSet<Box<str>>>,
-}
-
-impl Assembly {
-    /// It can't be unloaded, or a cached method refers to it.
-    fn is_needed(this: &Rc<Self>) -> bool {
-        this.witness.is_empty() || Rc::strong_count(this) > 1
-    }
-}
 
 impl Vm<'_> {
     /// The assembly of a `Module`; `None` if that can't be read.
     pub(super) fn assembly(self, address: Address) -> Option<Rc<Assembly>> {
-        let known = self.state.assemblies.borrow().get(&address).cloned();
-        if let Some(known) =
-            known.filter(|known| known.as_ref().is_none_or(|known| known.witness.holds(self)))
+        let VmState { assemblies, recent_assemblies, .. } = self.state;
+        let in_use = || assemblies.borrow().get(&address)?.upgrade().map(Some);
+        if let Some(known) = recent_assemblies.get(&address).or_else(in_use)
+            && known.as_ref().is_none_or(|known| self.holds(&known.witness))
         {
             return known;
         }
@@ -90,11 +39,10 @@ impl Vm<'_> {
             ));
         }
         if assembly.is_some() || !is_collectible && !path.is_empty() {
-            let mut known = self.state.assemblies.borrow_mut();
-            if known.len() >= KEPT_ASSEMBLIES {
-                known.retain(|_, known| known.as_ref().is_none_or(Assembly::is_needed));
-            }
-            known.insert(address, assembly.clone());
+            recent_assemblies.insert(address, assembly.clone());
+            let mut known = assemblies.borrow_mut();
+            known.retain(|_, known| known.strong_count() > 0);
+            known.extend(assembly.as_ref().map(|assembly| (address, Rc::downgrade(assembly))));
         }
         assembly
     }
@@ -113,8 +61,8 @@ impl Vm<'_> {
         let (image, start, size) = match self.pointer(address + layout.module_emitted) {
             Some(emitted) => {
                 // The runtime writes the metadata anew as types are added.
-                witness.add(self, address + layout.module_emitted, WORD)?;
-                witness.add(self, emitted + layout.emitted_size, 4)?;
+                witness.add(self.memory, address + layout.module_emitted, WORD)?;
+                witness.add(self.memory, emitted + layout.emitted_size, 4)?;
                 (
                     None,
                     emitted + layout.emitted_data,
@@ -124,7 +72,7 @@ impl Vm<'_> {
             None => {
                 let image = self.image_of(address)?;
                 let span = Span::at(
-                    &image.bytes(self, Span { size: 16, ..image.headers.cli })?,
+                    &self.in_image(&image, Span { size: 16, ..image.headers.cli })?,
                     CLI_METADATA,
                 )?;
                 let start = image.address(span.rva)?;
@@ -140,12 +88,12 @@ impl Vm<'_> {
         }
         if is_collectible {
             let (at, id) = metadata.build_id()?;
-            witness.add(self, address + layout.module_file, WORD)?;
-            witness.add(self, start + at as u64, id.len() as u64)?;
+            witness.add(self.memory, address + layout.module_file, WORD)?;
+            witness.add(self.memory, start + at as u64, id.len() as u64)?;
         }
         let path = if path.is_empty() { metadata.text(Field::MODULE_NAME, 1)? } else { path };
         let module = Rc::new(Module { path: path.to_owned(), build_id: String::new() });
-        Some(Assembly { address, module, metadata, image, witness, lazy: Lazy::default() })
+        Some(Assembly { address, module, metadata, image, witness, lazy: Default::default() })
     }
 
     fn image_of(self, module: Address) -> Option<Image> {
@@ -159,6 +107,10 @@ impl Vm<'_> {
             is_mapped,
             headers: Headers::parse(&self.memory.up_to(base, pe::HEADERS as usize))?,
         })
+    }
+
+    pub(super) fn in_image(self, image: &Image, span: Span) -> Option<Vec<u8>> {
+        self.bounded(image.address(span.rva)?, span.size)
     }
 
     fn bounded(self, start: Address, size: u32) -> Option<Vec<u8>> {

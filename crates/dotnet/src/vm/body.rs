@@ -1,20 +1,15 @@
-//! The machine code of a method.
+//! Finding and reading the machine code of a method.
 
-use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
 use stackbraid_snapshot::{Address, Fields};
 
-use super::ready_to_run::ReadyToRun;
-use super::sections::Contents;
-use super::witness::Witness;
-use super::{Method, MethodDesc, Vm};
+use super::Vm;
 use crate::arch::{LONGEST_EPILOGUE, LONGEST_UNWIND_INFO, Listing, Rule};
-use crate::format::native_map::{self, Boundary, InlineRecord, Origin};
+use crate::format::native_map::{self, Boundary, InlineRecord};
+use crate::model::{Body, Contents, MapPlace, MethodDesc, SourceMap, Witness};
 
-/// No function or map that we read is longer.
-pub(super) const LONGEST: u64 = 4 << 20;
 /// Code that can be freed is recognised by this many of its bytes.
 const WITNESSED_CODE: u64 = 1024;
 const FUNCTION_SIZE: u64 = 12;
@@ -58,15 +53,6 @@ impl Functions {
     }
 }
 
-/// Where a method's map back to IL is kept.
-#[derive(Clone, Copy)]
-pub(super) enum MapPlace {
-    /// Behind this `RealCodeHeader`.
-    Jitted(Address),
-    /// In this image, under the index of the method's first function.
-    Precompiled(ReadyToRun, u32),
-}
-
 /// A function that has been found, before anything is read of its method.
 pub(super) struct Located {
     pub functions: Functions,
@@ -76,50 +62,12 @@ pub(super) struct Located {
     pub map: MapPlace,
 }
 
-/// Which statements a method's machine code comes from.
-#[derive(Default)]
-pub struct SourceMap {
-    pub boundaries: Vec<Boundary>,
-    /// The inline tree, root first, each with its parent. It is empty if the JIT kept none.
-    pub inlined: Vec<(MethodDesc, Option<usize>)>,
-    pub origins: Vec<(u32, Origin)>,
-}
-
-/// One function of one compilation of a method.
-pub struct Body {
-    pub range: Range<Address>,
-    /// Where the method begins, which for a funclet is before its range.
-    pub method_start: Address,
-    pub desc: MethodDesc,
-    unwind_info: Address,
-    pub(super) map_place: MapPlace,
-    witness: Witness,
-    map: OnceCell<SourceMap>,
-    listing: OnceCell<Listing>,
-    /// For each transfer in the listing, the method that it is known to lead to.
-    pub(super) callees: OnceCell<Vec<OnceCell<Method>>>,
-}
-
 impl Body {
-    /// Roughly what it takes once its listing and its source map have been read.
-    pub fn weight(&self) -> usize {
-        size_of::<Self>() + 4 * self.range.end.above(self.range.start).min(LONGEST) as usize
-    }
-
-    pub fn is_funclet(&self) -> bool {
-        self.range.start != self.method_start
-    }
-
-    /// An address as the source map counts it.
-    pub fn offset(&self, address: Address) -> u32 {
-        address.above(self.method_start) as u32
-    }
-
     /// Whether this code is still where it was.
     pub fn is_current(&self, vm: Vm<'_>) -> bool {
         self.witness.is_empty()
-            || self.witness.holds(vm)
-                && self.desc.method().is_none_or(|method| method.assembly.witness.holds(vm))
+            || vm.holds(&self.witness)
+                && self.desc.method().is_none_or(|method| vm.holds(&method.assembly.witness))
     }
 
     pub fn rule(&self, vm: Vm<'_>, pc: Address, is_calling: bool) -> Option<Rule> {
@@ -135,7 +83,7 @@ impl Body {
 
     pub fn listing(&self, vm: Vm<'_>) -> &Listing {
         self.listing.get_or_init(|| {
-            let length = self.range.end.above(self.range.start).min(LONGEST);
+            let length = self.range.end.above(self.range.start).min(Body::LONGEST);
             Listing::of(&vm.memory.up_to(self.range.start, length as usize), &self.range)
         })
     }
@@ -201,7 +149,11 @@ impl Vm<'_> {
         let (range, unwind_info) = located.functions.get(self, located.index)?;
         let (desc, mut witness) = (self.method_desc(located.method_desc), Witness::default());
         if is_collectible {
-            witness.add(self, range.start, range.end.above(range.start).min(WITNESSED_CODE))?;
+            witness.add(
+                self.memory,
+                range.start,
+                range.end.above(range.start).min(WITNESSED_CODE),
+            )?;
             if let MapPlace::Jitted(header) = located.map {
                 self.witness_jitted(located.method_start, header, &mut witness)?;
             }
@@ -227,6 +179,6 @@ impl Vm<'_> {
     fn boundaries(self, at: Address) -> Option<Vec<Boundary>> {
         let (start, size) =
             native_map::boundaries_extent(&self.memory.up_to(at, native_map::LONGEST_HEADER))?;
-        native_map::boundaries(&self.memory.bytes(at + start, size.min(LONGEST))?)
+        native_map::boundaries(&self.memory.bytes(at + start, size.min(Body::LONGEST))?)
     }
 }

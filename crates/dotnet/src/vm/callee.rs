@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use stackbraid_snapshot::Address;
 
-use super::body::MapPlace;
-use super::{Body, Found, Method, MethodDesc, Vm};
+use super::{Found, Vm};
 use crate::arch::{LONGEST_STUB, Operand, leave_stub};
+use crate::model::{Body, MapPlace, Method, MethodDesc};
 
 const MAX_STUBS: usize = 6;
 

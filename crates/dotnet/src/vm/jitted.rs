@@ -2,10 +2,10 @@
 
 use stackbraid_snapshot::{Address, WORD};
 
-use super::body::{Functions, LONGEST, Located, MapPlace};
-use super::witness::Witness;
+use super::body::{Functions, Located};
 use super::{Found, Vm};
 use crate::format::native_map::{self, InlineRecord};
+use crate::model::{Body, MapPlace, Witness};
 
 /// A heap's map has a nibble for each bucket of code, in words of eight.
 const BUCKET: u64 = 32;
@@ -70,8 +70,8 @@ impl Vm<'_> {
         header: Address,
         witness: &mut Witness,
     ) -> Option<()> {
-        witness.add(self, start - WORD, WORD)?;
-        witness.add(self, header + self.layout.header_method, WORD)
+        witness.add(self.memory, start - WORD, WORD)?;
+        witness.add(self.memory, header + self.layout.header_method, WORD)
     }
 
     /// Where a method's boundaries lie, and its record of inlining.
@@ -87,7 +87,8 @@ impl Vm<'_> {
             return Some((at, InlineRecord::default()));
         }
         let size = u64::from(self.number(at, 4)?);
-        let record = native_map::inline_record(&self.memory.bytes(at + 4, size.min(LONGEST))?);
+        let record =
+            native_map::inline_record(&self.memory.bytes(at + 4, size.min(Body::LONGEST))?);
         Some((at + 4 + size, record.unwrap_or_default()))
     }
 }

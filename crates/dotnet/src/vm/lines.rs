@@ -8,11 +8,12 @@ use std::rc::Rc;
 use flate2::read::DeflateDecoder;
 use stackbraid_process::{BoundedFile, allowance};
 
-use super::assembly::{Assembly, LARGEST};
-use super::{Method, Vm};
+use super::Vm;
+use super::assembly::LARGEST;
 use crate::format::metadata::Metadata;
 use crate::format::pe::DebugEntry;
 use crate::format::{Reader, pdb};
+use crate::model::{Assembly, Method};
 
 const ABSENT: [ErrorKind; 4] = [
     ErrorKind::NotFound,
@@ -29,20 +30,19 @@ impl Vm<'_> {
         at: Option<u32>,
     ) -> Option<(Rc<str>, Option<u32>)> {
         let assembly = &method.assembly;
-        let pdb = assembly.lazy.pdb.get_or_init(|| self.find_pdb(assembly)).as_ref()?;
-        let (document, line) = pdb::position(pdb, method.row, at)?;
-        let mut documents = assembly.lazy.documents.borrow_mut();
-        let path =
-            documents.entry(document).or_insert_with(|| pdb::path(pdb, document).map(Into::into));
-        Some((path.clone()?, line))
+        let pdb =
+            assembly.lazy.pdb.get_or_insert_with((), || self.find_pdb(assembly).map(Rc::new))?;
+        let (document, line) = pdb::position(&pdb, method.row, at)?;
+        let path = || pdb::path(&pdb, document).map(Into::into);
+        Some((assembly.lazy.documents.get_or_insert_with(document, path)?, line))
     }
 
     fn find_pdb(self, assembly: &Assembly) -> Option<Metadata> {
         let image = assembly.image.as_ref()?;
-        let directory = image.bytes(self, image.headers.debug)?;
+        let directory = self.in_image(image, image.headers.debug)?;
         let entry = |kind| DebugEntry::all(&directory).find(|entry| entry.kind == kind);
         if let Some(embedded) = entry(DebugEntry::EMBEDDED) {
-            let data = image.bytes(self, embedded.data)?;
+            let data = self.in_image(image, embedded.data)?;
             let unpacked = unpack(&data).inspect_err(|error| self.warn_unreadable(assembly, error));
             return Metadata::parse(unpacked.ok()?);
         }
@@ -50,7 +50,7 @@ impl Vm<'_> {
         let link = DebugEntry::all(&directory)
             .filter(|entry| entry.kind == DebugEntry::CODE_VIEW)
             .last()?;
-        let data = image.bytes(self, link.data)?;
+        let data = self.in_image(image, link.data)?;
         let id = [data.get(4..20)?, &link.stamp.to_le_bytes()].concat();
         let built_at = str::from_utf8(Reader::at(&data, 24)?.c_string()?).ok()?;
         let beside = self

@@ -1,32 +1,17 @@
 //! Reading the IL of methods.
 
-use std::cell::Cell;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
-use super::assembly::Assembly;
+use super::Vm;
 use super::references::Member;
-use super::{IlCall, Method, Vm};
 use crate::format::metadata::Field;
 use crate::format::pe::Span;
 use crate::format::{Table, il};
+use crate::model::{Assembly, IlCall, Method, Summary};
 
 /// The JIT inlines no larger method unless it is told to, however hot the call is.
 const LARGEST_INLINED: usize = 1024;
 const LARGEST_IL: u64 = 1 << 20;
-
-/// What has been read of a method's IL.
-pub(super) struct Summary {
-    calls: Rc<[IlCall]>,
-    may_inline: bool,
-    /// The last sample in which the types that its calls wait for were still not loaded.
-    checked_in: Cell<u64>,
-}
-
-impl Summary {
-    pub fn weight(&self) -> usize {
-        size_of::<Self>() + size_of_val(&*self.calls)
-    }
-}
 
 impl Vm<'_> {
     /// The calls in a method's IL, in order.
@@ -82,16 +67,14 @@ impl Vm<'_> {
 
     /// Whether an assembly that we have met makes a delegate or a pointer of a method of this name.
     pub fn is_pointed_to(self, method: &Method) -> bool {
-        let others: Vec<_> = self.state.assemblies.borrow().values().flatten().cloned().collect();
+        let others: Vec<_> =
+            self.state.assemblies.borrow().values().filter_map(Weak::upgrade).collect();
         !method.has_il()
             || [&method.assembly].into_iter().chain(&others).any(|assembly| {
-                let names = assembly.lazy.pointed_to.get_or_init(|| {
+                let names = assembly.lazy.pointed_to.get_or_insert_with((), || {
                     let bodies = self.all_il(assembly).unwrap_or_default();
-                    il::pointed_to(&bodies)
-                        .filter_map(|token| {
-                            Some(Member::of(&assembly.metadata, token)?.name.into())
-                        })
-                        .collect()
+                    let name = |token| Some(Member::of(&assembly.metadata, token)?.name.into());
+                    Rc::new(il::pointed_to(&bodies).filter_map(name).collect())
                 });
                 names.contains(method.bare_name())
             })
@@ -104,7 +87,7 @@ impl Vm<'_> {
         let bodies = bodies.filter(|&(rva, _)| rva != 0);
         let ((first, _), (last, row)) = (bodies.clone().min()?, bodies.max()?);
         let before_last =
-            assembly.image.as_ref()?.bytes(self, Span { rva: first, size: last - first });
+            self.in_image(assembly.image.as_ref()?, Span { rva: first, size: last - first });
         Some(
             [
                 before_last.unwrap_or_default(),

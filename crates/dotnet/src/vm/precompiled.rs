@@ -2,10 +2,10 @@
 
 use stackbraid_snapshot::{Address, Fields, WORD};
 
-use super::body::{Functions, Located, MapPlace};
-use super::ready_to_run::ReadyToRun;
+use super::body::{Functions, Located};
 use super::{Found, Vm};
 use crate::format::pe::Span;
+use crate::model::{MapPlace, ReadyToRun};
 
 const MAX_FUNCLETS: usize = 1000;
 const MAX_PROBES: usize = 100;

@@ -2,11 +2,12 @@
 
 use stackbraid_snapshot::{Address, Fields, WORD};
 
+use super::Vm;
 use super::references::Member;
-use super::{Method, Vm};
 use crate::format::metadata::Token;
 use crate::format::pe::Span;
 use crate::format::{Reader, Table};
+use crate::model::{Method, ReadyToRun};
 
 const HEADER_SECTION_COUNT: u64 = 12;
 const HEADER_SECTIONS: u64 = 16;
@@ -21,13 +22,6 @@ const IMPORT_BY_METHOD_DEF: u8 = 0x14;
 const IMPORT_BY_MEMBER_REF: u8 = 0x15;
 
 const ENTRIES_IN_BLOCK: u32 = 16;
-
-#[derive(Clone, Copy)]
-pub(super) struct ReadyToRun {
-    pub module: Address,
-    pub header: Address,
-    pub base: Address,
-}
 
 impl Vm<'_> {
     fn image_section(self, image: ReadyToRun, kind: u32) -> Option<Span> {

@@ -2,49 +2,11 @@
 
 use std::rc::Rc;
 
-use super::assembly::Assembly;
-use super::{Method, Vm};
+use super::Vm;
 use crate::format::il::{self, Binding};
 use crate::format::metadata::{Field, Metadata, Token};
 use crate::format::{Table, signature};
-
-/// A call instruction.
-pub struct IlCall {
-    /// Its offset in the IL.
-    pub at: u32,
-    pub binding: Binding,
-    /// The caller returns right after it.
-    pub is_last: bool,
-    /// What it names; `None` until the runtime has loaded that method's type.
-    pub method: Option<Method>,
-    /// Its method or its type has type arguments, so its code may be looked up as it runs.
-    pub is_generic: bool,
-    /// The `TypeRef` that it waits for.
-    pub(super) unloaded_type: Option<u32>,
-    name: Box<str>,
-    parameters: Option<u32>,
-}
-
-impl IlCall {
-    fn is_like(&self, method: &Method) -> bool {
-        // An explicit implementation has its interface before its name.
-        let prefix = method.bare_name().strip_suffix(&*self.name);
-        prefix.is_some_and(|prefix| prefix.is_empty() || prefix.ends_with('.'))
-            && self.parameters == method.parameters()
-    }
-
-    /// Whether it names this very method.
-    pub fn names(&self, method: &Method) -> bool {
-        self.method.as_ref().map_or_else(|| self.is_like(method), |named| named == method)
-    }
-
-    /// Whether this method may be an override of the one that it names.
-    pub fn may_dispatch_to(&self, method: &Method) -> bool {
-        self.binding == Binding::Receiver
-            && (method.is_virtual() || method.is_static())
-            && self.is_like(method)
-    }
-}
+use crate::model::{Assembly, IlCall, Method};
 
 /// What a method's token says without leaving its assembly.
 pub(super) struct Member<'a> {
@@ -136,7 +98,7 @@ impl Vm<'_> {
                         == Some(shape)
             })
         };
-        let row = (*from.lazy.members.borrow_mut().entry(member.token.row).or_insert_with(find))?;
+        let row = from.lazy.members.get_or_insert_with(member.token.row, find)?;
         Some(Method { assembly, row })
     }
 }

@@ -1,10 +1,9 @@
 //! Which of the runtime's ranges of code holds an address.
 
-use std::ops::Range;
-
 use stackbraid_snapshot::{Address, WORD};
 
 use super::Vm;
+use crate::model::{Contents, Section};
 
 /// The map has this many levels, each indexed by a byte of the address.
 const LEVELS: u64 = 5;
@@ -14,24 +13,6 @@ const MAX_FRAGMENTS: usize = 64;
 const IS_COLLECTIBLE: u32 = 1;
 const IS_CODE_HEAP: u32 = 2;
 const HOLDS_STUBS: u32 = 4;
-
-#[derive(Debug, Clone, Copy)]
-pub enum Contents {
-    /// What the JIT wrote, with its `HeapList`.
-    Jitted(Address),
-    /// A ReadyToRun image, with its `Module`.
-    Precompiled(Address),
-    Stubs,
-}
-
-/// A `RangeSection`.
-#[derive(Debug, Clone)]
-pub struct Section {
-    pub range: Range<Address>,
-    pub contents: Contents,
-    /// Its code can be freed.
-    pub is_collectible: bool,
-}
 
 impl Vm<'_> {
     pub(super) fn section_at(self, address: Address) -> Option<Section> {

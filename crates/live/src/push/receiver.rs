@@ -4,10 +4,10 @@ use std::io::Read;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use stackbraid_https::tls_for;
 use ureq::Agent;
 use ureq::http::header::{AUTHORIZATION, RETRY_AFTER};
 use ureq::http::{HeaderMap, HeaderValue, Uri};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::error::SetupError;
 use super::labels::Series;
@@ -71,18 +71,6 @@ fn headers() -> Result<HeaderMap, SetupError> {
     Ok(headers)
 }
 
-/// The system's authorities, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`.
-fn authorities() -> Result<RootCerts, SetupError> {
-    let found = rustls_native_certs::load_native_certs();
-    if found.certs.is_empty() {
-        let cause = found.errors.first().map(|error| format!(" ({error})")).unwrap_or_default();
-        return Err(SetupError(format!(
-            "no certificate authority was found{cause}; install ca-certificates, or set SSL_CERT_FILE"
-        )));
-    }
-    Ok(found.certs.iter().map(|der| Certificate::from_der(der).to_owned()).into())
-}
-
 impl Receiver {
     /// `url` is the server's, with or without `/ingest`. Credentials come from the environment.
     pub fn new(url: &str) -> Result<Self, SetupError> {
@@ -94,14 +82,11 @@ impl Receiver {
         }
         let uri =
             url.parse::<Uri>().ok().filter(|uri| uri.host().is_some_and(|host| !host.is_empty()));
-        let mut tls = TlsConfig::builder();
-        match uri.as_ref().and_then(Uri::scheme_str) {
-            Some("https") => tls = tls.root_certs(authorities()?),
-            Some("http") => {}
-            _ => return Err(SetupError("--push takes a URL such as http://localhost:4040".into())),
+        if !matches!(uri.as_ref().and_then(Uri::scheme_str), Some("http" | "https")) {
+            return Err(SetupError("--push takes a URL such as http://localhost:4040".into()));
         }
         let config = Agent::config_builder()
-            .tls_config(tls.build())
+            .tls_config(tls_for(url).map_err(|error| SetupError(error.to_string()))?)
             .timeout_global(Some(TIMEOUT))
             .http_status_as_error(false)
             // A redirect would turn the POST into a GET, or take the profile to another host.

@@ -34,13 +34,15 @@ fn a_starting_ruby_gets_its_plan_once_when_its_vm_is_found() {
 
 #[test]
 fn a_ruby_that_fails_validation_is_reported_once_and_only_after_three_seconds() {
-    let failure = Some(Err(Unsupported("it is odd".into())));
+    let failure = Some(Err(Unsupported::CollectorState));
     let mut stage = Stage::attach_with("ruby", |machine, _| machine.vm = failure);
     stage.spend(ROOT, Doing::Running, "boot", 2900);
     assert!(stage.recorder.sink().warnings().is_empty());
     stage.spend(ROOT, Doing::Running, "boot", 1000);
     let written = stage.finish();
-    assert_eq!(written.warnings(), ["it is odd. Until it passes, only native frames are recorded"]);
+    let reason = Unsupported::CollectorState;
+    let warning = format!("{reason}. Until it passes, only native frames are recorded");
+    assert_eq!(written.warnings(), [warning.as_str()]);
 }
 
 #[test]

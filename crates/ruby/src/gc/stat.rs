@@ -46,10 +46,8 @@ fn fixnum(number: u64) -> u64 {
     number << 1 | 1
 }
 
-fn unreadable(function: &str, reason: impl std::fmt::Display) -> Unsupported {
-    Unsupported(format!(
-        "the collector's figures can't be read from {function}: {reason}; please report this build of Ruby"
-    ))
+fn unreadable(function: &'static str, reason: impl Into<String>) -> Unsupported {
+    Unsupported::Figures(function, reason.into())
 }
 
 /// Interprets `rb_gc_stat` and its kin, as one of the target's threads would run them.
@@ -164,7 +162,7 @@ impl<'a> GcStatReader<'a> {
         Some(self.accessors.word(table + module.wrapping_mul(DTV_ENTRY_SIZE))?.wrapping_add(offset))
     }
 
-    fn exported(&mut self, name: &str) -> Result<Figures, Unsupported> {
+    fn exported(&mut self, name: &'static str) -> Result<Figures, Unsupported> {
         let function =
             self.library.export(name).ok_or_else(|| unreadable(name, "it is not exported"))?;
         let figures = self.fill(function, &[HASH.0]).map_err(|reason| unreadable(name, reason))?;

@@ -62,6 +62,7 @@ impl Debuginfod {
 fn download(url: &str, path: &std::path::Path) -> io::Result<bool> {
     let request = ureq::get(url)
         .config()
+        .tls_config(stackbraid_https::tls_for(url)?)
         .timeout_connect(Some(TIME_TO_ANSWER))
         .timeout_recv_response(Some(TIME_TO_ANSWER));
     let response = match request.timeout_recv_body(Some(TIME_TO_SEND)).build().call() {

@@ -3,18 +3,22 @@
 use std::collections::hash_map::Entry;
 use std::io;
 
-use gimli::{AttributeValue, DwarfSections, LittleEndian, SectionId, UnitRef, UnitSectionOffset};
+use gimli::{AttributeValue, DwarfSections, SectionId, UnitRef, UnitSectionOffset};
 use rustc_hash::FxHashMap;
 use stackbraid_profile::{Source, SourceFrame, Spot};
 
 use super::file::DebugFile;
-use super::units::{self, Reader, Scope, UnitIndex};
-use super::unpack;
+use super::reader::{Meter, Reader};
+use super::units::{self, Scope, UnitIndex};
+use super::unpack::{self, BUDGET};
 use crate::demangle::{LONGEST_NAME, source_name};
 
 const LONGEST_JUMP: u64 = 7;
 /// The most frames at one address.
 const MAX_INLINED: usize = 1000;
+/// The tables of one file come from reading four times its sections, or from within these bounds.
+const MAY_READ: std::ops::Range<usize> = 1 << 20..64 << 20;
+const TABLE_BYTES_PER_BYTE_READ: usize = 8;
 
 /// A tail call, as the compiler recorded it.
 enum TailCall {
@@ -27,6 +31,8 @@ enum TailCall {
 struct Sections {
     own: DwarfSections<Vec<u8>>,
     shared: Option<DwarfSections<Vec<u8>>>,
+    size: usize,
+    meter: Meter,
 }
 
 /// `None` for a unit that is damaged or needs others. All are then opened together.
@@ -53,21 +59,41 @@ struct Opened<'a> {
 
 impl Dwarf {
     /// `shared` is the file into which `dwz` has moved what several files have in common.
-    /// What is loaded is taken off `budget`.
-    pub fn load(
-        file: &DebugFile,
-        shared: Option<&DebugFile>,
-        budget: &mut u64,
-    ) -> io::Result<Self> {
-        let sections = Sections {
-            own: load_sections(file, budget)?,
-            shared: shared.map(|file| load_sections(file, budget)).transpose()?,
-        };
+    pub fn load(file: &DebugFile, shared: Option<&DebugFile>) -> io::Result<Self> {
+        let mut size = 0;
+        let own = load_sections(file, &mut size)?;
+        let shared = shared.map(|file| load_sections(file, &mut size)).transpose()?;
+        let size = size as usize;
+        let meter =
+            Meter { limit: (4 * size).clamp(MAY_READ.start, MAY_READ.end), ..Meter::default() };
+        let sections = Sections { own, shared, size, meter };
         let index = UnitIndex::read(&sections.dwarf()).map_err(damaged)?;
+        sections.meter.read.set(0);
         Ok(Self { index, parsed: Parsed::new(sections, |_| Units::default()) })
     }
 
-    pub fn source(&mut self, offset: u64, spot: Spot) -> gimli::Result<Source> {
+    /// Roughly the bytes of its sections and of the tables that have been built from them.
+    pub fn weight(&self) -> usize {
+        let sections = self.parsed.borrow_owner();
+        sections.size + TABLE_BYTES_PER_BYTE_READ * sections.meter.read.get()
+    }
+
+    /// Fails with `FileTooLarge` if the tables for this one address would be too large.
+    pub fn source(&mut self, offset: u64, spot: Spot) -> io::Result<Source> {
+        for _ in 0..2 {
+            let source = self.look_up(offset, spot);
+            if !self.parsed.borrow_owner().meter.is_spent() {
+                return source.map_err(damaged);
+            }
+            self.parsed.with_dependent_mut(|sections, units| {
+                units.clear();
+                sections.meter.read.set(0);
+            });
+        }
+        Err(io::ErrorKind::FileTooLarge.into())
+    }
+
+    fn look_up(&mut self, offset: u64, spot: Spot) -> gimli::Result<Source> {
         let Some(narrowest) = self.index.scope(offset) else { return Ok(Source::default()) };
         self.parsed.with_dependent_mut(|sections, units| {
             for scope in [narrowest, Scope::All] {
@@ -91,23 +117,27 @@ impl Dwarf {
 
 impl Sections {
     fn dwarf(&self) -> gimli::Dwarf<Reader<'_>> {
-        self.own.borrow_with_sup(self.shared.as_ref(), |bytes| Reader::new(bytes, LittleEndian))
+        self.own.borrow_with_sup(self.shared.as_ref(), |bytes| Reader::new(bytes, &self.meter))
     }
 
     fn open(&self, scope: Scope) -> gimli::Result<Option<Opened<'_>>> {
         let mut dwarf = self.dwarf();
         if let Scope::Unit(at) = scope {
             let Some(unit) = units::alone(&dwarf, at)? else { return Ok(None) };
-            (dwarf.debug_info, dwarf.debug_aranges) = (unit.into(), Default::default());
+            (dwarf.debug_info, dwarf.debug_aranges) =
+                (unit.into(), Reader::new(&[], &self.meter).into());
         }
+        // After `dwz`, many units have the same abbreviations.
+        dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
         let context = addr2line::Context::from_dwarf(dwarf)?;
         Ok(Some(Opened { context, tail_calls: FxHashMap::default() }))
     }
 }
 
-fn load_sections(file: &DebugFile, budget: &mut u64) -> io::Result<DwarfSections<Vec<u8>>> {
+/// Adds their bytes to `size`.
+fn load_sections(file: &DebugFile, size: &mut u64) -> io::Result<DwarfSections<Vec<u8>>> {
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
-    let mut left = file.elf.file.allowance().min(*budget);
+    let mut left = file.elf.file.allowance().min(BUDGET - *size);
     DwarfSections::load(|id| {
         let bytes = match id {
             DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes | DebugNames => {
@@ -116,12 +146,12 @@ fn load_sections(file: &DebugFile, budget: &mut u64) -> io::Result<DwarfSections
             _ => unpack::section(&file.elf, id.name(), left)?,
         };
         left -= bytes.len() as u64;
-        *budget -= bytes.len() as u64;
+        *size += bytes.len() as u64;
         Ok(bytes)
     })
 }
 
-pub fn damaged(error: gimli::Error) -> io::Error {
+fn damaged(error: gimli::Error) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, error)
 }
 

@@ -4,6 +4,7 @@
 mod debuginfod;
 mod dwarf;
 mod file;
+mod reader;
 mod search;
 mod units;
 mod unpack;
@@ -13,7 +14,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use stackbraid_cache::{Cache, raise_budget};
 use stackbraid_process::Root;
 use stackbraid_profile::{Module, Source, SourceFrame, Spot};
 
@@ -21,6 +22,7 @@ use self::dwarf::Dwarf;
 use self::file::{DebugFile, DebugPath};
 use self::search::Search;
 use self::unpack::BUDGET;
+use self::warnings::Warnings;
 use crate::demangle::source_name;
 use crate::elf::{Elf, LARGEST_READ};
 use crate::table::{Functions, SymbolTable};
@@ -50,18 +52,45 @@ struct Loaded {
     functions: Option<Functions>,
 }
 
-/// Finds and reads debug information, once for each module.
+impl Loaded {
+    fn weight(&self) -> usize {
+        self.dwarf.as_ref().map_or(0, |(dwarf, _)| dwarf.weight())
+            + self.functions.as_ref().map_or(0, Functions::weight)
+    }
+
+    fn source(&mut self, offset: u64, spot: Spot, warnings: &mut Warnings) -> Option<Source> {
+        let mut source = Source::default();
+        if let Some((dwarf, path)) = &mut self.dwarf {
+            match dwarf.source(offset, spot) {
+                Ok(found) => source = found,
+                Err(error) => {
+                    warnings.unreadable(path, &error);
+                    if error.kind() == io::ErrorKind::FileTooLarge {
+                        self.dwarf = None;
+                    }
+                }
+            }
+        }
+        if source.frames.first().is_none_or(|physical| physical.name.is_none())
+            && let Some((symbol, _)) = self.functions.as_ref().and_then(|table| table.at(offset))
+        {
+            source.frames.resize_with(source.frames.len().max(1), SourceFrame::default);
+            source.frames[0].name = Some(source_name(&symbol));
+        }
+        (!source.frames.is_empty()).then_some(source)
+    }
+}
+
+/// Finds and reads debug information, and keeps that of the modules which were used last.
 pub struct DebugInfo {
     search: Search,
-    modules: FxHashMap<Module, Loaded>,
-    /// How many more bytes may be loaded.
-    budget: u64,
+    modules: Cache<Module, Loaded>,
 }
 
 impl DebugInfo {
     /// Looks in these directories first, then in the usual places, then asks `DEBUGINFOD_URLS`.
     pub fn new(directories: Vec<PathBuf>) -> Self {
-        Self { search: Search::new(directories), modules: FxHashMap::default(), budget: BUDGET }
+        Self { search: Search::new(directories), modules: Cache::new("DWARF", Loaded::weight) }
     }
 
     /// What the user has not yet been told.
@@ -71,14 +100,10 @@ impl DebugInfo {
 
     /// Whether anything beyond its own symbols names a module's functions.
     pub fn has_names(&mut self, module: &Module, origin: impl FnOnce() -> Option<Origin>) -> bool {
-        if !self.modules.contains_key(module) {
-            let loaded = self.load(module, origin());
-            self.modules.insert(module.clone(), loaded);
-        }
-        self.modules[module].dwarf.is_some() || self.modules[module].functions.is_some()
+        self.with(module, origin, |loaded, _| loaded.dwarf.is_some() || loaded.functions.is_some())
     }
 
-    /// What is known of a spot in a module. `origin` is asked for when the module is new.
+    /// What is known of a spot in a module. `origin` is asked for when the module must be read.
     pub fn source(
         &mut self,
         module: &Module,
@@ -86,27 +111,22 @@ impl DebugInfo {
         spot: Spot,
         origin: impl FnOnce() -> Option<Origin>,
     ) -> Option<Source> {
-        if !self.has_names(module, origin) {
-            return None;
-        }
-        let loaded = self.modules.get_mut(module)?;
-        let mut source =
-            match loaded.dwarf.as_mut().map(|(dwarf, path)| (dwarf.source(offset, spot), path)) {
-                Some((Ok(source), _)) => source,
-                Some((Err(error), path)) => {
-                    self.search.warnings.unreadable(path, &dwarf::damaged(error));
-                    Source::default()
-                }
-                None => Source::default(),
-            };
-        if source.frames.first().is_none_or(|physical| physical.name.is_none())
-            && let Some((symbol, _)) =
-                loaded.functions.as_ref().and_then(|functions| functions.at(offset))
-        {
-            source.frames.resize_with(source.frames.len().max(1), SourceFrame::default);
-            source.frames[0].name = Some(source_name(&symbol));
-        }
-        (!source.frames.is_empty()).then_some(source)
+        self.with(module, origin, |loaded, warnings| loaded.source(offset, spot, warnings))
+    }
+
+    /// A look-up builds tables, so the module is weighed again after it.
+    fn with<R>(
+        &mut self,
+        module: &Module,
+        origin: impl FnOnce() -> Option<Origin>,
+        use_it: impl FnOnce(&mut Loaded, &mut Warnings) -> R,
+    ) -> R {
+        let mut loaded = self.modules.remove(module).unwrap_or_else(|| self.load(module, origin()));
+        let result = use_it(&mut loaded, &mut self.search.warnings);
+        // Large modules that are used in turn would otherwise be unpacked again and again.
+        raise_budget((4 * loaded.weight()).min(BUDGET as usize));
+        self.modules.insert(module.clone(), loaded);
+        result
     }
 
     fn load(&mut self, module: &Module, origin: Option<Origin>) -> Loaded {
@@ -118,11 +138,9 @@ impl DebugInfo {
             own => self.search.debug_file(module, own.as_ref(), &root),
         };
         let functions = match (&separate, &own) {
-            (Some(file), _) if file.has_symbols => {
-                Some((file, self.functions(&file.elf, LARGEST_READ)))
-            }
+            (Some(file), _) if file.has_symbols => Some((file, functions(&file.elf, LARGEST_READ))),
             (None, Some(file)) if file.elf.section(MINI_DEBUG_INFO).is_some() => {
-                Some((file, self.mini_debug_info(&file.elf)))
+                Some((file, mini_debug_info(&file.elf)))
             }
             _ => None,
         };
@@ -133,22 +151,20 @@ impl DebugInfo {
         let dwarf = separate.or(own).filter(|file| file.has_dwarf).and_then(|file| {
             let (shared, path) =
                 (self.search.shared_file(&file, &root), file.place.path().display().to_string());
-            let loaded = Dwarf::load(&file, shared.as_ref(), &mut self.budget)
+            let loaded = Dwarf::load(&file, shared.as_ref())
                 .inspect_err(|error| self.search.warnings.unreadable(&path, error));
             Some((loaded.ok()?, path))
         });
         Loaded { dwarf, functions }
     }
+}
 
-    fn functions(&mut self, elf: &Elf, limit: u64) -> io::Result<Functions> {
-        let table = SymbolTable::load(elf, ".symtab", limit.min(self.budget))?;
-        self.budget -= table.size();
-        Ok(Functions::new(table))
-    }
+fn functions(elf: &Elf, limit: u64) -> io::Result<Functions> {
+    SymbolTable::load(elf, ".symtab", limit).map(Functions::new)
+}
 
-    fn mini_debug_info(&mut self, own: &Elf) -> io::Result<Functions> {
-        let limit = own.file.allowance().min(self.budget).min(LARGEST_READ);
-        let unpacked = unpack::xz(&unpack::section(own, MINI_DEBUG_INFO, limit)?, limit)?;
-        self.functions(&Elf::parse(unpacked)?, limit)
-    }
+fn mini_debug_info(own: &Elf) -> io::Result<Functions> {
+    let limit = own.file.allowance().min(LARGEST_READ);
+    let unpacked = unpack::xz(&unpack::section(own, MINI_DEBUG_INFO, limit)?, limit)?;
+    functions(&Elf::parse(unpacked)?, limit)
 }

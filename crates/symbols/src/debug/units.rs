@@ -3,10 +3,10 @@
 
 use std::ops::Range;
 
-use gimli::{DebugInfoOffset, EndianSlice, LittleEndian, Section};
+use gimli::{DebugInfoOffset, Reader as _, Section};
 use rustc_hash::FxHashSet;
 
-pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
+use super::reader::Reader;
 
 /// What must be opened for an address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -72,5 +72,7 @@ pub fn alone<'a>(
         }
         entries.skip_attributes(attributes)?;
     }
-    Ok(Some(dwarf.debug_info.reader().range(at.0..at.0 + header.length_including_self())))
+    let mut rest = *dwarf.debug_info.reader();
+    rest.skip(at.0)?;
+    rest.split(header.length_including_self()).map(Some)
 }

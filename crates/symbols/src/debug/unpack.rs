@@ -7,7 +7,7 @@ use object::{LittleEndian as LE, elf, pod};
 
 use crate::elf::Elf;
 
-/// The most bytes of DWARF and of separate symbols that are loaded, of all modules together.
+/// The most bytes of DWARF that are loaded for one module, and that are kept for all together.
 pub const BUDGET: u64 = 1 << 30;
 /// The dictionary of `xz -9`, and room for the decoder's tables.
 const LARGEST_XZ_MEMORY_KIB: u32 = 65 << 10;

@@ -30,7 +30,7 @@ impl Warnings {
             _ if error.raw_os_error().is_some() => return self.failed(error),
             ErrorKind::FileTooLarge | ErrorKind::OutOfMemory => format!(
                 "has too much debug information (a file may unpack to 32 times its size, and \
-                 all files to {} GiB)",
+                 to at most {} GiB)",
                 BUDGET >> 30
             ),
             _ => format!("has damaged debug information ({error})"),

@@ -1,10 +1,12 @@
 //! Finding the sections that matter in a file that has no table of them, as the loader does.
 
+use std::ops::Range;
+
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian as LE, elf};
 use stackbraid_arch::{Fields, WORD};
 
-use super::{Elf, Section};
+use super::headers::{Section, Segment};
 
 const STRINGS: u64 = 5;
 const SYMBOLS: u64 = 6;
@@ -15,14 +17,18 @@ const SYMBOL_SIZE: u64 = 24;
 /// The unwind index points at its table from here, by a signed 32-bit distance.
 const EH_FRAME_POINTER: u64 = 4;
 
-pub(super) fn sections(file: &Elf, headers: &[elf::ProgramHeader64<LE>]) -> Option<Vec<Section>> {
+pub(super) fn sections(
+    headers: &[elf::ProgramHeader64<LE>],
+    segments: &[Segment],
+    bytes: impl Fn(Range<u64>) -> Option<Vec<u8>>,
+) -> Option<Vec<Section>> {
     let range_of = |kind| {
         let header = headers.iter().find(|header| header.p_type(LE) == kind)?;
         Some(header.p_vaddr(LE)..header.p_vaddr(LE).checked_add(header.p_filesz(LE))?)
     };
     // Without a length, a section goes to the end of its segment.
     let section = |name: &str, start: u64, length: Option<u64>| {
-        let segment = file.segments.iter().find(|segment| segment.addresses.contains(&start))?;
+        let segment = segments.iter().find(|segment| segment.addresses.contains(&start))?;
         let within = start - segment.addresses.start;
         let end = start.checked_add(length.or(segment.file_size.checked_sub(within))?)?;
         // The strings come first.
@@ -35,7 +41,7 @@ pub(super) fn sections(file: &Elf, headers: &[elf::ProgramHeader64<LE>]) -> Opti
             is_compressed: false,
         })
     };
-    let dynamic = file.bytes(range_of(elf::PT_DYNAMIC)?)?;
+    let dynamic = bytes(range_of(elf::PT_DYNAMIC)?)?;
     let value = |tag| {
         dynamic
             .chunks_exact(2 * WORD as usize)
@@ -63,7 +69,7 @@ pub(super) fn sections(file: &Elf, headers: &[elf::ProgramHeader64<LE>]) -> Opti
     sections
         .extend(range_of(elf::PT_INTERP).and_then(|range| section(".interp", range.start, None)));
     sections.extend(range_of(elf::PT_GNU_EH_FRAME).and_then(|index| {
-        let distance = file.bytes(index.clone())?.u32_at(EH_FRAME_POINTER)? as i32;
+        let distance = bytes(index.clone())?.u32_at(EH_FRAME_POINTER)? as i32;
         section(
             ".eh_frame",
             (index.start + EH_FRAME_POINTER).wrapping_add_signed(distance.into()),

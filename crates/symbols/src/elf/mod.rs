@@ -2,6 +2,7 @@
 //! truncated under us can't crash us. Addresses here count as the file's own symbols do.
 
 mod dynamic;
+mod headers;
 
 use std::fs::File;
 use std::io;
@@ -11,6 +12,8 @@ use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, elf};
 use stackbraid_arch::abi::{self, ELF_MACHINE, PLT_ENTRY_SIZE};
 use stackbraid_process::BoundedFile;
+
+pub use self::headers::{Section, Segment};
 
 /// No table that we read whole is larger than this.
 pub const LARGEST_READ: u64 = 256 << 20;
@@ -41,39 +44,6 @@ impl From<ElfError> for io::Error {
             ElfError::OtherCpu => Self::new(io::ErrorKind::Unsupported, error),
             ElfError::Io(error) => error,
         }
-    }
-}
-
-/// A `PT_LOAD` segment.
-#[derive(Debug, Clone)]
-pub struct Segment {
-    /// Where it is loaded.
-    pub addresses: Range<u64>,
-    /// `p_offset`
-    pub offset: u64,
-    /// `p_filesz`
-    pub file_size: u64,
-    /// `PF_X`
-    pub executable: bool,
-    /// `PF_W`
-    pub writable: bool,
-}
-
-/// A section's header.
-#[derive(Debug)]
-pub struct Section {
-    name: Vec<u8>,
-    /// Where it is loaded.
-    pub addresses: Range<u64>,
-    pub(crate) offset: u64,
-    link: usize,
-    has_bytes: bool,
-    pub(crate) is_compressed: bool,
-}
-
-impl Section {
-    pub(crate) fn length(&self) -> u64 {
-        self.addresses.end - self.addresses.start
     }
 }
 
@@ -151,7 +121,8 @@ impl Elf {
         let mut elf =
             Self { file, entry, segments, sections, has_section_table, is_cut_short, build_id };
         if !has_section_table {
-            elf.sections = dynamic::sections(&elf, &headers).unwrap_or_default();
+            let found = dynamic::sections(&headers, &elf.segments, |range| elf.bytes(range));
+            elf.sections = found.unwrap_or_default();
         }
         Some(elf)
     }

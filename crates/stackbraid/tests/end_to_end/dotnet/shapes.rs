@@ -147,6 +147,6 @@ fn a_snapshot_and_a_core_show_sleeping_and_running_threads() {
         );
         assert!(snapshot.threads.iter().all(|thread| thread.quality == "exact"), "{snapshot:#?}");
     }
-    assert_refused(&workspace.run(&["gc", "--pid", &target.pid]), &[".NET", "is for Ruby"]);
+    assert_refused(&workspace.run(&["gc", "--pid", &target.pid]), &["collector"]);
     crate::damage::assert_survives_damage(&core, 100);
 }

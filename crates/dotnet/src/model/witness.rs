@@ -2,9 +2,7 @@
 
 use std::cell::Cell;
 
-use stackbraid_snapshot::Address;
-
-use super::Vm;
+use stackbraid_snapshot::{Address, Memory};
 
 /// Bytes that stay in place for as long as a thing lives. What is never unloaded needs none.
 #[derive(Default)]
@@ -15,9 +13,8 @@ pub struct Witness {
 }
 
 impl Witness {
-    pub fn add(&mut self, vm: Vm<'_>, at: Address, length: u64) -> Option<()> {
-        self.parts.push((at, vm.memory.bytes(at, length)?));
-        self.seen.set(vm.state.sample.get());
+    pub fn add(&mut self, memory: &dyn Memory, at: Address, length: u64) -> Option<()> {
+        self.parts.push((at, memory.bytes(at, length)?));
         Some(())
     }
 
@@ -25,10 +22,9 @@ impl Witness {
         self.parts.is_empty()
     }
 
-    pub fn holds(&self, vm: Vm<'_>) -> bool {
-        let sample = vm.state.sample.get();
-        let is_there =
-            |(at, bytes): &(Address, Vec<u8>)| vm.memory.up_to(*at, bytes.len()) == *bytes;
+    /// It is checked once in each `sample`.
+    pub fn holds(&self, memory: &dyn Memory, sample: u64) -> bool {
+        let is_there = |(at, bytes): &(Address, Vec<u8>)| memory.up_to(*at, bytes.len()) == *bytes;
         let holds = self.seen.get() == sample || self.parts.iter().all(is_there);
         if holds {
             self.seen.set(sample);
