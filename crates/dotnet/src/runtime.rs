@@ -4,12 +4,12 @@ use std::path::Path;
 use std::rc::Rc;
 
 use stackbraid_profile::{RuntimeVersion, Stack};
-use stackbraid_runtime::{Reading, Runtime, Unsupported};
+use stackbraid_runtime::{Pages, Reading, Runtime, Unsupported};
 use stackbraid_snapshot::{Address, Snapshot};
 use stackbraid_unwind::{Code, Object, native_stack};
 
 use crate::stack::{Sites, Stacks};
-use crate::vm::{Layout, Pages, Vm, VmState};
+use crate::vm::{Layout, Vm, VmState};
 
 const SUPPORTED: &str = "10";
 const DESCRIPTOR: &str = "DotNetRuntimeContractDescriptor";

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use stackbraid_capture::{StackEnds, copy};
 use stackbraid_process::{CoreDump, Mapping};
-use stackbraid_profile::{Inspection, Stack};
+use stackbraid_profile::Inspection;
 use stackbraid_program::{Error, Loader, Program, activity};
 use stackbraid_snapshot::{Memory, Snapshot};
 use stackbraid_unwind::Object;
@@ -27,16 +27,19 @@ impl Inspector {
     ) -> Inspection {
         let plan = program.plan();
         let seen = core.threads.iter().map(|thread| {
-            let (mut snapshot, mut stack) = (Snapshot::default(), Stack::new());
+            let mut snapshot = Snapshot::default();
             let ends = StackEnds { thread_pointer: thread.thread_pointer, ..StackEnds::default() };
             copy(&plan, memory, thread.registers, ends, &mut snapshot);
-            let reading = program.read(&snapshot, &mut stack);
+            let (reading, stack) = self.options.read(program, &snapshot);
             let activity = if thread.is_asleep {
                 activity::asleep(&reading)
             } else {
                 activity::running(&reading)
             };
-            Seen { tid: Some(thread.tid), kernel_name: core.name.clone(), reading, activity, stack }
+            Seen {
+                kernel_name: core.name.clone(),
+                ..Seen::new(Some(thread.tid), reading, activity, stack)
+            }
         });
         let seen = seen.collect();
         self.complete(program, core.pid, &core.command_line, seen)

@@ -39,7 +39,7 @@ impl Dump {
             words: RefCell::default(),
         });
         let mut program = self.program.with_memory(Rc::<Damaged>::clone(&memory));
-        let options = InspectOptions { fibers: true, ..InspectOptions::default() };
+        let options = InspectOptions { fibers: true, locals: true, ..InspectOptions::default() };
         let inspection = Inspector::new(options, DebugInfo::new(Vec::new())).dumped(
             &self.core,
             &*memory,

@@ -9,6 +9,7 @@ use stackbraid_program::{Error, Loader, Program};
 use stackbraid_snapshot::{Address, Pid};
 
 use crate::core_dump::open_core;
+use crate::relatives::Relatives;
 
 /// Reads the figures of processes, again and again. It never stops one.
 #[derive(Default)]
@@ -39,9 +40,13 @@ impl HeapReader {
         figures
     }
 
-    /// Those of a process and of its descendants that have any.
-    pub fn family(&mut self, pid: Pid) -> Result<Vec<(Pid, HeapFigures)>, Error> {
-        let family = Process::open(pid)?.family();
+    /// Those of a process and of its relatives that have any.
+    pub fn family(
+        &mut self,
+        pid: Pid,
+        relatives: Relatives,
+    ) -> Result<Vec<(Pid, HeapFigures)>, Error> {
+        let family = relatives.of(Process::open(pid)?);
         self.programs.retain(|&pid, _| family.contains(&Process(pid)));
         let (found, failed): (Vec<_>, Vec<_>) = family
             .iter()

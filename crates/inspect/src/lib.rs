@@ -7,8 +7,10 @@ pub mod doctor;
 pub mod fuzzing;
 mod gc;
 mod live;
+mod relatives;
 mod stacks;
 
 pub use gc::HeapReader;
+pub use relatives::Relatives;
 pub use stackbraid_program::Error;
 pub use stacks::{InspectOptions, Inspector};

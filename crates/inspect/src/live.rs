@@ -1,19 +1,23 @@
 //! Inspecting a running process. Only a thread that is running is stopped, and only for a moment.
 
 use stackbraid_capture::ptrace::{StopError, Tracee, Tracer};
-use stackbraid_process::{AccessError, LiveMemory, Process, Sleep, ThreadFiles};
-use stackbraid_profile::{Activity, Frame, Inspection, Quality, Role, Stack};
-use stackbraid_program::{Error, Loader, Program, Sleepers, activity};
+use stackbraid_process::{
+    AccessError, Call, LiveMemory, Process, Schedule, Sleep, ThreadFiles, ThreadWatch,
+};
+use stackbraid_profile::{Frame, Inspection, Quality, Role, Stack};
+use stackbraid_program::{Descriptors, Error, Loader, Program, Sleepers, activity};
 use stackbraid_runtime::{ListedThread, Reading};
 use stackbraid_snapshot::{Pid, Snapshot, Tid};
 
-use crate::stacks::{Inspector, Seen};
+use crate::stacks::{InspectOptions, Inspector, Seen, with_locals};
 
 /// A thread that keeps changing between sleeping and running is tried this often.
 const TRIES: usize = 50;
 
 struct Live<'a> {
+    options: InspectOptions,
     loader: &'a mut Loader,
+    descriptors: &'a mut Descriptors,
     process: Process,
     program: Program,
     listed: Vec<ListedThread>,
@@ -27,8 +31,7 @@ impl Inspector {
         let root = Process::open(pid)?;
         let program = Program::open(root, &mut self.loader)?;
         let mut inspections = vec![self.live(root, program)?];
-        let family = if self.options.subprocesses { root.family() } else { Vec::new() };
-        for child in family.into_iter().skip(1) {
+        for child in self.options.relatives.of(root).into_iter().skip(1) {
             let program = Program::open(child, &mut self.loader).unwrap_or_else(|error| {
                 if !matches!(error, Error::Access(_)) {
                     self.loader.warn(format!("{error}. Only native frames are shown"));
@@ -47,7 +50,9 @@ impl Inspector {
     fn live(&mut self, process: Process, program: Program) -> Result<Inspection, Error> {
         let (command_line, listed) = (process.command_line(), Vec::new());
         let mut live = Live {
+            options: self.options,
             loader: &mut self.loader,
+            descriptors: &mut self.descriptors,
             process,
             sleepers: Sleepers::new(&program),
             program,
@@ -64,25 +69,19 @@ impl Inspector {
                 }
                 Err(error) => return Err(AccessError::Files(process.0, error).into()),
             };
-            let mut stack = Stack::new();
-            let (reading, activity) = match live.thread(tid, &mut tracee, &mut stack) {
+            let read = match live.thread(tid, &mut tracee) {
                 Ok(read) => read,
                 Err(StopError::Gone) => continue,
                 Err(error) => {
                     live.loader.warn(format!("a running thread could not be read: {error}"));
-                    stack = vec![Frame::gap(Role::Work, "thread could not be stopped")];
+                    let frames = vec![Frame::gap(Role::Work, "thread could not be stopped")];
                     let thread = live.carried_by(tid).map(|thread| thread.status);
                     let reading = Reading { thread, ..Reading::native(Quality::Partial) };
-                    (reading.clone(), activity::running(&reading))
+                    let activity = activity::running(&reading);
+                    Seen::new(Some(tid), reading, activity, with_locals(frames, None, true))
                 }
             };
-            seen.push(Seen {
-                tid: Some(tid),
-                kernel_name: process.thread_name(tid).unwrap_or_default(),
-                reading,
-                activity,
-                stack,
-            });
+            seen.push(Seen { kernel_name: process.thread_name(tid).unwrap_or_default(), ..read });
         }
         live.tracer.release_pending();
         if seen.is_empty() {
@@ -106,16 +105,10 @@ impl Live<'_> {
         })
     }
 
-    fn thread(
-        &mut self,
-        tid: Tid,
-        tracee: &mut Tracee,
-        stack: &mut Stack,
-    ) -> Result<(Reading, Activity), StopError> {
+    fn thread(&mut self, tid: Tid, tracee: &mut Tracee) -> Result<Seen, StopError> {
         let mut best = None;
         for tries_left in (0..TRIES).rev() {
-            let mut frames = Stack::new();
-            let read = match self.try_thread(tid, tracee, &mut frames) {
+            let read = match self.try_thread(tid, tracee) {
                 Err(StopError::Slow) if tries_left > 0 => {
                     self.tracer.release_pending();
                     continue;
@@ -123,45 +116,63 @@ impl Live<'_> {
                 Err(error) if best.is_none() => return Err(error),
                 read => read.ok().flatten(),
             };
-            let Some((reading, activity)) = read else { continue };
+            let Some((seen, stood_still)) = read else { continue };
             // A running thread that was caught in a call or return is simply caught again.
-            let is_final = reading.quality == Quality::Exact
-                || tracee.watch.sleep() != Some(Sleep::Awake)
-                || TRIES - tries_left >= 3;
-            (best, *stack) = (Some((reading, activity)), frames);
-            if is_final {
+            let is_whole = seen.reading.quality == Quality::Exact
+                || tracee.watch.sleep() != Some(Sleep::Awake);
+            best = Some(seen);
+            if is_whole && stood_still || TRIES - tries_left >= 3 {
                 break;
             }
         }
         best.ok_or(StopError::Slow)
     }
 
+    /// Also says whether the thread stood still until its descriptors and variables had been read.
     fn try_thread(
         &mut self,
         tid: Tid,
         tracee: &mut Tracee,
-        stack: &mut Stack,
-    ) -> Result<Option<(Reading, Activity)>, StopError> {
+    ) -> Result<Option<(Seen, bool)>, StopError> {
         let watch = &tracee.watch;
         let (schedule, sleep) = watch.schedule().zip(watch.sleep()).ok_or(StopError::Gone)?;
-        if sleep != Sleep::Awake {
-            let thread = self.carried_by(tid);
-            let reading = self.sleepers.read(
-                &mut self.program,
-                self.loader,
-                watch,
-                schedule,
-                thread.as_ref(),
-                stack,
-            );
-            return Ok(reading.map(|reading| (reading.clone(), activity::asleep(&reading))));
+        match sleep {
+            Sleep::Awake => Ok(self.running(tid, tracee)?.map(|seen| (seen, true))),
+            Sleep::At { call, .. } => Ok(self.sleeping(tid, watch, schedule, call)),
         }
-        let (plan, mut snapshot) = (self.program.plan(), Snapshot::default());
+    }
+
+    fn sleeping(
+        &mut self,
+        tid: Tid,
+        watch: &ThreadWatch,
+        schedule: Schedule,
+        call: Option<Call>,
+    ) -> Option<(Seen, bool)> {
+        let (thread, mut frames) = (self.carried_by(tid), Stack::new());
+        let Self { program, loader, sleepers, .. } = self;
+        let reading =
+            sleepers.read(program, loader, watch, schedule, thread.as_ref(), &mut frames)?;
+        let is_still_asleep = || watch.schedule() == Some(schedule);
+        let descriptors = call
+            .map(|call| self.descriptors.of_call(program, (tid, call), &reading, is_still_asleep));
+        let locals = self.options.read_locals(program, sleepers.snapshot());
+        let (activity, stood_still) = (activity::asleep(&reading), is_still_asleep());
+        let seen =
+            Seen::new(Some(tid), reading, activity, with_locals(frames, locals, stood_still));
+        Some((Seen { descriptors: descriptors.unwrap_or_default(), ..seen }, stood_still))
+    }
+
+    fn running(&mut self, tid: Tid, tracee: &mut Tracee) -> Result<Option<Seen>, StopError> {
+        let (plan, mut snapshot, mut locals) = (self.program.plan(), Snapshot::default(), None);
         let main = self.process.stack_start().unwrap_or_default();
-        if !tracee.copy_running(&mut self.tracer, &plan, main, &mut snapshot)? {
+        let mut then = |copy: &Snapshot| locals = self.options.read_locals(&self.program, copy);
+        if !tracee.copy_running(&mut self.tracer, &plan, main, &mut snapshot, &mut then)? {
             return Ok(None);
         }
-        let reading = self.program.read_live(self.loader, &snapshot, stack);
-        Ok(Some((reading.clone(), activity::running(&reading))))
+        let mut frames = Stack::new();
+        let reading = self.program.read_live(self.loader, &snapshot, &mut frames);
+        let activity = activity::running(&reading);
+        Ok(Some(Seen::new(Some(tid), reading, activity, with_locals(frames, locals, true))))
     }
 }

@@ -1,19 +1,26 @@
 //! Reading every stack of a process once, for `stackbraid snapshot`.
 
 use stackbraid_profile::title::Titler;
-use stackbraid_profile::{Activity, CodeAddress, InspectedThread, Inspection, Source, Stack, Wait};
-use stackbraid_program::{Loader, Program, activity, runtime_name};
-use stackbraid_runtime::{ListedThread, Reading};
-use stackbraid_snapshot::{Address, Pid, Tid};
+use stackbraid_profile::{
+    Activity, CodeAddress, Descriptor, InspectedStack, InspectedThread, Inspection, Source, Stack,
+    Wait,
+};
+use stackbraid_program::{Descriptors, Loader, Program, activity, runtime_name};
+use stackbraid_runtime::{ListedThread, Reading, StackLocals};
+use stackbraid_snapshot::{Address, Pid, Snapshot, Tid};
 use stackbraid_symbols::DebugInfo;
+
+use crate::relatives::Relatives;
 
 /// What to include.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct InspectOptions {
     /// Suspended fibers.
     pub fibers: bool,
-    /// The process's descendants.
-    pub subprocesses: bool,
+    /// The processes to read beside the one that was named.
+    pub relatives: Relatives,
+    /// Each Ruby frame's variables.
+    pub locals: bool,
     /// The arguments of its command.
     pub values: bool,
 }
@@ -22,6 +29,7 @@ pub struct InspectOptions {
 pub struct Inspector {
     pub(crate) options: InspectOptions,
     pub(crate) loader: Loader,
+    pub(crate) descriptors: Descriptors,
     debug: DebugInfo,
 }
 
@@ -31,10 +39,48 @@ pub(crate) struct Seen {
     pub kernel_name: String,
     pub reading: Reading,
     pub activity: Activity,
-    pub stack: Stack,
+    pub stack: InspectedStack,
+    pub descriptors: Vec<Descriptor>,
+}
+
+impl InspectOptions {
+    /// The variables of a snapshot, if they were asked for.
+    pub(crate) fn read_locals(self, program: &Program, snapshot: &Snapshot) -> Option<StackLocals> {
+        if self.locals { program.runtime()?.locals(&program.code, snapshot) } else { None }
+    }
+
+    /// Reads a snapshot of a fiber, a parked thread or a core file.
+    pub(crate) fn read(
+        self,
+        program: &mut Program,
+        snapshot: &Snapshot,
+    ) -> (Reading, InspectedStack) {
+        let (locals, mut frames) = (self.read_locals(program, snapshot), Stack::new());
+        let reading = program.read(snapshot, &mut frames);
+        (reading, with_locals(frames, locals, false))
+    }
+}
+
+/// `stood_still` says that the thread has not run between its snapshot and the reading of `locals`.
+pub(crate) fn with_locals(
+    frames: Stack,
+    locals: Option<StackLocals>,
+    stood_still: bool,
+) -> InspectedStack {
+    let locals = locals.map(|locals| locals.place(&frames, stood_still)).unwrap_or_default();
+    InspectedStack { frames, locals }
 }
 
 impl Seen {
+    pub fn new(
+        tid: Option<Tid>,
+        reading: Reading,
+        activity: Activity,
+        stack: InspectedStack,
+    ) -> Self {
+        Self { tid, kernel_name: String::new(), reading, activity, stack, descriptors: Vec::new() }
+    }
+
     fn id(&self) -> Option<Address> {
         Some(self.reading.thread.as_ref()?.id)
     }
@@ -43,7 +89,7 @@ impl Seen {
 impl Inspector {
     /// An inspector that has read nothing yet.
     pub fn new(options: InspectOptions, debug: DebugInfo) -> Self {
-        Self { options, loader: Loader::default(), debug }
+        Self { options, loader: Loader::default(), descriptors: Descriptors::default(), debug }
     }
 
     /// What the user should know about all that was read since the last call.
@@ -69,17 +115,13 @@ impl Inspector {
         program.pass_warnings(&mut self.loader);
         let mut listed = program.threads();
         for thread in &listed {
-            let mut stack = Stack::new();
             if !seen.iter().any(|seen| seen.id() == Some(thread.status.id))
-                && let Some(reading) = program.read_parked(thread, &mut stack)
+                && let Some(snapshot) = program.copy_parked(thread)
             {
-                seen.push(Seen {
-                    tid: None,
-                    kernel_name: String::new(),
-                    activity: activity::asleep(&reading),
-                    reading,
-                    stack,
-                });
+                let descriptors = self.descriptors.of_parked(program, thread);
+                let (reading, stack) = self.options.read(program, &snapshot);
+                let activity = activity::asleep(&reading);
+                seen.push(Seen { descriptors, ..Seen::new(None, reading, activity, stack) });
             }
         }
         let place = |id: Option<Address>, listed: &[ListedThread]| {
@@ -109,15 +151,10 @@ impl Inspector {
                 });
             let own_fibers =
                 fibers.iter().filter(|fiber| Some(fiber.thread) == seen.id()).filter_map(|fiber| {
-                    let (snapshot, mut stack) = (
-                        program.copy_coroutine(
-                            &listed[place(seen.id(), &listed)?],
-                            fiber.context,
-                            fiber.saved_sp,
-                        )?,
-                        Stack::new(),
-                    );
-                    Some((program.read(&snapshot, &mut stack).quality, stack))
+                    let thread = &listed[place(seen.id(), &listed)?];
+                    let snapshot = program.copy_coroutine(thread, fiber.context, fiber.saved_sp)?;
+                    let (reading, stack) = self.options.read(program, &snapshot);
+                    Some((reading.quality, stack))
                 });
             let (fibers, status) = (own_fibers.collect(), seen.reading.thread.as_ref());
             InspectedThread {
@@ -128,7 +165,10 @@ impl Inspector {
                 ractor: status.and_then(|status| status.ractor),
                 activity: seen.activity,
                 stack: seen.stack,
+                endpoint: None,
+                path: None,
                 waits_for,
+                descriptors: seen.descriptors,
                 fibers,
             }
         });

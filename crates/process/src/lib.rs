@@ -12,10 +12,13 @@ mod files;
 mod image;
 mod mapping;
 mod memory;
+mod open_file;
+mod polled;
 mod process;
 mod program_memory;
 mod resolve;
 mod root;
+mod socket;
 mod thread;
 mod user;
 
@@ -26,9 +29,11 @@ pub use descriptors::share_of_files_in_use;
 pub use files::open_regular;
 pub use mapping::Mapping;
 pub use memory::LiveMemory;
+pub use open_file::{OpenFile, Socket};
 pub use process::{AccessError, Process};
 pub use program_memory::ProgramMemory;
 pub use root::Root;
+pub use socket::Peer;
 pub use thread::{Backoff, Schedule, Sleep, ThreadFiles, ThreadWatch};
 
 /// Nanoseconds on the monotonic clock, which all our timestamps use.

@@ -1,4 +1,7 @@
-use crate::{Activity, RuntimeVersion, Stack};
+use std::collections::BTreeMap;
+
+use crate::view::{DebugSource, FrameFilter};
+use crate::{Activity, Descriptor, Frame, RuntimeVersion, Stack};
 
 /// Every stack of one process, as `stackbraid snapshot` shows them.
 #[derive(Debug, Clone)]
@@ -43,11 +46,67 @@ pub struct InspectedThread {
     /// What it is doing.
     pub activity: Activity,
     /// Its stack, or that of the fiber that it runs.
-    pub stack: Stack,
+    pub stack: InspectedStack,
+    /// The endpoint of the request or job that it serves.
+    pub endpoint: Option<String>,
+    /// That request's path, if variables were asked for.
+    pub path: Option<String>,
     /// The thread that it can't go on without.
     pub waits_for: Option<Wait>,
+    /// The sockets, files and pipes that it waits on, any of which would wake it.
+    pub descriptors: Vec<Descriptor>,
     /// Its suspended fibers, if they were asked for.
-    pub fibers: Vec<(crate::Quality, Stack)>,
+    pub fibers: Vec<(crate::Quality, InspectedStack)>,
+}
+
+/// The stack of a thread or fiber.
+#[derive(Debug, Default, Clone)]
+pub struct InspectedStack {
+    /// Its frames.
+    pub frames: Stack,
+    /// Their variables, by index, if those were asked for.
+    pub locals: BTreeMap<usize, Locals>,
+}
+
+impl InspectedStack {
+    /// The frames of a view, root first, each with its variables.
+    pub fn shown(
+        &self,
+        filter: FrameFilter,
+        debug: DebugSource<'_>,
+    ) -> Vec<(Frame, Option<&Locals>)> {
+        let frames = filter.apply_indexed(&self.frames, debug).into_iter();
+        frames.map(|(index, frame)| (frame, self.locals.get(&index))).collect()
+    }
+}
+
+/// What a frame can see. Each value is text, as Ruby's `inspect` would write it.
+#[derive(Debug, Clone)]
+pub struct Locals {
+    /// Its `self`.
+    pub receiver: String,
+    /// Its arguments, then its other variables, then those of the code around a block.
+    pub variables: Vec<Local>,
+}
+
+/// An argument or a local variable.
+#[derive(Debug, Clone)]
+pub struct Local {
+    /// Its name.
+    pub name: String,
+    /// Its value.
+    pub value: String,
+    /// It belongs to the code around a block.
+    pub is_outer: bool,
+    /// It may have another value by now, as when JIT code keeps that in a register.
+    pub may_be_stale: bool,
+}
+
+impl Local {
+    /// What must be written after its value.
+    pub fn mark(&self) -> &'static str {
+        if self.may_be_stale { " (may be stale)" } else { "" }
+    }
 }
 
 /// One thread's wait for another.
@@ -60,8 +119,7 @@ pub struct Wait {
 }
 
 /// What one thread can want of another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum WaitReason {
     /// A Mutex or Monitor that it owns.
     Mutex,

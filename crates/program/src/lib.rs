@@ -3,12 +3,14 @@
 #![forbid(unsafe_code)]
 
 pub mod activity;
+mod descriptors;
 mod error;
 mod loader;
 mod program;
 mod sleepers;
 
 pub use activity::runtime_name;
+pub use descriptors::Descriptors;
 pub use error::Error;
 pub use loader::Loader;
 pub use program::Program;

@@ -319,12 +319,16 @@ impl Program {
         Some(snapshot)
     }
 
-    /// Reads an M:N thread, if it is parked in the same place before and after.
-    pub fn read_parked(&mut self, thread: &ListedThread, stack: &mut Stack) -> Option<Reading> {
+    /// Copies an M:N thread, if it is parked in the same place before and after.
+    pub fn copy_parked(&self, thread: &ListedThread) -> Option<Snapshot> {
         let Carrier::Parked(saved_sp) = thread.carrier else { return None };
         let snapshot = self.copy_coroutine(thread, thread.context, saved_sp)?;
         let after = self.thread(thread.status.id)?;
-        ((after.carrier, after.context) == (thread.carrier, thread.context))
-            .then(|| self.read(&snapshot, stack))
+        ((after.carrier, after.context) == (thread.carrier, thread.context)).then_some(snapshot)
+    }
+
+    /// Copies and reads one.
+    pub fn read_parked(&mut self, thread: &ListedThread, stack: &mut Stack) -> Option<Reading> {
+        self.copy_parked(thread).map(|snapshot| self.read(&snapshot, stack))
     }
 }

@@ -37,6 +37,11 @@ impl Sleepers {
         self.inner_tids.remove(&tid);
     }
 
+    /// What was copied of the last thread that was read.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
     /// Whether this kernel thread runs that thread of the runtime.
     pub fn carries(&mut self, tid: Tid, thread: &ListedThread) -> bool {
         match thread.carrier {

@@ -6,7 +6,7 @@ use stackbraid_arch::glibc::TCB_POINTER_GUARD;
 use stackbraid_profile::{Frame, HeapFigures, Quality, Role, RuntimeVersion, Stack};
 use stackbraid_runtime::{
     CollectorFields, CollectorLog, GarbageCollector, Gvl, ListedThread, Reading, Runtime,
-    SuspendedFiber, Threads, Unsupported,
+    StackLocals, SuspendedFiber, Threads, Unsupported,
 };
 use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot};
 use stackbraid_unwind::{Code, Object, native_stack};
@@ -19,7 +19,7 @@ use crate::layout::{Layout, Version};
 use crate::object::{Heap, Objects, Symbols};
 use crate::stack::{StackReader, TagReader, VmFunctions, gap};
 use crate::threads::{ThreadList, fibers};
-use crate::{arch, plan, vm};
+use crate::{arch, locals, plan, vm};
 
 const SUPPORTED: &str = "stackbraid reads Ruby 3.1 to 4.0";
 const LONGEST_VERSION: u64 = 16;
@@ -231,6 +231,11 @@ impl Runtime for Ruby {
         braided.unwrap_or_else(|| Reading::native(self.read_native(code, snapshot, stack)))
     }
 
+    fn locals(&self, code: &Code, snapshot: &Snapshot) -> Option<StackLocals> {
+        let heap = self.running.as_ref()?.roots.heap(self.objects(code), self.collector);
+        locals::read(heap, &snapshot.memory, snapshot.context?)
+    }
+
     fn threads(&self) -> Option<&dyn Threads> {
         Some(self)
     }
@@ -257,6 +262,10 @@ impl Threads for Ruby {
         if let Some(reader) = self.thread_reader(code) {
             reader.find_waits(threads);
         }
+    }
+
+    fn awaited_descriptor(&self, code: &Code, id: Address) -> Option<u32> {
+        self.thread_reader(code)?.awaited_descriptor(id)
     }
 
     fn suspended_fibers(&self, code: &Code, threads: &[ListedThread]) -> Vec<SuspendedFiber> {

@@ -4,11 +4,15 @@
 #![forbid(unsafe_code)]
 
 mod collector;
+mod locals;
+mod pages;
 mod stacks;
 mod threads;
 mod unsupported;
 
 pub use collector::{AllocationSite, CollectorFields, CollectorLog, GarbageCollector};
+pub use locals::{FrameLocals, StackLocals};
+pub use pages::Pages;
 pub use stacks::{Reading, Runtime};
 pub use threads::{Carrier, Gvl, ListedThread, SuspendedFiber, ThreadStatus, Threads};
 pub use unsupported::Unsupported;

@@ -4,7 +4,7 @@ use stackbraid_profile::{GcPhase, Quality, RuntimeVersion, Stack};
 use stackbraid_snapshot::{CapturePlan, Snapshot};
 use stackbraid_unwind::Code;
 
-use crate::{GarbageCollector, ThreadStatus, Threads, Unsupported};
+use crate::{GarbageCollector, StackLocals, ThreadStatus, Threads, Unsupported};
 
 /// What a snapshot shows, beside its stack.
 #[derive(Debug, Clone)]
@@ -48,6 +48,11 @@ pub trait Runtime {
 
     /// Puts a snapshot's whole stack, native frames too, in `stack`.
     fn read(&mut self, code: &Code, snapshot: &Snapshot, stack: &mut Stack) -> Reading;
+
+    /// The variables of a snapshot's frames, if we can read them.
+    fn locals(&self, _code: &Code, _snapshot: &Snapshot) -> Option<StackLocals> {
+        None
+    }
 
     /// Its threads, if they are more than the kernel's.
     fn threads(&self) -> Option<&dyn Threads> {

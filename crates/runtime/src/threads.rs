@@ -91,6 +91,11 @@ pub trait Threads {
     /// Fills in [`ListedThread::waits_for`].
     fn find_waits(&self, code: &Code, threads: &mut [ListedThread]);
 
+    /// The descriptor that a parked thread has asked the runtime to poll for it.
+    fn awaited_descriptor(&self, _code: &Code, _id: Address) -> Option<u32> {
+        None
+    }
+
     /// The fibers of these threads that are not running.
     fn suspended_fibers(&self, code: &Code, threads: &[ListedThread]) -> Vec<SuspendedFiber>;
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use stackbraid_export::json;
-use stackbraid_inspect::{InspectOptions, Inspector};
+use stackbraid_inspect::{InspectOptions, Inspector, Relatives};
 use stackbraid_recorder::{DebugInfo, on_tracing_thread};
 use stackbraid_report::snapshot::Printer;
 
@@ -22,7 +22,8 @@ pub fn run(arguments: &Snapshot) -> Result<ExitCode> {
     let text = on_tracing_thread(|| {
         let options = InspectOptions {
             fibers: arguments.fibers,
-            subprocesses: arguments.subprocesses,
+            relatives: arguments.subprocesses.or(Relatives::Workers),
+            locals: arguments.locals,
             values: arguments.values,
         };
         let mut inspector =

@@ -173,7 +173,13 @@ impl Ptrace {
             return None;
         }
         let (plan, main) = (&followed.plan, followed.program?.stack_start);
-        let request = Request { plan, main, least_cpu_ns: *sampled_ns + period_ns / 4, snapshot };
+        let request = Request {
+            plan,
+            main,
+            least_cpu_ns: *sampled_ns + period_ns / 4,
+            snapshot,
+            then: &mut |_| {},
+        };
         let attempt = tracee.try_copy(&mut self.tracer, request);
         if tracee.needs_fast_polling() {
             self.fast_polled.insert((process.0, tid));

@@ -32,12 +32,15 @@ pub struct Request<'a> {
     /// A thread that has used less CPU time than this in all has no sample due.
     pub least_cpu_ns: u64,
     pub snapshot: &'a mut Snapshot,
+    /// Called with the copy, before the thread goes on.
+    pub then: &'a mut dyn FnMut(&Snapshot),
 }
 
 impl Request<'_> {
     fn copy(self, tid: Tid, registers: Registers, thread_pointer: Address) {
         let ends = StackEnds { thread_pointer, main: self.main };
         copy(self.plan, &LiveMemory(tid), registers, ends, self.snapshot);
+        (self.then)(self.snapshot);
     }
 }
 
@@ -166,17 +169,19 @@ impl Tracee {
         attempt
     }
 
-    /// Copies it as soon as that is harmless. Returns `false` if it falls asleep first.
+    /// Copies it as soon as that is harmless. Returns `false` if it falls asleep first. `then` is
+    /// called with the copy while the thread still stands there.
     pub fn copy_running(
         &mut self,
         tracer: &mut Tracer,
         plan: &CapturePlan,
         main: Address,
         snapshot: &mut Snapshot,
+        then: &mut dyn FnMut(&Snapshot),
     ) -> Result<bool, StopError> {
         // A thread that gets no CPU at all would keep us here.
         for _ in 0..1000 {
-            match self.try_copy(tracer, Request { plan, main, least_cpu_ns: 0, snapshot })? {
+            match self.try_copy(tracer, Request { plan, main, least_cpu_ns: 0, snapshot, then })? {
                 Attempt::Copied(_) => return Ok(true),
                 _ if self.watch.sleep() != Some(Sleep::Awake) => return Ok(false),
                 _ => std::thread::sleep(Duration::from_nanos(FAST_POLL_EVERY_NS)),

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use serde::Serialize;
 use stackbraid_profile::view::{DebugSource, FrameFilter};
 use stackbraid_profile::{
-    Frame, GcPhase, Inspection, Quality, RuntimeVersion, Stack, State, WaitReason,
+    Descriptor, Frame, GcPhase, InspectedStack, InspectedThread, Inspection, Locals, Quality,
+    RuntimeVersion, State, Wait, WaitReason,
 };
 
 use super::frame::JsonFrame;
@@ -35,36 +36,90 @@ struct JsonThread<'a> {
     holds_gvl: Option<bool>,
     gc: Option<GcPhase>,
     quality: Quality,
+    endpoint: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path: Option<&'a str>,
     waits_for: Option<JsonWait<'a>>,
-    frames: Frames,
+    frames: Frames<'a>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    fibers: Vec<JsonFiber>,
+    fibers: Vec<JsonFiber<'a>>,
 }
 
 #[derive(Serialize)]
-struct JsonWait<'a> {
-    reason: WaitReason,
-    #[serde(flatten)]
-    who: Who<'a>,
+#[serde(tag = "reason", rename_all = "snake_case")]
+enum JsonWait<'a> {
+    Mutex(Who<'a>),
+    Join(Who<'a>),
+    Socket { peer: &'a str },
+    File { path: &'a str },
+    Pipe { path: &'a str },
+    Any { of: Vec<Self> },
+}
+
+impl<'a> From<&'a Descriptor> for JsonWait<'a> {
+    fn from(descriptor: &'a Descriptor) -> Self {
+        match descriptor {
+            Descriptor::Socket(peer) => Self::Socket { peer },
+            Descriptor::File(path) => Self::File { path },
+            Descriptor::Pipe(path) => Self::Pipe { path },
+        }
+    }
 }
 
 #[derive(Serialize)]
-struct JsonFiber {
+struct JsonFiber<'a> {
     quality: Quality,
-    frames: Frames,
+    frames: Frames<'a>,
 }
 
-struct Frames(Vec<Frame>);
+#[derive(Serialize)]
+struct FrameWithLocals<'a> {
+    #[serde(flatten)]
+    frame: JsonFrame<'a>,
+    #[serde(flatten)]
+    locals: Option<JsonLocals<'a>>,
+}
 
-impl Serialize for Frames {
+#[derive(Serialize)]
+struct JsonLocals<'a> {
+    #[serde(rename = "self")]
+    receiver: &'a str,
+    locals: Vec<JsonLocal<'a>>,
+}
+
+#[derive(Serialize)]
+struct JsonLocal<'a> {
+    name: &'a str,
+    value: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    stale: bool,
+}
+
+impl<'a> From<&'a Locals> for JsonLocals<'a> {
+    fn from(locals: &'a Locals) -> Self {
+        let variables = locals.variables.iter().map(|variable| JsonLocal {
+            name: &variable.name,
+            value: variable.value.clone() + variable.mark(),
+            stale: variable.may_be_stale,
+        });
+        Self { receiver: &locals.receiver, locals: variables.collect() }
+    }
+}
+
+struct Frames<'a>(Vec<(Frame, Option<&'a Locals>)>);
+
+impl Serialize for Frames<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().map(JsonFrame::from))
+        serializer.collect_seq(self.0.iter().map(|(frame, locals)| FrameWithLocals {
+            frame: frame.into(),
+            locals: locals.map(Into::into),
+        }))
     }
 }
 
 /// Writes one process as one line.
-pub fn write_snapshot(
-    inspection: &Inspection,
+pub fn write_snapshot<'a>(
+    inspection: &'a Inspection,
     filter: FrameFilter,
     debug: DebugSource<'_>,
     out: &mut dyn Write,
@@ -73,7 +128,16 @@ pub fn write_snapshot(
         tid: inspection.threads[index].tid,
         name: &inspection.threads[index].name,
     };
-    let mut frames = |stack: &Stack| Frames(filter.apply(stack, debug));
+    let wait = |thread: &'a InspectedThread| match (thread.waits_for, &thread.descriptors[..]) {
+        (Some(Wait { reason, thread }), _) => Some(match reason {
+            WaitReason::Mutex => JsonWait::Mutex(who(thread)),
+            WaitReason::Join => JsonWait::Join(who(thread)),
+        }),
+        (None, []) => None,
+        (None, [one]) => Some(one.into()),
+        (None, several) => Some(JsonWait::Any { of: several.iter().map(Into::into).collect() }),
+    };
+    let mut frames = |stack: &'a InspectedStack| Frames(stack.shown(filter, debug));
     let threads = inspection.threads.iter().enumerate().map(|(index, thread)| JsonThread {
         who: who(index),
         ractor: thread.ractor,
@@ -81,9 +145,9 @@ pub fn write_snapshot(
         holds_gvl: thread.activity.holds_gvl,
         gc: thread.activity.gc,
         quality: thread.activity.quality,
-        waits_for: thread
-            .waits_for
-            .map(|wait| JsonWait { reason: wait.reason, who: who(wait.thread) }),
+        endpoint: thread.endpoint.as_deref(),
+        path: thread.path.as_deref(),
+        waits_for: wait(thread),
         frames: frames(&thread.stack),
         fibers: thread
             .fibers

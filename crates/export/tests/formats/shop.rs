@@ -91,8 +91,11 @@ pub fn inspection() -> Inspection {
         name: name.into(),
         ractor: Some(1),
         activity,
-        stack,
+        stack: InspectedStack { frames: stack, ..InspectedStack::default() },
+        endpoint: None,
+        path: None,
         waits_for,
+        descriptors: Vec::new(),
         fibers: Vec::new(),
     };
     let joins = Some(Wait { reason: WaitReason::Join, thread: 0 });

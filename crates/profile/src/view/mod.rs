@@ -103,11 +103,16 @@ impl FrameFilter {
 
     /// A whole stack, root first.
     pub fn apply(self, stack: &[Rc<Frame>], debug: DebugSource<'_>) -> Vec<Frame> {
-        let (mut frames, mut callers) = (Vec::new(), Callers::default());
-        for frame in stack {
+        self.apply_indexed(stack, debug).into_iter().map(|(_, frame)| frame).collect()
+    }
+
+    /// The same, with the index in `stack` that each frame comes from.
+    pub fn apply_indexed(self, stack: &[Rc<Frame>], debug: DebugSource<'_>) -> Vec<(usize, Frame)> {
+        let (mut frames, mut callers) = (Vec::<(usize, Frame)>::new(), Callers::default());
+        for (index, frame) in stack.iter().enumerate() {
             let shown = self.show_next(&mut callers, frame, debug);
-            frames.pop_if(|caller: &mut Frame| shown.replace_caller && caller.kind == Kind::Ruby);
-            frames.extend(shown.frames);
+            frames.pop_if(|(_, caller)| shown.replace_caller && caller.kind == Kind::Ruby);
+            frames.extend(shown.frames.into_iter().map(|frame| (index, frame)));
         }
         frames
     }

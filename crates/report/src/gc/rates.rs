@@ -50,11 +50,11 @@ impl Change<'_> {
         )
     }
 
-    /// Writes the totals of the span.
-    pub fn write_totals(&self, out: &mut dyn Write) -> io::Result<()> {
+    /// Writes the totals of the span. `whose` follows the word in their heading.
+    pub fn write_totals(&self, whose: &str, out: &mut dyn Write) -> io::Result<()> {
         let (collections, collecting) =
             (counted(self.gain("count"), "collection", "collections"), self.collecting_ns());
-        writeln!(out, "\nTotals over {}", duration(self.span_ns))?;
+        writeln!(out, "\nTotals{whose} over {}", duration(self.span_ns))?;
         writeln!(
             out,
             "  {collections}: {} minor, {} major",

@@ -32,6 +32,8 @@ pub mod iseq {
     pub const TYPE: u64 = 0;
     pub const SIZE: u64 = 4;
     pub const ENCODED: u64 = 8;
+    pub const PARAM_FLAGS: u64 = 16;
+    pub const PARAM_BLOCK: u64 = 44;
     pub const PATH: u64 = 64;
     pub const LABEL: u64 = 80;
     /// Counted from `parent_iseq`.
@@ -117,6 +119,13 @@ pub enum Pthread {
     InNativeThread(u64),
 }
 
+/// Where an M:N thread says what it waits for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct WaitingReason {
+    pub flags: u64,
+    pub fd: u64,
+}
+
 /// What differs between series.
 #[derive(Debug, Clone, Copy)]
 pub struct Layout {
@@ -125,6 +134,8 @@ pub struct Layout {
     pub ec_stack_start: u64,
     pub iseq_info: u64,
     pub iseq_parent: u64,
+    pub iseq_local_table: u64,
+    pub iseq_local_count: u64,
     pub thread_ec: u64,
     pub thread_pthread: Pthread,
     pub thread_status: u64,
@@ -135,6 +146,7 @@ pub struct Layout {
     pub thread_name: u64,
     /// An M:N thread's coroutine.
     pub thread_coroutine: Option<u64>,
+    pub thread_waiting_reason: Option<WaitingReason>,
     pub ractor_threads: u64,
     pub ractor_gvl_owner: u64,
     /// A Mutex points at its owner's thread here, instead of at its fiber.
@@ -154,6 +166,8 @@ pub struct Layout {
     /// Its YJIT makes a frame current before it has filled it.
     pub jit_publishes_frames_early: bool,
     pub has_zjit: bool,
+    /// `Hash#inspect` writes `{a: 1, "b" => 2}`, and not `{:a=>1, "b"=>2}`.
+    pub inspects_keys_as_labels: bool,
     pub values: values::ValueLayout,
 }
 
@@ -163,6 +177,8 @@ const RUBY_3_1: Layout = Layout {
     ec_stack_start: 144,
     iseq_info: 120,
     iseq_parent: 168,
+    iseq_local_table: 152,
+    iseq_local_count: 240,
     thread_ec: 40,
     thread_pthread: Pthread::InThread(80),
     thread_status: 92,
@@ -172,6 +188,7 @@ const RUBY_3_1: Layout = Layout {
     thread_root_fiber: 328,
     thread_name: 352,
     thread_coroutine: None,
+    thread_waiting_reason: None,
     ractor_threads: 304,
     ractor_gvl_owner: 336,
     mutex_thread: None,
@@ -186,6 +203,7 @@ const RUBY_3_1: Layout = Layout {
     tail_call_flag: 1 << 8,
     jit_publishes_frames_early: true,
     has_zjit: false,
+    inspects_keys_as_labels: false,
     values: values::RUBY_3_1,
 };
 
@@ -193,6 +211,8 @@ const RUBY_3_2: Layout = Layout {
     ec_stack_start: 152,
     iseq_info: 112,
     iseq_parent: 160,
+    iseq_local_table: 144,
+    iseq_local_count: 232,
     thread_ec: 48,
     thread_pthread: Pthread::InNativeThread(8),
     thread_status: 112,
@@ -222,6 +242,7 @@ const RUBY_3_3: Layout = Layout {
     thread_root_fiber: 408,
     thread_name: 432,
     thread_coroutine: Some(192),
+    thread_waiting_reason: Some(WaitingReason { flags: 136, fd: 152 }),
     ractor_threads: 256,
     ractor_gvl_owner: 328,
     class_fields: ClassFields::Inline { path: 152, attached: 128 },
@@ -239,6 +260,7 @@ const RUBY_3_4: Layout = Layout {
     thread_root_fiber: 424,
     thread_name: 448,
     singleton_flag: 0x2000,
+    inspects_keys_as_labels: true,
     last_operator_id: 0xaa,
     ..RUBY_3_3
 };
@@ -246,10 +268,12 @@ const RUBY_3_4: Layout = Layout {
 const RUBY_4_0: Layout = Layout {
     ec_stack_start: 176,
     iseq_parent: 168,
+    iseq_local_count: 240,
     thread_status: 248,
     thread_locking_mutex: 352,
     thread_join_list: 384,
     thread_coroutine: Some(200),
+    thread_waiting_reason: Some(WaitingReason { flags: 136, fd: 156 }),
     ractor_threads: 184,
     ractor_gvl_owner: 256,
     mutex_thread: Some(8),
@@ -267,6 +291,7 @@ const RUBY_4_0_6: Layout = Layout {
     thread_root_fiber: 432,
     thread_name: 456,
     thread_coroutine: Some(208),
+    thread_waiting_reason: Some(WaitingReason { flags: 144, fd: 164 }),
     ..RUBY_4_0
 };
 

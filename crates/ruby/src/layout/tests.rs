@@ -33,6 +33,10 @@ macro_rules! releases {
             (iseq::INFO_ENTRY_SIZE, size_of::<iseq_insn_info_entry>()),
             (layout.iseq_parent, offset_of!(rb_iseq_constant_body, parent_iseq)),
             (layout.iseq_parent + iseq::CALL_DATA, offset_of!(rb_iseq_constant_body, call_data)),
+            (iseq::PARAM_FLAGS, offset_of!(rb_iseq_constant_body, param.flags)),
+            (iseq::PARAM_BLOCK, offset_of!(rb_iseq_constant_body, param.block_start)),
+            (layout.iseq_local_table, offset_of!(rb_iseq_constant_body, local_table)),
+            (layout.iseq_local_count, offset_of!(rb_iseq_constant_body, local_table_size)),
             (cfp::SELF, offset_of!(rb_control_frame_struct, self_)),
             (method::CALLED_ID, offset_of!(rb_method_entry_struct, called_id)),
             (method::DEFINITION, offset_of!(rb_method_entry_struct, def)),
@@ -96,6 +100,14 @@ macro_rules! with_coroutines {
         with_scheduler!($layout).into_iter().chain([
             ($layout.thread_coroutine.unwrap(), offset_of!(rb_thread_struct, sched.context)),
             ($layout.thread_ready_node, offset_of!(rb_thread_struct, sched.node.readyq)),
+            (
+                $layout.thread_waiting_reason.unwrap().flags,
+                offset_of!(rb_thread_struct, sched.waiting_reason.flags),
+            ),
+            (
+                $layout.thread_waiting_reason.unwrap().fd,
+                offset_of!(rb_thread_struct, sched.waiting_reason.data.fd),
+            ),
         ])
     };
 }

@@ -11,14 +11,6 @@ const LONGEST_CHARACTER: usize = 4;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Encoding(pub u8);
 
-/// A piece of a String.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Piece {
-    Character(char),
-    /// A byte that is not part of a character, or whose encoding we can't transcode.
-    Byte(u8),
-}
-
 enum Codec {
     Utf8,
     Utf16(fn([u8; 2]) -> u16),
@@ -30,8 +22,16 @@ enum Codec {
 }
 
 impl Encoding {
-    pub const BINARY: Self = Self(0);
     pub const UTF_8: Self = Self(1);
+
+    /// Whether it is binary or US-ASCII, in which Ruby sees only single bytes.
+    pub fn is_bytes(self) -> bool {
+        matches!(self.0, 0 | 2)
+    }
+
+    pub fn is_unicode(self) -> bool {
+        !self.is_bytes() && matches!(self.codec(), Codec::Utf8 | Codec::Utf16(_) | Codec::Utf32(_))
+    }
 
     fn codec(self) -> Codec {
         match self.0 {
@@ -88,27 +88,23 @@ impl Encoding {
             return text.into();
         }
         let mut text = String::with_capacity(bytes.len());
-        for piece in self.pieces(bytes) {
-            match piece {
-                Piece::Character(character) => text.push(character),
-                Piece::Byte(byte) => _ = write!(text, "\\x{byte:02X}"),
+        for (character, bytes) in self.pieces(bytes) {
+            match character {
+                Some(character) => text.push(character),
+                None => _ = write!(text, "\\x{:02X}", bytes[0]),
             }
         }
         text
     }
 
-    pub fn pieces(self, mut bytes: &[u8]) -> impl Iterator<Item = Piece> {
+    /// Each character with its bytes, and alone each byte that can't be transcoded.
+    pub fn pieces(self, mut bytes: &[u8]) -> impl Iterator<Item = (Option<char>, &[u8])> {
         let codec = self.codec();
         std::iter::from_fn(move || {
-            let first = *bytes.first()?;
             let mut lengths = 1..=bytes.len().min(LONGEST_CHARACTER);
             let found = lengths.find_map(|length| Some((codec.decode(&bytes[..length])?, length)));
-            let (piece, length) = match found {
-                Some((character, length)) => (Piece::Character(character), length),
-                None => (Piece::Byte(first), 1),
-            };
-            bytes = &bytes[length..];
-            Some(piece)
+            let (character, length) = found.unzip();
+            Some((character, bytes.split_off(..length.unwrap_or(1))?))
         })
     }
 }

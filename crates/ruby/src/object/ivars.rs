@@ -6,7 +6,7 @@ use super::error::ValueError;
 use super::heap::Heap;
 use super::slot::{Slot, types};
 use super::table::Table;
-use super::value::{MAX_ANCESTORS, Value, Words, pointer, read};
+use super::value::{Value, Words, pointer, read};
 use crate::layout::values::{CONTENTS, ClassIvars, Embedding, SHAPE_NAME, ShapeLayout, TooComplex};
 
 /// No more variables of one object are read than this.
@@ -34,7 +34,7 @@ impl Heap<'_> {
                 }
             }
             (types::CLASS | types::MODULE, ClassIvars::Behind(offset)) => {
-                self.ivars_by_shape(&slot, pointer(memory, value + offset)?)?
+                self.ivars_by_shape(&slot, pointer(memory, value + offset)?, None)?
             }
             (types::CLASS | types::MODULE, ClassIvars::FieldsObject(offset)) => {
                 match pointer(memory, value + offset)?.non_null() {
@@ -56,12 +56,8 @@ impl Heap<'_> {
 
     /// The names of the members of a Struct or Data, which the class that defined them keeps.
     pub fn struct_members(self, value: Address) -> Result<Vec<String>, ValueError> {
-        let mut class = self.objects.class_of(value)?;
-        for _ in 0..MAX_ANCESTORS {
-            let Some(members) = self.ivar(class, "__members__")? else {
-                class = self.objects.superclass(class)?;
-                continue;
-            };
+        for class in self.objects.ancestors(self.objects.class_of(value)?) {
+            let Some(members) = self.ivar(class, "__members__")? else { continue };
             let Value::Array(symbols) = self.objects.value(members)? else {
                 return Err(ValueError::WrongType(members));
             };
@@ -73,7 +69,7 @@ impl Heap<'_> {
             };
             return symbols.read(self.objects.memory, MAX_IVARS)?.into_iter().map(name).collect();
         }
-        Err(ValueError::Damaged(class))
+        Err(ValueError::WrongType(value))
     }
 
     fn ivars_of_object(self, object: Address, slot: &Slot) -> Result<Ivars, ValueError> {
@@ -84,8 +80,10 @@ impl Heap<'_> {
             Embedding::WhenClear(flag) => slot.flags() & flag == 0,
         };
         match (layout.shapes, is_embedded) {
-            (Some(_), true) => self.ivars_by_shape(slot, object + CONTENTS),
-            (Some(_), false) => self.ivars_by_shape(slot, Address(word(CONTENTS))),
+            (Some(_), _) => {
+                let embedded = is_embedded.then_some(object + CONTENTS);
+                self.ivars_by_shape(slot, Address(word(CONTENTS)), embedded)
+            }
             (None, true) => {
                 let values = Words { start: object + CONTENTS, length: EMBEDDED_IVARS };
                 self.ivars_by_index(object, values)
@@ -115,8 +113,14 @@ impl Heap<'_> {
         Ok(entries.into_iter().map(|entry| (entry.key.0, entry.value)).collect())
     }
 
-    /// `values` is their array, or their table if the shape is too complex.
-    fn ivars_by_shape(self, slot: &Slot, values: Address) -> Result<Ivars, ValueError> {
+    /// `outside` is their array unless they are `embedded`. If the shape is too complex it is their
+    /// table, even where the object is still flagged as embedded.
+    fn ivars_by_shape(
+        self,
+        slot: &Slot,
+        outside: Address,
+        embedded: Option<Address>,
+    ) -> Result<Ivars, ValueError> {
         let (Some(layout), Some(list)) = (self.objects.layout.values.shapes, self.shapes) else {
             return Err(ValueError::Unreadable(Address::NULL));
         };
@@ -124,13 +128,13 @@ impl Heap<'_> {
         let mut shape = self.shape(&layout, list, id)?;
         match layout.too_complex {
             TooComplex::TypeWithIdTable(kind) if shape.kind == kind => {
-                return self.objects.id_table(values);
+                return self.objects.id_table(outside);
             }
-            TooComplex::Type(kind) if shape.kind == kind => return self.ivars_in_table(values),
-            TooComplex::IdBit(bit) if id & bit != 0 => return self.ivars_in_table(values),
+            TooComplex::Type(kind) if shape.kind == kind => return self.ivars_in_table(outside),
+            TooComplex::IdBit(bit) if id & bit != 0 => return self.ivars_in_table(outside),
             _ => {}
         }
-        let values = Words { start: values, length: shape.count.into() };
+        let values = Words { start: embedded.unwrap_or(outside), length: shape.count.into() };
         let values = values.read(self.objects.memory, MAX_IVARS)?;
         let mut ivars = Vec::with_capacity(values.len());
         // Besides one for each variable, a chain has a few shapes that change the capacity.

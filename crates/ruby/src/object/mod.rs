@@ -12,7 +12,7 @@ mod symbols;
 mod table;
 mod value;
 
-pub use encoding::{Encoding, Piece};
+pub use encoding::Encoding;
 pub use error::ValueError;
 pub use heap::Heap;
 pub use slot::{Objects, Slot, imemo, types};

@@ -14,7 +14,7 @@ const STATIC_SYMBOL_TAG: u64 = 0x0c;
 const FLONUM_ZERO: u64 = 0x8000_0000_0000_0002;
 const LONGEST_TEXT: u64 = 4096;
 /// No chain of superclasses is followed further than this.
-pub const MAX_ANCESTORS: usize = 1024;
+const MAX_ANCESTORS: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Value {
@@ -215,11 +215,14 @@ impl Objects<'_> {
         let slot = self.slot(value)?;
         let Value::String(string) = Value::of_slot(self.layout, value, &slot) else { return None };
         let rest_of_slot = slot.get(string.start.above(value) as usize..);
-        let text = match rest_of_slot.and_then(|rest| rest.get(..string.length as usize)) {
+        let mut text = match rest_of_slot.and_then(|rest| rest.get(..string.length as usize)) {
             Some(bytes) => string.encoding.text(bytes),
             None => string.encoding.text(&string.bytes(self.memory, LONGEST_TEXT).ok()?),
         };
-        Some(text + if string.length > LONGEST_TEXT { "…" } else { "" })
+        if string.length.max(text.len() as u64) > LONGEST_TEXT {
+            text.replace_range(text.floor_char_boundary(LONGEST_TEXT as usize).., "…");
+        }
+        Some(text)
     }
 
     /// An Array's element.
@@ -233,17 +236,22 @@ impl Objects<'_> {
         pointer(self.memory, class + self.layout.values.superclass)
     }
 
+    /// A class and all that follow it in that chain.
+    pub fn ancestors(self, class: Address) -> impl Iterator<Item = Address> {
+        let next = move |class: &Address| self.superclass(*class).ok()?.non_null();
+        std::iter::successors(Some(class), next).take(MAX_ANCESTORS)
+    }
+
     /// What `Object#class` gives for an object that is no immediate.
     pub fn class_of(self, value: Address) -> Result<Address, ValueError> {
-        let mut class = pointer(self.memory, value + CLASS)?;
-        for _ in 0..MAX_ANCESTORS {
+        for class in self.ancestors(pointer(self.memory, value + CLASS)?) {
             let slot = self.object(class)?;
             match slot.ruby_type() {
                 types::CLASS if slot.flags() & self.layout.singleton_flag == 0 => return Ok(class),
-                types::CLASS | types::ICLASS => class = self.superclass(class)?,
+                types::CLASS | types::ICLASS => {}
                 _ => return Err(ValueError::WrongType(class)),
             }
         }
-        Err(ValueError::Damaged(class))
+        Err(ValueError::Damaged(value))
     }
 }

@@ -6,7 +6,7 @@ use stackbraid_profile::WaitReason;
 use stackbraid_runtime::{Carrier, Gvl, ListedThread, ThreadStatus};
 use stackbraid_snapshot::{Address, Fields, Frozen};
 
-use crate::layout::{FIBER_EC, Pthread, RACTOR_ID, ec, thread, vm};
+use crate::layout::{FIBER_EC, Pthread, RACTOR_ID, WaitingReason, ec, thread, vm};
 use crate::object::Objects;
 
 /// The lists change as we walk them, so no walk goes on for longer than this.
@@ -14,6 +14,8 @@ const MAX_LIST: usize = 50_000;
 const STATUS_MASK: u32 = 3;
 const RUNNABLE: u32 = 0;
 const KILLED: u32 = 3;
+/// `thread_sched_waiting_io_read` and `thread_sched_waiting_io_write`.
+const WAITING_FOR_IO: u32 = 0x02 | 0x08;
 /// Where a Mutex object points at its struct.
 const MUTEX_DATA: u64 = 32;
 /// Where an entry of a thread's list of joiners points at the joiner.
@@ -153,6 +155,14 @@ impl ThreadList<'_> {
                 }
             }
         }
+    }
+
+    /// What an M:N thread has asked the timer thread to poll (thread_pthread_mn.c).
+    pub fn awaited_descriptor(self, id: Address) -> Option<u32> {
+        let Objects { memory, layout } = self.objects;
+        let WaitingReason { flags, fd } = layout.thread_waiting_reason?;
+        let fields = memory.bytes(id, layout.thread_length())?;
+        if fields.u32_at(flags)? & WAITING_FOR_IO == 0 { None } else { fields.u32_at(fd) }
     }
 
     fn owner_of_awaited_mutex(self, id: Address) -> Option<Address> {

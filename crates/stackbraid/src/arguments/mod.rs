@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use stackbraid_inspect::Relatives;
 
 pub use self::diff::*;
 pub use self::format::*;
@@ -79,6 +80,8 @@ pub struct Gc {
     /// Serve metrics of the process and its workers at HOST:PORT, or at PORT on loopback
     #[arg(long, value_name = "ADDRESS", conflicts_with = "core")]
     pub listen: Option<String>,
+    #[command(flatten)]
+    pub subprocesses: Subprocesses,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -113,12 +116,35 @@ pub struct Snapshot {
     /// List suspended fibers too
     #[arg(long)]
     pub fibers: bool,
-    /// Show the process's descendants too
-    #[arg(long, conflicts_with = "core")]
-    pub subprocesses: bool,
+    /// Show each Ruby frame's variables and self, and the request's path. They may hold secrets
+    #[arg(long, conflicts_with = "side_by_side")]
+    pub locals: bool,
+    #[command(flatten)]
+    pub subprocesses: Subprocesses,
     /// Show each process's whole command line, which may hold secrets
     #[arg(long)]
     pub values: bool,
+}
+
+#[derive(Args)]
+#[group(multiple = false, conflicts_with = "core")]
+pub struct Subprocesses {
+    /// Show all of the process's descendants, and not only a server's workers
+    #[arg(long = "subprocesses")]
+    all: bool,
+    /// Leave out a server's workers
+    #[arg(long = "no-subprocesses")]
+    none: bool,
+}
+
+impl Subprocesses {
+    pub fn or(&self, default: Relatives) -> Relatives {
+        match (self.all, self.none) {
+            (true, _) => Relatives::All,
+            (_, true) => Relatives::None,
+            _ => default,
+        }
+    }
 }
 
 #[derive(Args)]

@@ -1,12 +1,13 @@
 //! A line for each collection.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use anyhow::Result;
 use stackbraid_export::json;
 use stackbraid_profile::{Clock, Collection, Event, Frame, Sample, Sink};
 use stackbraid_recorder::{Backend, Options, Recorder, now_ns, on_tracing_thread};
-use stackbraid_report::gc::{EVENTS_HEADING, event_line};
+use stackbraid_report::gc::{EVENTS_HEADING, PidColumn, event_line};
 
 use crate::arguments::{Gc, GcFormat, nanoseconds};
 use crate::files::write_result;
@@ -14,14 +15,19 @@ use crate::messages::{tell, warn};
 use crate::signals::Signals;
 
 #[derive(Default)]
-struct Collections(Vec<Collection>);
+struct Collections {
+    /// By the key of each process.
+    pids: HashMap<u32, u32>,
+    unprinted: Vec<Collection>,
+}
 
 impl Sink for Collections {
     fn sample(&mut self, _: &Sample, _: &[Rc<Frame>]) {}
 
     fn event(&mut self, event: Event) {
         match event {
-            Event::Collection(collection) => self.0.push(collection),
+            Event::Collection(collection) => self.unprinted.push(collection),
+            Event::Process(process) => _ = self.pids.insert(process.key, process.pid),
             Event::Warning(warning) => warn(warning),
             Event::Start(start) if start.backend == Backend::Ptrace.name() => {
                 tell("without eBPF, a collection's line is known only if a sample lands in it");
@@ -31,18 +37,20 @@ impl Sink for Collections {
     }
 }
 
-pub fn run(pid: u32, arguments: &Gc) -> Result<()> {
+pub fn run(pid: u32, subprocesses: bool, arguments: &Gc) -> Result<()> {
     let (signals, is_json) = (Signals::take_over()?, arguments.format == GcFormat::Json);
+    let column = PidColumn(subprocesses);
     let print = |sink: &mut Collections| {
-        let line = |collection| {
+        let line = |collection: Collection| {
+            let pid = sink.pids.get(&collection.process).copied().unwrap_or(pid);
             if is_json {
                 json::collection(pid, &collection).to_string()
             } else {
-                event_line(&collection)
+                column.cell(pid) + &event_line(&collection)
             }
         };
         write_result(None, |out| {
-            sink.0.drain(..).map(line).try_for_each(|line| writeln!(out, "{line}"))
+            sink.unprinted.drain(..).map(line).try_for_each(|line| writeln!(out, "{line}"))
         })
     };
     on_tracing_thread(|| {
@@ -50,7 +58,7 @@ pub fn run(pid: u32, arguments: &Gc) -> Result<()> {
             backend: None,
             rate_hz: None,
             clock: Clock::Cpu,
-            subprocesses: false,
+            subprocesses,
             launched: false,
             allocations: false,
             values: false,
@@ -62,7 +70,9 @@ pub fn run(pid: u32, arguments: &Gc) -> Result<()> {
         let mut recorder = start(&quiet).or_else(|_| start(&options))?;
         let end_ns =
             recorder.start_ns().saturating_add(arguments.duration.map_or(u64::MAX, nanoseconds));
-        write_result(None, |out| if is_json { Ok(()) } else { writeln!(out, "{EVENTS_HEADING}") })?;
+        write_result(None, |out| {
+            if is_json { Ok(()) } else { writeln!(out, "{}{EVENTS_HEADING}", column.cell("pid")) }
+        })?;
         loop {
             let next_ns = recorder.poll();
             print(recorder.sink())?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use stackbraid_export::prometheus;
-use stackbraid_inspect::HeapReader;
+use stackbraid_inspect::{HeapReader, Relatives};
 use stackbraid_recorder::{Process, now_ns};
 use tiny_http::{Header, Response, Server};
 
@@ -17,6 +17,7 @@ const PATIENCE: Duration = Duration::from_millis(200);
 
 pub fn run(
     pid: u32,
+    relatives: Relatives,
     address: &str,
     duration: Option<Duration>,
     reader: &mut HeapReader,
@@ -37,7 +38,7 @@ pub fn run(
         let Some(request) = server.recv_timeout(PATIENCE)? else { continue };
         let mut body = Vec::new();
         let status = match (request.url().split('?').next() == Some("/metrics"))
-            .then(|| reader.family(pid))
+            .then(|| reader.family(pid, relatives))
         {
             Some(Ok(processes)) => prometheus::write(&processes, &mut body).map(|()| 200)?,
             Some(Err(error)) => {

@@ -12,11 +12,15 @@ pub fn assert_survives_damage(core: &str, rounds: usize) {
     let stacks = |faults: &[u8]| -> Vec<_> {
         let threads = dump.read_with_faults(faults).threads;
         for thread in &threads {
-            let has_gap = thread.stack.iter().any(|frame| frame.kind == Kind::Gap);
-            assert!(!has_gap || thread.activity.quality != Quality::Exact, "{:#?}", thread.stack);
-            assert!(thread.stack.iter().all(|frame| frame.name.len() < 3 * 4096));
+            let has_gap = thread.stack.frames.iter().any(|frame| frame.kind == Kind::Gap);
+            assert!(
+                !has_gap || thread.activity.quality != Quality::Exact,
+                "{:#?}",
+                thread.stack.frames
+            );
+            assert!(thread.stack.frames.iter().all(|frame| frame.name.len() < 3 * 4096));
         }
-        threads.into_iter().map(|thread| thread.stack).collect()
+        threads.into_iter().map(|thread| thread.stack.frames).collect()
     };
     let whole = stacks(&[]);
     assert!(whole.iter().flatten().any(|frame| matches!(frame.kind, Kind::Ruby | Kind::Dotnet)));

@@ -157,6 +157,7 @@ pub struct Thread {
 
 #[derive(Debug, Deserialize)]
 pub struct Who {
+    #[serde(default)]
     pub name: String,
     pub reason: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! Reading each page once in a sample. New code takes hundreds of small reads that lie close together.
+//! New code, or a frame's objects, take hundreds of small reads that lie close together.
 
 use std::cell::RefCell;
 
@@ -7,6 +7,7 @@ use stackbraid_snapshot::{Address, Memory, PAGE_SIZE};
 
 const MAX_PAGES: usize = 1024;
 
+/// Memory of which each page is read once. It is for one sample, as it never reads a page again.
 pub struct Pages<'a> {
     memory: &'a dyn Memory,
     /// Empty for one that can't be read.
@@ -14,6 +15,7 @@ pub struct Pages<'a> {
 }
 
 impl<'a> Pages<'a> {
+    /// One that has read no page yet.
     pub fn new(memory: &'a dyn Memory) -> Self {
         Self { memory, pages: RefCell::default() }
     }
