@@ -73,6 +73,14 @@ impl<W: Write> Sink for Joiner<W> {
         let is_wanted = match &mut event {
             Event::Collection(collection) => self.shift(&mut collection.start_ns),
             Event::Heap(reading) => self.shift(&mut reading.time_ns),
+            // One that began earlier is cut, as its waits are.
+            Event::Request(request) => {
+                let mut end_ns = request.start_ns.saturating_add(request.duration_ns);
+                let is_inside = self.shift(&mut end_ns);
+                request.start_ns = request.start_ns.saturating_sub(self.span.start);
+                request.duration_ns = if is_inside { end_ns - request.start_ns } else { 0 };
+                is_inside || !request.is_over
+            }
             _ => true,
         };
         if is_wanted {

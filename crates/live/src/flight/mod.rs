@@ -1,11 +1,13 @@
 //! The flight recorder: the last stretch of a recording, in memory.
 
 mod joiner;
+mod trigger;
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
 
 use self::joiner::Joiner;
+pub use self::trigger::SlowRequestTrigger;
 use crate::segment::Segment;
 
 const SECOND: u64 = 1_000_000_000;

@@ -3,6 +3,7 @@
 //! The sampling thread only packs bytes, as it would for a file. Whatever is slow happens on
 //! other threads, which are handed whole segments.
 
+mod labels;
 mod names;
 mod sources;
 
@@ -16,13 +17,14 @@ use stackbraid_profile::aggregate::{Loader, Profile, Selection};
 use stackbraid_profile::recording::{Reader, Writer};
 use stackbraid_profile::{Event, Frame, Sample, Sink, Start};
 
+use self::labels::KnownLabels;
 use self::names::Names;
 pub(crate) use self::sources::Sources;
 
 const MAX_WARNINGS: usize = 50;
 pub(crate) const IN_MEMORY: &str = "memory can always be written and read";
 
-/// A short recording, with the processes and threads that it mentions. Its times count from the
+/// A short recording, with the processes, threads and requests that it mentions. Its times count from the
 /// start of the whole. A wait may begin a little before its segment does.
 #[derive(Clone)]
 pub struct Segment {
@@ -62,6 +64,7 @@ pub struct Segmenter {
     ended_ns: u64,
     writer: Writer<Vec<u8>>,
     names: Names,
+    labels: KnownLabels,
     sources: Sources,
     /// A warning is given once, and mostly holds from then on.
     warnings: BTreeSet<String>,
@@ -73,8 +76,17 @@ fn new_writer() -> Writer<Vec<u8>> {
 
 impl Default for Segmenter {
     fn default() -> Self {
-        let (start, names, sources, warnings) = Default::default();
-        Self { start, began_ns: 0, ended_ns: 0, writer: new_writer(), names, sources, warnings }
+        let (start, names, labels, sources, warnings) = Default::default();
+        Self {
+            start,
+            began_ns: 0,
+            ended_ns: 0,
+            writer: new_writer(),
+            names,
+            labels,
+            sources,
+            warnings,
+        }
     }
 }
 
@@ -99,6 +111,7 @@ impl Segmenter {
         let time_ns = time_ns.max(self.began_ns);
         let mut writer = std::mem::replace(&mut self.writer, new_writer());
         self.names.write_mentioned(&mut writer);
+        self.labels.begin_segment();
         self.warnings.iter().for_each(|warning| writer.event(Event::Warning(warning.clone())));
         Segment {
             span: std::mem::replace(&mut self.began_ns, time_ns)..time_ns,
@@ -112,6 +125,7 @@ impl Segmenter {
 impl Sink for Segmenter {
     fn sample(&mut self, sample: &Sample, stack: &[Rc<Frame>]) {
         self.names.mention_thread(sample.thread);
+        self.labels.announce(sample.labels, &mut self.writer);
         self.writer.sample(sample, stack);
     }
 
@@ -131,6 +145,11 @@ impl Sink for Segmenter {
                 match &timed {
                     Event::Collection(collection) => self.names.mention_process(collection.process),
                     Event::Heap(reading) => self.names.mention_process(reading.process),
+                    Event::Request(request) => {
+                        self.names.mention_thread(request.thread);
+                        self.labels.add_request(request.clone());
+                    }
+                    Event::Descriptor(key, what) => self.labels.add_descriptor(*key, what.clone()),
                     _ => {}
                 }
                 self.writer.event(timed);

@@ -7,6 +7,7 @@ const PAGE_ROWS: usize = 15;
 /// A table of the screen.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pane {
+    Endpoints,
     Functions,
     Waits,
     Threads,
@@ -26,7 +27,7 @@ pub struct Controls {
     pub is_paused: bool,
     /// The table that has the screen to itself.
     pub only: Option<Pane>,
-    /// How far the first table is scrolled.
+    /// How far the main table is scrolled.
     pub skipped: usize,
 }
 
@@ -47,7 +48,8 @@ impl Controls {
                     None => Some(Pane::Functions),
                     Some(Pane::Functions) => Some(Pane::Waits),
                     Some(Pane::Waits) => Some(Pane::Threads),
-                    Some(Pane::Threads) => None,
+                    Some(Pane::Threads) => Some(Pane::Endpoints),
+                    Some(Pane::Endpoints) => None,
                 }
             }
             KeyCode::Down | KeyCode::Char('j') => self.skipped += 1,

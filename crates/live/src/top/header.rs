@@ -72,6 +72,7 @@ fn states(tally: &Tally) -> Line {
         ThreadState::WaitingForGvl,
         ThreadState::WaitingForCpu,
         ThreadState::Blocked,
+        ThreadState::Idle,
     ] {
         let ns: u64 = tally.times.values().filter_map(|times| times.by_state.get(&state)).sum();
         let threads = ns as f64 / tally.length_ns.max(1) as f64;

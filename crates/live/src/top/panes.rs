@@ -1,11 +1,10 @@
-//! `top`'s three tables.
+//! `top`'s tables.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use crossterm::style::{Color, Stylize};
 use stackbraid_profile::Kind;
-use stackbraid_profile::text::percent;
+use stackbraid_profile::text::{duration, percent};
 
 use super::states::{coloured, words};
 use super::table::{Column, Keep, Span, Table, span};
@@ -13,8 +12,6 @@ use super::tally::{Function, Tally, ThreadState, ThreadTimes, Time, Times};
 
 /// A kind of wait is listed if this many threads are in it on average.
 const FEWEST_WAITING: f64 = 0.005;
-/// A thread has work if it runs for this share of the time.
-const LEAST_BUSY: f64 = 0.003;
 
 fn named(function: &Function) -> Span {
     let colour = match function.kind {
@@ -40,6 +37,20 @@ fn origin(time: &Time) -> String {
         share @ 30.. => format!("{} ({share}%)", method.name),
         _ => "(many)".to_owned(),
     })
+}
+
+pub fn endpoints(tally: &Tally) -> Table {
+    let mut endpoints: Vec<_> = tally.endpoints.iter().collect();
+    endpoints.sort_by_key(|(_, (spent, _))| Reverse(spent.total_ns()));
+    let rows = endpoints.into_iter().map(|(name, &(spent, slowest_ns))| {
+        let times = spent.parts().into_iter().chain([slowest_ns]);
+        let cells = times.map(|ns| span(if ns == 0 { "-".into() } else { duration(ns) }));
+        cells.chain([span(name)]).collect()
+    });
+    let titles = ["    CPU", "    GC", "CPU WAIT", "GVL WAIT", "BLOCKED", "SLOWEST"];
+    let mut columns = titles.map(|title| (title, Column::Number)).to_vec();
+    columns.push(("ENDPOINT", Column::Text(Keep::End)));
+    Table { columns, rows: rows.collect() }
 }
 
 pub fn functions(tally: &Tally, by_total: bool) -> Table {
@@ -70,22 +81,13 @@ pub fn functions(tally: &Tally, by_total: bool) -> Table {
     Table { columns, rows: functions.into_iter().map(row).collect() }
 }
 
-/// Idle threads wait the longest. So the waits that stop other threads come first, and then those
-/// of threads that have work.
+/// The waits that stop other threads come first.
 pub fn waits(tally: &Tally) -> Table {
     let threads = |ns: u64| ns as f64 / tally.length_ns.max(1) as f64;
-    let mut sums = BTreeMap::<_, (u64, u64)>::new();
-    for ((thread, wait), &ns) in &tally.waits {
-        let running_ns =
-            tally.times[thread].by_state.get(&ThreadState::Running).copied().unwrap_or(0);
-        let (of_busy, of_all) = sums.entry(wait).or_default();
-        *of_busy += if threads(running_ns) >= LEAST_BUSY { ns } else { 0 };
-        *of_all += ns;
-    }
     let mut waits: Vec<_> =
-        sums.into_iter().filter(|&(_, (_, ns))| threads(ns) >= FEWEST_WAITING).collect();
-    waits.sort_by_key(|&(wait, sums)| (wait.0 != ThreadState::BlockedWithGvl, Reverse(sums)));
-    let rows = waits.into_iter().map(|((state, methods), (_, ns))| {
+        tally.waits.iter().filter(|&(_, &ns)| threads(ns) >= FEWEST_WAITING).collect();
+    waits.sort_by_key(|&(wait, ns)| (wait.0 != ThreadState::BlockedWithGvl, Reverse(ns), wait));
+    let rows = waits.into_iter().map(|((state, methods), &ns)| {
         vec![span(format!("{:.2}", threads(ns))), coloured(*state, words(*state)), path(methods)]
     });
     let columns = vec![

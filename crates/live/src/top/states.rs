@@ -12,6 +12,7 @@ pub fn words(state: ThreadState) -> &'static str {
         ThreadState::WaitingForGvl => "waiting for GVL",
         ThreadState::BlockedWithGvl => "blocked with GVL",
         ThreadState::Blocked => "blocked",
+        ThreadState::Idle => "idle",
     }
 }
 
@@ -21,5 +22,6 @@ pub fn coloured(state: ThreadState, text: impl AsRef<str>) -> Span {
         ThreadState::WaitingForCpu | ThreadState::WaitingForGvl => span(text).dark_yellow(),
         ThreadState::BlockedWithGvl => span(text).red().bold(),
         ThreadState::Blocked => span(text),
+        ThreadState::Idle => span(text).dim(),
     }
 }

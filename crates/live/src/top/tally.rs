@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use stackbraid_profile::aggregate::{Detail, FunctionIndex, NodeId, Profile, Selection, place};
-use stackbraid_profile::view::FrameFilter;
-use stackbraid_profile::{
-    Activity, Frame, HeapReading, Kind, Process, Quality, State, Thread, ThreadKey,
+use stackbraid_profile::aggregate::{
+    Detail, FunctionIndex, NodeId, Profile, Row, Selection, Spent, is_own, place,
 };
+use stackbraid_profile::view::FrameFilter;
+use stackbraid_profile::{Frame, HeapReading, Kind, Process, Quality, State, Thread, ThreadKey};
 
 use crate::segment::Segment;
 
@@ -65,11 +65,13 @@ pub enum ThreadState {
     WaitingForGvl,
     BlockedWithGvl,
     Blocked,
+    Idle,
 }
 
 impl ThreadState {
-    fn of(activity: Activity) -> Self {
+    fn of(Row { activity, is_idle, .. }: &Row) -> Self {
         match activity.state {
+            _ if *is_idle => Self::Idle,
             State::Running | State::RunningWithoutGvl => Self::Running,
             State::Runnable => Self::WaitingForCpu,
             State::WaitingForGvl => Self::WaitingForGvl,
@@ -107,7 +109,9 @@ pub struct Tally {
     pub lost: u64,
     pub cpu_ns: u64,
     pub functions: FxHashMap<Function, Times>,
-    pub waits: FxHashMap<(ThreadKey, Position), u64>,
+    pub waits: FxHashMap<Position, u64>,
+    /// Where each endpoint's time went, and its slowest request.
+    pub endpoints: BTreeMap<String, (Spent, u64)>,
     pub times: BTreeMap<ThreadKey, ThreadTimes>,
     pub threads: BTreeMap<ThreadKey, Thread>,
     pub processes: BTreeMap<u32, Process>,
@@ -141,6 +145,13 @@ impl Tally {
                 process: process_key(reading.process),
                 ..reading.clone()
             });
+        }
+        for (endpoint, spent) in profile.time_by_endpoint() {
+            tally.endpoints.insert(profile.endpoints[endpoint as usize].clone(), (spent, 0));
+        }
+        for request in profile.slowest_requests(1) {
+            let name = profile.endpoints[request.endpoint as usize].clone();
+            tally.endpoints.entry(name).or_default().1 = request.duration_ns;
         }
         tally.count_cpu(&profile);
         tally.count_states(&profile);
@@ -185,10 +196,10 @@ impl Tally {
     fn count_states(&mut self, profile: &Profile) {
         for sample in &profile.timeline.samples {
             let (row, wall_ns) = (&profile.rows[sample.row as usize], sample.weights.wall_ns);
-            let (thread, state) = (profile.threads[row.thread].key, ThreadState::of(row.activity));
+            let (thread, state) = (profile.threads[row.thread].key, ThreadState::of(row));
             let position = (state, leaf_methods(profile, row.stack));
-            if state > ThreadState::WaitingForCpu {
-                *self.waits.entry((thread, position.clone())).or_default() += wall_ns;
+            if state > ThreadState::WaitingForCpu && state != ThreadState::Idle {
+                *self.waits.entry(position.clone()).or_default() += wall_ns;
             }
             let times = self.times.entry(thread).or_default();
             *times.by_state.entry(state).or_default() += wall_ns;
@@ -217,6 +228,11 @@ impl Tally {
             .waits
             .iter()
             .for_each(|(wait, ns)| *self.waits.entry(wait.clone()).or_default() += ns);
+        for (name, &(spent, slowest_ns)) in &later.endpoints {
+            let sum = self.endpoints.entry(name.clone()).or_default();
+            sum.0 += spent;
+            sum.1 = sum.1.max(slowest_ns);
+        }
         for (&key, times) in &later.times {
             let sum = self.times.entry(key).or_default();
             times
@@ -249,18 +265,25 @@ impl Collector {
     }
 }
 
-/// The innermost methods, or the innermost functions where there are none.
+/// The innermost methods down to the application's own, or the innermost functions where there are none.
 fn leaf_methods(profile: &Profile, stack: NodeId) -> Vec<Function> {
     let leaf_first = || profile.leaf_first(stack).map(|id| profile.frame(id));
     let has_methods = leaf_first().any(|frame| frame.kind.is_method());
     let shown = leaf_first().filter(|frame| frame.kind.is_method() == has_methods);
-    shown.take(3).map(Function::of).collect()
+    let mut shown: Vec<_> = shown.take(3).collect();
+    if let Some(own) = profile.own_frame(stack)
+        && !shown.iter().any(|frame| is_own(frame))
+    {
+        shown.truncate(1);
+        shown.push(profile.frame(own));
+    }
+    shown.into_iter().map(Function::of).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use stackbraid_profile::view::View;
-    use stackbraid_profile::{Event, Sample, Sink, Weights};
+    use stackbraid_profile::{Activity, Event, Sample, Sink, Weights};
 
     use super::*;
     use crate::segment::Segmenter;

@@ -45,6 +45,14 @@ impl Spent {
     }
 }
 
+impl std::ops::AddAssign for Spent {
+    fn add_assign(&mut self, other: Self) {
+        let [cpu_ns, gc_ns, waiting_for_cpu_ns, waiting_for_gvl_ns, blocked_ns] =
+            std::array::from_fn(|part| self.parts()[part].saturating_add(other.parts()[part]));
+        *self = Self { cpu_ns, gc_ns, waiting_for_cpu_ns, waiting_for_gvl_ns, blocked_ns };
+    }
+}
+
 /// A request or job that was seen.
 #[derive(Debug, Default, Clone)]
 pub struct SeenRequest {

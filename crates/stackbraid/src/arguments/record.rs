@@ -69,6 +69,12 @@ pub struct Record {
     /// Keep only this much, such as 60s, in memory; write it on SIGUSR1 and at the end
     #[arg(long, value_name = "TIME", value_parser = parse_a_second_or_more)]
     keep_last: Option<Duration>,
+    /// With --keep-last, also write it when a request or job has run for longer than this
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, requires = "keep_last")]
+    pub when_slower_than: Option<Duration>,
+    /// Write it for a slow request at most this often
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = parse_a_second_or_more, requires = "when_slower_than")]
+    pub at_most_every: Duration,
     /// Send profiles to this Pyroscope server, such as http://localhost:4040
     ///
     /// Credentials come from PYROSCOPE_BASIC_AUTH_USER and PYROSCOPE_BASIC_AUTH_PASSWORD, or

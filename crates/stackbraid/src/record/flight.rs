@@ -6,8 +6,9 @@ use std::sync::mpsc::{Receiver, SyncSender, TrySendError, channel, sync_channel}
 use std::time::Duration;
 
 use anyhow::Result;
-use stackbraid_live::flight::Flight;
+use stackbraid_live::flight::{Flight, SlowRequestTrigger};
 use stackbraid_live::segment::{Segment, Segmenter};
+use stackbraid_profile::Request;
 use stackbraid_recorder::spawn_bystander;
 
 use crate::arguments::nanoseconds;
@@ -16,7 +17,7 @@ use crate::messages::{tell, warn};
 use crate::session::Notice;
 
 /// What to write, and why.
-type Dump = (Flight, &'static str);
+type Dump = (Flight, String);
 
 pub struct FlightRecorder {
     pub segmenter: Segmenter,
@@ -29,6 +30,9 @@ pub struct FlightRecorder {
     /// Hangs up when that thread has ended.
     writing: Receiver<()>,
     has_warned: bool,
+    trigger: Option<SlowRequestTrigger>,
+    /// Why the trigger has fired in this round.
+    fired: Option<String>,
 }
 
 /// `x.1.braid`, or the first such name that is free. A device has no place beside it.
@@ -41,16 +45,20 @@ fn numbered(path: &Path) -> Option<PathBuf> {
 /// The recording is always the latest. Its numbered copy outlasts the next.
 fn write_with_copy(path: &Path, (flight, reason): Dump) -> Result<()> {
     let (copy, mut bytes) = (numbered(path), Vec::new());
-    flight.write(reason, &mut bytes)?;
+    flight.write(&reason, &mut bytes)?;
     for path in copy.as_deref().into_iter().chain([path]) {
         write_result(Some(path), |out| out.write_all(&bytes))?;
     }
-    tell(format_args!("wrote {}", copy.as_deref().unwrap_or(path).display()));
+    tell(format_args!("wrote {}: {reason}", copy.as_deref().unwrap_or(path).display()));
     Ok(())
 }
 
 impl FlightRecorder {
-    pub fn start(path: &Path, length: Duration) -> io::Result<Self> {
+    pub fn start(
+        path: &Path,
+        length: Duration,
+        trigger: Option<SlowRequestTrigger>,
+    ) -> io::Result<Self> {
         // The incident is too late to learn that nothing can be written.
         drop(OutputFile::create(path, false)?);
         let ((dumps, inbox), (alive, writing)) = (sync_channel(1), channel());
@@ -71,11 +79,21 @@ impl FlightRecorder {
             waiting: None,
             writing,
             has_warned: false,
+            trigger,
+            fired: None,
         })
     }
 
+    pub fn note_request(&mut self, request: &Request) {
+        if let Some(reason) = self.trigger.as_mut().and_then(|trigger| trigger.check(request)) {
+            self.fired = Some(reason);
+        }
+    }
+
     pub fn ends_segment(&self, time_ns: u64, notice: Option<Notice>) -> bool {
-        notice.is_some() || self.segmenter.is_due(time_ns, self.flight.segment_ns())
+        notice.is_some()
+            || self.fired.is_some()
+            || self.segmenter.is_due(time_ns, self.flight.segment_ns())
     }
 
     fn add(&mut self, segment: Segment) {
@@ -91,10 +109,11 @@ impl FlightRecorder {
             let segment = self.segmenter.cut(time_ns);
             self.add(segment);
         }
-        let dump = notice.map(|notice| match notice {
-            Notice::DumpRequested => (self.flight.clone(), "SIGUSR1 asked for it"),
-            Notice::Orphaned => (self.flight.clone(), "the process exited"),
+        let noticed = notice.map(|notice| match notice {
+            Notice::DumpRequested => "SIGUSR1 asked for it".to_owned(),
+            Notice::Orphaned => "the process exited".to_owned(),
         });
+        let dump = self.fired.take().or(noticed).map(|reason| (self.flight.clone(), reason));
         if let Some(dump) = dump.or(self.waiting.take())
             && let Err(TrySendError::Full(dump)) = self.dumps.try_send(dump)
         {

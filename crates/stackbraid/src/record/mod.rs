@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
+use stackbraid_live::flight::SlowRequestTrigger;
 use stackbraid_live::push::{Pusher, Receiver, Series};
 use stackbraid_recorder::{Process, on_tracing_thread};
 
@@ -71,7 +72,10 @@ fn record(
 ) -> Result<()> {
     let (sampling, keep_last, pid) = (&arguments.sampling, arguments.keep_last(), session.pid());
     let mut recorder = session.start(arguments.allocations, || {
-        let store = Store::create(path, keep_last)?;
+        let trigger = arguments.when_slower_than.map(|longest| {
+            SlowRequestTrigger::new(nanoseconds(longest), nanoseconds(arguments.at_most_every))
+        });
+        let store = Store::create(path, keep_last, trigger)?;
         let pusher =
             push.map(|(receiver, series)| Pusher::start(receiver, series, |text| tell(text)));
         Ok(Outputs::new(

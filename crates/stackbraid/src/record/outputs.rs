@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use stackbraid_live::flight::SlowRequestTrigger;
 use stackbraid_live::push::Pusher;
 use stackbraid_live::segment::Segmenter;
 use stackbraid_profile::recording::Writer;
@@ -56,11 +57,15 @@ pub enum Store {
 }
 
 impl Store {
-    pub fn create(path: &Path, keep_last: Option<Duration>) -> Result<Self> {
+    pub fn create(
+        path: &Path,
+        keep_last: Option<Duration>,
+        trigger: Option<SlowRequestTrigger>,
+    ) -> Result<Self> {
         let created = match keep_last {
             None => FileRecording::create(path).map(|file| Self::Whole(file.into())),
             Some(length) => {
-                FlightRecorder::start(path, length).map(|flight| Self::Last(flight.into()))
+                FlightRecorder::start(path, length, trigger).map(|flight| Self::Last(flight.into()))
             }
         };
         created.map_err(|error| write_error(path, error))
@@ -150,6 +155,11 @@ impl Sink for Outputs {
         match &event {
             Event::Warning(warning) => warn(warning),
             Event::Lost(count) => _ = self.counts.lost.fetch_add(*count, Relaxed),
+            Event::Request(request) => {
+                if let Store::Last(flight) = &mut self.store {
+                    flight.note_request(request);
+                }
+            }
             _ => {}
         }
         if let Some(pushing) = &mut self.pushing {
