@@ -60,7 +60,7 @@ impl Folded {
         Self { stacks: rounded.filter(|&(_, count)| count > 0).collect(), names }
     }
 
-    pub fn line(&self, stack: &[u32], count: u64) -> String {
+    pub fn line(&self, stack: &[u32], count: impl std::fmt::Display) -> String {
         let names: Vec<&str> = stack.iter().map(|&id| self.names[id as usize].as_str()).collect();
         format!("{} {count}", names.join(";"))
     }
@@ -75,9 +75,14 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
         true => frame.name.to_string(),
         false => spelling(frame),
     };
-    let folded = Folded::new(profile, name, |row| profile.count(weight, &row.weights));
-    folded
-        .stacks
-        .iter()
-        .try_for_each(|(stack, count)| writeln!(out, "{}", folded.line(stack, *count)))
+    let folded = Folded::new(profile, name, |row| {
+        if profile.is_timed() {
+            profile.count(weight, &row.weights)
+        } else {
+            row.weights.samples as f64
+        }
+    });
+    folded.stacks.iter().try_for_each(|(stack, count)| {
+        writeln!(out, "{}", folded.line(stack, profile.unscaled(*count)))
+    })
 }

@@ -36,12 +36,23 @@ fn a_file_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn a_bad_line_is_named_by_its_number() {
-    for bad in ["a;b", "12", "a;b -1", "a;b 1.5", "a;b 1,000", "a;b 1e3", "a;b .0"] {
+    for bad in ["a;b", "12", "a;b -1", "a;b 1.5.", "a;b 1,000", "a;b 1e3", "a;b .0"] {
         let message = rewritten(format!("a 1\r\n\r\n{bad}\r\na 1")).unwrap_err();
-        assert!(message.starts_with("line 3 is not a stack and a whole count"), "{message}");
+        assert!(message.starts_with("line 3 is not a stack and a count"), "{message}");
     }
     assert!(rewritten(b"\x1f\x8b\x08\0 1").unwrap_err().ends_with("line 1 is not text"));
     assert!(rewritten("\n").unwrap_err().ends_with("holds no collapsed stacks"));
+}
+
+#[test]
+fn fractions_add_up_exactly() {
+    assert_eq!(rewritten("a 2\nb 0.25\na 1.5\nb 0.001\n").as_deref(), Ok("a 3.5\nb 0.251\n"));
+}
+
+#[test]
+fn two_counts_on_each_line_are_refused_and_a_name_may_still_end_in_a_number() {
+    assert!(rewritten("main 274 300\nmain;work 12 0\n").unwrap_err().contains("two counts"));
+    assert!(rewritten("worker 2 300\nmain;work 12\n").is_ok());
 }
 
 #[test]

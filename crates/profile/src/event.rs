@@ -229,6 +229,9 @@ impl Descriptor {
     }
 }
 
+/// Why a recording ends that holds one whole run of a command.
+pub const COMMAND_EXITED: &str = "the command exited";
+
 /// The end of a recording.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct End {

@@ -49,7 +49,8 @@ fn sum(profile: &Profile, weight: Weight) -> BTreeMap<&str, BTreeMap<u32, Line<'
         Some(id)
     });
     let of_frame: Vec<Option<usize>> = of_frame.collect();
-    for (row, number) in profile.rows.iter().zip(1..) {
+    let rows = profile.rows.iter().filter(|row| weight != Weight::Wall || profile.shows(row));
+    for (row, number) in rows.zip(1..) {
         let add = |sum: &mut u64| *sum = sum.saturating_add(weight.of(&row.weights));
         let stack = || profile.leaf_first(row.stack).filter_map(|id| of_frame[id as usize]);
         for id in stack() {
@@ -131,7 +132,8 @@ pub const DETAIL: Detail = Detail { lines: true, ..Detail::NONE };
 
 /// Writes the hottest file first.
 pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Result<()> {
-    let whole = profile.total(weight);
+    let idle_ns = if weight == Weight::Wall { profile.idle_ns() } else { 0 };
+    let whole = profile.total(weight) - idle_ns;
     let what = match weight {
         Weight::Cpu => "on the CPU",
         Weight::Wall => "of wall time over all threads",
@@ -139,6 +141,9 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
         Weight::Samples => "samples",
     };
     writeln!(out, "Hot lines in {} {what}.", weight.format(whole))?;
+    if idle_ns > 0 {
+        writeln!(out, "Left out: {} of idle threads; `--idle` shows it.", weight.format(idle_ns))?;
+    }
     writeln!(out, "A line's self includes the native code that it calls.")?;
 
     let own = |lines: &BTreeMap<u32, Line<'_>>| {

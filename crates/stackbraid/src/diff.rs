@@ -73,6 +73,12 @@ pub fn run(arguments: &Diff) -> Result<ExitCode> {
             DiffFormat::Html => diff::Format::Html,
             DiffFormat::Json => diff::Format::Json,
         };
-    files::write_result(output, |out| diff::Diff::new(before, after).write(format, out))?;
+    let diff = diff::Diff::new(before, after);
+    diff.warnings.iter().for_each(warn);
+    files::write_result(output, |out| diff.write(format, out))?;
+    if let Some(limit) = arguments.fail_above {
+        let [found, allowed] = [diff.regression(), limit].map(|part| 100.0 * part);
+        ensure!(found <= allowed, "it is {found:.0}% slower, and --fail-above allows {allowed}%");
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -130,7 +130,7 @@ impl<'a> Session<'a> {
             }
             if has_exited && !recorder.has_work() {
                 return Ok(if self.child.is_some() {
-                    "the command exited"
+                    stackbraid_profile::COMMAND_EXITED
                 } else {
                     "the process exited"
                 });

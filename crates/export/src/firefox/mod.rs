@@ -2,6 +2,7 @@
 
 mod builder;
 mod markers;
+mod places;
 mod stacks;
 
 use std::collections::BTreeMap;
@@ -66,7 +67,7 @@ impl Builder<'_> {
 }
 
 /// What [`write()`] needs of a profile.
-pub const DETAIL: Detail = Detail { timeline: true, ..Detail::NONE };
+pub const DETAIL: Detail = Detail { lines: true, timeline: true, ..Detail::NONE };
 
 /// Weights are counts, as in collapsed stacks.
 pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Result<()> {
@@ -109,5 +110,5 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
         let process = builder.output.add_process("no samples", 0, start);
         builder.output.add_thread(process, 0, start, true);
     }
-    write_line(&builder.output, out)
+    write_line(&places::fill_in(builder.output, profile)?, out)
 }

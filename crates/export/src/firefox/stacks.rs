@@ -7,8 +7,9 @@ use fxprof_processed_profile::{
 use rustc_hash::FxHashMap;
 use stackbraid_profile::aggregate::{Category, NodeId, Profile};
 use stackbraid_profile::collapsed::EMPTY_STACK;
-use stackbraid_profile::text::printable;
 use stackbraid_profile::{Frame, Kind, Recovered};
+
+use super::places;
 
 /// The categories: a kind of frame, or for a leaf, what its thread did instead of running it.
 pub struct Palette {
@@ -80,13 +81,14 @@ impl<'a> Stacks<'a> {
             missing.push(key);
         }
         for key @ (node, state) in missing.into_iter().rev() {
-            let frame = match node {
-                0 => &Frame::new(Kind::Gap, EMPTY_STACK),
-                _ => self.profile.frame(self.profile.nodes[node as usize].1),
+            let id = self.profile.nodes[node as usize].1;
+            let (frame, label) = match node {
+                0 => (&Frame::new(Kind::Gap, EMPTY_STACK), EMPTY_STACK.to_owned()),
+                _ => (self.profile.frame(id), places::label(id)),
             };
             let kind = palette.kinds[&(frame.kind, frame.recovered.map(|(how, _)| how))];
             let info = FrameInfo {
-                frame: firefox::Frame::Label(output.intern_string(&printable(&frame.name))),
+                frame: firefox::Frame::Label(output.intern_string(&label)),
                 category_pair: state.map_or(kind, Into::into),
                 // The reader's filter for JavaScript then shows the methods alone.
                 flags: if frame.kind.is_method() { FrameFlags::IS_JS } else { FrameFlags::empty() },

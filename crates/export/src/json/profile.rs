@@ -30,7 +30,7 @@ struct Report<'a> {
 
 #[derive(Serialize)]
 struct Samples {
-    exact: u64,
+    exact: serde_json::Value,
     transitional: u64,
     partial: u64,
     lost: u64,
@@ -50,7 +50,7 @@ struct JsonRow<'a> {
     holds_gvl: Option<bool>,
     gc: Option<GcPhase>,
     quality: Quality,
-    samples: u64,
+    samples: serde_json::Value,
     cpu_s: f64,
     wall_s: f64,
     allocations: Option<u64>,
@@ -113,6 +113,11 @@ impl<'a> JsonRequest<'a> {
     }
 }
 
+/// A whole number, unless collapsed stacks had fractions.
+fn count(profile: &Profile, samples: u64) -> serde_json::Value {
+    if profile.count_decimals == 0 { samples.into() } else { profile.unscaled(samples).into() }
+}
+
 /// Written one at a time, since together they can be large.
 struct Stacks<'a>(&'a Profile);
 
@@ -138,7 +143,7 @@ impl Serialize for Stacks<'_> {
                 holds_gvl: row.activity.holds_gvl,
                 gc: row.activity.gc,
                 quality: row.activity.quality,
-                samples: row.weights.samples,
+                samples: count(profile, row.weights.samples),
                 cpu_s: seconds(row.weights.cpu_ns),
                 wall_s: seconds(row.weights.wall_ns),
                 allocations: profile.start.allocations.then_some(row.weights.allocations),
@@ -169,7 +174,7 @@ pub fn write(profile: &Profile, _: Weight, out: &mut dyn Write) -> io::Result<()
         end_reason: profile.end_reason.as_deref(),
         warnings: &profile.warnings,
         samples: Samples {
-            exact: counts[&Quality::Exact],
+            exact: count(profile, counts[&Quality::Exact]),
             transitional: counts[&Quality::Transitional],
             partial: counts[&Quality::Partial],
             lost: profile.lost,

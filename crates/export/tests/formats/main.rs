@@ -128,6 +128,18 @@ fn firefox_gets_a_waits_samples_and_a_collections_marker() {
     let markers = &threads[0]["markers"];
     assert_eq!((&markers["startTime"], &markers["endTime"]), (&json!([900.0]), &json!([1000.0])));
     assert!(items(&threads[0]["stringArray"]).any(|text| text == "Major GC"));
+
+    let (frames, functions) = (&threads[0]["frameTable"], &threads[0]["funcTable"]);
+    let text = |column: &str, function: &Value| {
+        let index = functions[column][function.as_u64().unwrap() as usize].as_u64()?;
+        threads[0]["stringArray"][index as usize].as_str()
+    };
+    let places: Vec<_> = items(&frames["func"])
+        .zip(items(&frames["line"]))
+        .map(|(function, line)| (text("name", function), text("fileName", function), line.as_u64()))
+        .collect();
+    assert!(places.contains(&(Some("Shop#pack"), Some("/app/shop.rb"), Some(5))), "{places:?}");
+    assert!(places.contains(&(Some("Zlib.deflate"), None, None)), "{places:?}");
 }
 
 #[test]

@@ -7,25 +7,26 @@
 //! | | 900-1000 | a major collection under `Shop#price` |
 //! | worker | 0-1000 | sleeps in `Shop#wait` |
 
+#[path = "script.rs"]
+pub mod script;
+
 use std::io::{self, Cursor, Write};
 use std::rc::Rc;
 
 use stackbraid_profile::aggregate::{Detail, Loader, Profile, Selection, Weight};
-use stackbraid_profile::recording::Writer;
 use stackbraid_profile::*;
 
-pub const MS: u64 = 1_000_000;
-const RUNNING: Activity =
-    Activity { state: State::Running, holds_gvl: Some(true), gc: None, quality: Quality::Exact };
-const BLOCKED: Activity = Activity { state: State::Blocked, holds_gvl: Some(false), ..RUNNING };
+pub use self::script::MS;
+use self::script::{RUNNING, Script, compiled};
+
+pub const BLOCKED: Activity = Activity { state: State::Blocked, holds_gvl: Some(false), ..RUNNING };
 
 fn ruby(name: &str, line: u32) -> Frame {
-    Frame { file: Some("/app/shop.rb".into()), line: Some(line), ..Frame::new(Kind::Ruby, name) }
+    script::ruby(name, "/app/shop.rb", line)
 }
 
-fn in_zlib() -> CodeAddress {
-    let module = Rc::new(Module { path: "/lib/libz.so".into(), build_id: "c0ffee".into() });
-    CodeAddress { module, offset: 16, spot: Spot::Instruction }
+fn deflate() -> Frame {
+    compiled(Kind::Native, "deflate", "/lib/libz.so")
 }
 
 fn price() -> Stack {
@@ -34,9 +35,8 @@ fn price() -> Stack {
 
 fn pack() -> Stack {
     let plumbing = Frame { role: Role::Plumbing, ..Frame::new(Kind::Native, "vm_exec_core") };
-    let deflate = Frame { code: Some(in_zlib()), ..Frame::new(Kind::Native, "deflate") };
     let method = Frame::new(Kind::Cfunc, "Zlib.deflate");
-    [plumbing, ruby("<main>", 9), ruby("Shop#pack", 5), method, deflate].map(Rc::new).into()
+    [plumbing, ruby("<main>", 9), ruby("Shop#pack", 5), method, deflate()].map(Rc::new).into()
 }
 
 fn wait() -> Stack {
@@ -49,7 +49,7 @@ fn zlib_source() -> Source {
 }
 
 pub fn debug(at: &CodeAddress) -> Option<Source> {
-    (*at == in_zlib()).then(zlib_source)
+    (Some(at) == deflate().code.as_ref()).then(zlib_source)
 }
 
 pub fn collection() -> Collection {
@@ -59,7 +59,7 @@ pub fn collection() -> Collection {
         line: Some(2),
     };
     Collection {
-        process: 0,
+        process: 100,
         count: 3,
         collections: 1,
         start_ns: 900 * MS,
@@ -107,52 +107,36 @@ pub fn inspection() -> Inspection {
 }
 
 fn recording() -> Vec<u8> {
-    let mut writer = Writer::new(Vec::new()).unwrap();
-    writer.event(Event::Start(Start { backend: "ebpf".into(), rate_hz: 1000, ..Start::default() }));
-    writer.event(Event::Process(Process { key: 0, pid: 100, title: "shop".into(), runtime: None }));
-    for (key, name) in [(0, "main"), (1, "worker")] {
-        let tid = Some(100 + key);
-        writer.event(Event::Thread(Thread {
-            key,
-            process: 0,
-            tid,
-            name: name.into(),
-            ractor: Some(1),
-        }));
-    }
+    let mut script = Script::in_memory();
+    script.thread((100, "shop"), 100, "main");
+    script.thread((100, "shop"), 101, "worker");
     let collecting = Activity { gc: Some(GcPhase::Marking), ..RUNNING };
-    let weights = Weights { samples: 1, cpu_ns: MS, wall_ns: MS, allocations: 0 };
-    for (span, activity, stack) in
-        [(0..600, RUNNING, price()), (600..900, RUNNING, pack()), (900..1000, collecting, price())]
-    {
-        for ms in span {
-            writer.sample(
-                &Sample {
-                    thread: 0,
-                    start_ns: ms * MS,
-                    activity,
-                    weights,
-                    labels: Default::default(),
-                },
-                &stack,
-            );
-        }
+    for (thread, span, activity, stack) in [
+        (100, 0..600, RUNNING, price()),
+        (100, 600..900, RUNNING, pack()),
+        (100, 900..1000, collecting, price()),
+        (101, 0..1000, BLOCKED, wait()),
+    ] {
+        script.spend(
+            thread,
+            span,
+            activity,
+            &stack.iter().map(|frame| &**frame).collect::<Vec<_>>(),
+        );
     }
-    let weights = Weights { wall_ns: 1000 * MS, ..Weights::default() };
-    writer.sample(
-        &Sample { thread: 1, start_ns: 0, activity: BLOCKED, weights, labels: Default::default() },
-        &wait(),
-    );
-    writer.event(Event::Collection(collection()));
-    writer.event(Event::Heap(HeapReading { process: 0, time_ns: 500 * MS, figures: heap(2) }));
-    writer.event(Event::End(End { duration_ns: 1000 * MS, reason: "it exited".into() }));
-    writer.finish().unwrap()
+    script.event(Event::Collection(collection()));
+    script.event(Event::Heap(HeapReading { process: 100, time_ns: 500 * MS, figures: heap(2) }));
+    script.finish(1000, "it exited")
+}
+
+pub fn load(recording: &[u8], selection: Selection) -> Profile {
+    let mut loader = Loader::new(selection);
+    loader.add(Cursor::new(recording), &mut debug).unwrap();
+    loader.finish().unwrap()
 }
 
 pub fn profile(detail: Detail) -> Profile {
-    let mut loader = Loader::new(Selection { detail, ..Selection::default() });
-    loader.add(Cursor::new(recording()), &mut debug).unwrap();
-    loader.finish().unwrap()
+    load(&recording(), Selection { detail, ..Selection::default() })
 }
 
 pub fn written(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {

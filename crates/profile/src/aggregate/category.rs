@@ -65,6 +65,7 @@ fn runs_managed_code(profile: &Profile, row: &Row) -> bool {
             (_, Some(module)) if module.supports_interpreter() => is_in_libc = true,
             // The stand-in for a library is rootward of its unnamed frames, and decides for them.
             _ if frame.role == Role::Plumbing => {}
+            (_, None) if frame.recovered.is_some() => {}
             _ => return false,
         }
     }

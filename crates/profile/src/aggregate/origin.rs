@@ -122,7 +122,10 @@ pub fn short_file(path: &str) -> &str {
     let after = |directory: &str| Some(&path[starts(directory)? + directory.len()..]);
     let short = match installed(path) {
         Some(STDLIB) => after("ruby/").and_then(|rest| Some(rest.split_once('/')?.1)),
-        Some(_) => after("vendor_ruby/").or(after("gems/").and(after("lib/"))),
+        Some(_) => after("vendor_ruby/").or_else(|| {
+            let (_, within_gem) = after("gems/")?.split_once('/')?;
+            Some(within_gem.trim_start_matches("lib/"))
+        }),
         None => {
             let directories = ["app/views/", "spec/", "test/", "config/", "lib/", "app/"];
             directories.into_iter().find_map(starts).map(|at| &path[at..])
@@ -139,6 +142,7 @@ mod tests {
     fn a_short_file_has_nothing_of_where_it_is_installed() {
         for (path, expected) in [
             ("/usr/lib/ruby/gems/3.4.0/gems/rack-test-2.1.0/lib/rack/test.rb", "rack/test.rb"),
+            ("/usr/lib/gems/puma-5.6.5/bin/puma", "bin/puma"),
             ("/usr/lib/ruby/3.1.0/net/http.rb", "net/http.rb"),
             ("/srv/releases/20260101/app/models/post.rb", "app/models/post.rb"),
             ("/app/config/boot.rb", "config/boot.rb"),

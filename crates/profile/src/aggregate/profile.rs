@@ -21,6 +21,8 @@ pub struct Profile {
     /// What was taken from the recordings.
     pub selection: Selection,
     pub(super) is_collapsed: bool,
+    /// Collapsed stacks had counts with this many decimals, and were multiplied to make them whole.
+    pub count_decimals: u32,
     /// That of the first recording.
     pub start: Start,
     /// A later recording has another rate, so its samples weigh more or less.
@@ -103,13 +105,18 @@ impl Profile {
         self.rows.iter().fold(0, |sum, row| sum.saturating_add(weight.of(&row.weights)))
     }
 
+    /// A number of samples as the input had it, with any fraction.
+    pub fn unscaled(&self, samples: u64) -> f64 {
+        samples as f64 / 10f64.powi(self.count_decimals as i32)
+    }
+
     /// A weight for formats that count. Time off the CPU counts as the samples that would have
     /// fitted in it.
     pub fn count(&self, weight: Weight, weights: &Weights) -> f64 {
         let fitting = |ns: u64| ns as f64 * f64::from(self.start.rate_hz) / 1e9;
         match weight {
             Weight::Cpu if self.has_other_rates => fitting(weights.cpu_ns),
-            Weight::Cpu | Weight::Samples => weights.samples as f64,
+            Weight::Cpu | Weight::Samples => self.unscaled(weights.samples),
             Weight::Wall => fitting(weights.wall_ns),
             Weight::Allocations => weights.allocations as f64,
         }

@@ -4,4 +4,4 @@ mod names;
 mod parse;
 
 pub use names::{EMPTY_STACK, frame_named, safe_name, spelling};
-pub use parse::{Fault, ParseError, parse};
+pub use parse::{Count, Fault, ParseError, parse};

@@ -9,11 +9,36 @@ const MAX_DEPTH: usize = 100_000;
 /// Up to here, formats that have only floating-point numbers lose nothing.
 const MAX_TOTAL: u64 = 1 << 53;
 
+/// A count's further decimals are dropped.
+const MAX_DECIMALS: usize = 6;
+
+/// A count, which may have a fraction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Count {
+    /// All its digits, as one number.
+    pub digits: u64,
+    /// How many of them come after the point.
+    pub decimals: u32,
+}
+
+impl Count {
+    fn parse(text: &str) -> Option<Self> {
+        let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
+        let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit());
+        if !is_digits(whole) || !is_digits(fraction) {
+            return None;
+        }
+        let fraction = fraction[..fraction.len().min(MAX_DECIMALS)].trim_end_matches('0');
+        let digits = format!("{whole}{fraction}").parse().unwrap_or(u64::MAX);
+        Some(Self { digits, decimals: fraction.len() as u32 })
+    }
+}
+
 /// What is wrong with a line.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
-    /// Its last word is not a whole number, or is its only word.
-    #[error("is not a stack and a whole count, like `main;work 12`")]
+    /// Its last word is not a number, or is its only word.
+    #[error("is not a stack and a count, like `main;work 12`")]
     NoCount,
     /// It holds a zero byte.
     #[error("is not text")]
@@ -32,6 +57,12 @@ pub enum ParseError {
     /// The first stack is bad, so the file may be anything.
     #[error("it is not a stackbraid recording, nor collapsed stacks: line {0} {1}")]
     FirstLine(u64, Fault),
+    /// Every line ends in two numbers.
+    #[error(
+        "its lines have two counts each, as in a differential flame graph's input; \
+         give each profile its own file, and compare them with `stackbraid diff`"
+    )]
+    TwoCounts,
     /// A later stack is bad.
     #[error("line {0} {1}")]
     Line(u64, Fault),
@@ -41,7 +72,7 @@ pub enum ParseError {
 }
 
 /// A line's names and count; `None` if it is blank or a comment.
-fn split(bytes: usize, line: &str) -> Result<Option<(Vec<&str>, u64)>, Fault> {
+fn split(bytes: usize, line: &str) -> Result<Option<(Vec<&str>, Count)>, Fault> {
     // Files that were joined by `cat` have a byte order mark each.
     let line = line.trim_start_matches('\u{feff}').trim_ascii();
     if line.contains('\0') {
@@ -52,25 +83,28 @@ fn split(bytes: usize, line: &str) -> Result<Option<(Vec<&str>, u64)>, Fault> {
         return Ok(None);
     }
     let (stack, count) = line.rsplit_once([' ', '\t']).ok_or(Fault::NoCount)?;
-    let digits = count.strip_suffix(".0").unwrap_or(count);
-    if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Err(Fault::NoCount);
-    }
+    let count = Count::parse(count).ok_or(Fault::NoCount)?;
     let names = stack.split(';').map(str::trim_ascii).filter(|name| !name.is_empty());
     let names: Vec<_> = names.take(MAX_DEPTH + 1).collect();
     if names.len() > MAX_DEPTH {
         return Err(Fault::TooMany(MAX_DEPTH, "frames in a stack"));
     }
-    Ok(Some((names, digits.parse().unwrap_or(u64::MAX))))
+    Ok(Some((names, count)))
+}
+
+fn ends_in_count(name: &str) -> bool {
+    name.rsplit_once([' ', '\t']).is_some_and(|(_, last)| Count::parse(last).is_some())
 }
 
 /// Gives `take` each stack's names, root first, and its count. Any bytes may be passed.
 pub fn parse(
     input: impl Read,
-    mut take: impl FnMut(&[&str], u64) -> Result<(), Fault>,
+    mut take: impl FnMut(&[&str], Count) -> Result<(), Fault>,
 ) -> Result<(), ParseError> {
     let mut input = BufReader::new(DecodeReaderBytesBuilder::new().build(input));
     let (mut bytes, mut number, mut total, mut has_stacks) = (Vec::new(), 0, 0u64, false);
+    // One name may end in a number, but not all.
+    let mut has_two_counts = true;
     while (&mut input).take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes)? > 0 {
         // A carriage return alone ends a line too.
         for line in String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).split('\r') {
@@ -78,14 +112,19 @@ pub fn parse(
             let failure = if has_stacks { ParseError::Line } else { ParseError::FirstLine };
             let failure = |fault| failure(number, fault);
             let Some((names, count)) = split(bytes.len(), line).map_err(failure)? else { continue };
-            total = total.saturating_add(count);
+            total = total.saturating_add(count.digits / 10u64.pow(count.decimals));
             if total > MAX_TOTAL {
                 return Err(failure(Fault::TooMany(MAX_TOTAL as usize, "samples")));
             }
             take(&names, count).map_err(failure)?;
             has_stacks = true;
+            has_two_counts &= names.last().is_some_and(|name| ends_in_count(name));
         }
         bytes.clear();
     }
-    if has_stacks { Ok(()) } else { Err(ParseError::Empty) }
+    match (has_stacks, has_two_counts) {
+        (false, _) => Err(ParseError::Empty),
+        (true, true) => Err(ParseError::TwoCounts),
+        (true, false) => Ok(()),
+    }
 }

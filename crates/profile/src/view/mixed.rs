@@ -93,6 +93,15 @@ impl Callers {
     /// Takes the next frame, and makes it plumbing if the mixed view hides it. Returns the frame
     /// that stands for its library, if it begins a run of unnamed ones.
     pub(super) fn enter(&mut self, frame: &mut Frame) -> Option<Frame> {
+        // `a or b`, for the paths of a tail call, has no library of its own.
+        if frame.kind == Kind::Native && frame.code.is_none() && frame.recovered.is_some() {
+            let mut names = frame.name.split(" or ");
+            if self.is_in_interpreter || names.all(|name| name.contains("+0x") || name == "another")
+            {
+                frame.role = Role::Plumbing;
+            }
+            return None;
+        }
         let Some(module) = frame.native_code().map(|at| &at.module) else {
             self.has_ruby |= matches!(frame.kind, Kind::Ruby | Kind::Cfunc);
             // A C method of Ruby's own may jump straight to libc.
@@ -127,11 +136,15 @@ mod tests {
     use std::rc::Rc;
 
     use crate::view::{FrameFilter, View};
-    use crate::{CodeAddress, Frame, Kind, Module, Spot};
+    use crate::{Certainty, CodeAddress, Frame, Kind, Module, Recovered, Spot};
 
-    /// A native frame is written `name@library`.
+    /// A native frame is written `name@library`, and a doubtful tail call `name?`.
     fn shown(view: View, stack: &str) -> String {
         let frame = |text: &str| {
+            if let Some(name) = text.strip_suffix('?') {
+                let recovered = Some((Recovered::TailCall, Certainty::Ambiguous));
+                return Rc::new(Frame { recovered, ..Frame::new(Kind::Native, name) });
+            }
             let Some((name, library)) = text.split_once('@') else {
                 return Rc::new(Frame::new(Kind::Ruby, text));
             };
@@ -150,6 +163,8 @@ mod tests {
         for (stack, mixed) in [
             ("a @libruby-3.1.so.3.1.2 rb_str_cmp@libruby-3.1.so.3.1.2 memcmp@libc.so.6", "a"),
             ("a sort@ruby qsort_r@libc.so.6 @libc.so.6 rb_yield@ruby b", "a b"),
+            ("a to_s@ruby big2str? @ruby", "a"),
+            ("a parse@oj.so scan? next@oj.so", "a parse scan next"),
             ("a rb_io_wait@ruby3.1 ppoll@libc.so.6", "a ppoll"),
             ("a parse@oj.so rb_str_new@libruby.so.3.4 malloc@libc.so.6", "a parse"),
             ("a parse@ruby_parser.so malloc@libc.so.6", "a parse malloc"),

@@ -1,4 +1,8 @@
-//! Finding the functions that account for the difference.
+//! Finding the functions that account for the difference in one set of stacks.
+//!
+//! One slower method raises the shares of its callers and lowers all others. So causes are found
+//! one by one: the function with the strongest evidence is taken, its stacks are set aside, and the
+//! rest is compared again.
 
 use std::cmp::Reverse;
 
@@ -10,167 +14,207 @@ use super::significance::{self as test, Amount, SLICES, Share};
 use super::stacks::Stacks;
 
 /// How often two recordings of one program may show any change at all.
-pub const FALSE_ALARMS: f64 = 0.01;
-/// Two runs of one program differ by this much for no reason that its code shows.
-pub const SMALLEST_CHANGE: f64 = 0.05;
-/// The same as a part of a share, which matters for those near the whole.
+const FALSE_ALARMS: f64 = 0.01;
+/// Two runs of one program differ by this factor for no reason that its code shows.
+pub const SMALLEST_FACTOR: f64 = 1.05;
+/// A machine's speed drifts by up to this factor, which moves all absolute times together.
+pub const DRIFT: f64 = 1.25;
+/// A share must move by this part of itself, which matters for those near the whole.
 const SMALLEST_CHANGE_OF_SHARE: f64 = 0.02;
-/// How an interpreter's time divides among its native helpers varies by half from run to run. So
-/// native code beside methods must move by this much of the whole, or by this factor.
+/// An absolute time that moves by less than this part of the whole is not worth a row.
+const SMALLEST_PART_OF_WHOLE: f64 = 0.02;
+/// How time divides among native functions varies by half from run to run. So native code beside
+/// methods must move by this much of the whole, or by this factor.
 const SMALLEST_NATIVE_DIFFERENCE: f64 = 0.05;
 const SMALLEST_NATIVE_FACTOR: f64 = 2.5;
 const UNEQUAL_LENGTHS: f64 = 1.22;
 const FEWEST_SAMPLES: f64 = 8.0;
-/// A difference that is not significant is listed only from this much of the whole.
-const SMALLEST_NOISE: f64 = 0.01;
 const MAX_CAUSES: usize = 25;
-const MAX_NOISE: usize = 5;
-const MAX_CONSEQUENCES: usize = 10;
+
+/// What a change must be to count.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    /// The factor by which an application's method must change against the rest, and any other.
+    pub smallest_factors: [f64; 2],
+    /// How many sets of stacks are searched, each of which could give a false alarm.
+    pub searches: f64,
+    /// Both sides did the same work, so a function's own amount must change.
+    pub is_absolute: bool,
+    /// Whether a change of share is evidence. The waits of a command have no rest to be set against.
+    pub compares_shares: bool,
+    /// If the stacks are one endpoint's, each function's evidence in all endpoints together.
+    pub overall: Option<&'a [f64]>,
+}
 
 /// A function, among the stacks that were not yet set aside.
 #[derive(Clone, Copy)]
-pub struct Change {
+pub struct Cause {
     pub function: usize,
-    shares: [Share; 2],
-    evidence: f64,
+    pub shares: [Share; 2],
+    pub evidence: f64,
     /// How likely chance is to give any function such a change.
     pub chance: f64,
+    pub has_grown: bool,
+    /// Some of its stacks were set aside.
+    pub is_remainder: bool,
 }
 
-impl Change {
+impl Cause {
     fn difference(&self) -> f64 {
         self.shares[1].ratio() - self.shares[0].ratio()
     }
 
-    pub fn amounts(&self) -> [Amount; 2] {
-        self.shares.map(|share| share.part)
-    }
-
-    pub fn has_grown(&self) -> bool {
-        self.difference() > 0.0
-    }
-
-    /// Its weight after for each unit before, if the rest has stayed the same.
-    pub fn factor(&self) -> f64 {
+    /// The logarithm of how it has changed against the rest.
+    fn relative_growth(&self) -> f64 {
         let [before, after] = self.shares.map(Share::ratio);
-        after * (1.0 - before) / (before * (1.0 - after))
-    }
-
-    fn is_large(&self) -> bool {
-        let [before, after] = self.shares.map(Share::ratio);
-        let mean = before.midpoint(after);
-        (after - before).abs()
-            >= mean * (SMALLEST_CHANGE * (1.0 - mean)).max(SMALLEST_CHANGE_OF_SHARE)
-    }
-
-    fn is_large_for(&self, tier: Tier) -> bool {
-        match tier {
-            Tier::OwnMethod | Tier::OtherMethod => true,
-            Tier::Native => {
-                self.difference().abs() >= SMALLEST_NATIVE_DIFFERENCE
-                    || self.factor().ln().abs() >= SMALLEST_NATIVE_FACTOR.ln()
-            }
-            Tier::Unnamed | Tier::Gap => false,
-        }
+        (after * (1.0 - before) / (before * (1.0 - after))).ln()
     }
 
     /// The logarithm of how its weight itself has changed.
     fn own_growth(&self) -> f64 {
         (self.shares[1].part.weight / self.shares[0].part.weight).ln()
     }
-}
 
-pub struct Findings {
-    pub whole: [Amount; 2],
-    /// For each function.
-    pub totals: Vec<[Amount; 2]>,
-    /// The significant changes, the strongest first.
-    pub causes: Vec<Change>,
-    /// The functions whose shares moved with them, the clearest first.
-    pub consequences: Vec<usize>,
-    /// If there are no causes, the largest differences.
-    pub noise: Vec<Change>,
+    fn has_changed_itself(&self) -> bool {
+        (self.own_growth() > 0.0) == self.has_grown
+            && self.own_growth().abs() >= SMALLEST_FACTOR.ln()
+            && test::chance_of(test::evidence_by_itself(self.shares)) < FALSE_ALARMS
+    }
 }
 
 /// The stacks that are left when some functions are set aside.
 struct Round<'a> {
-    stacks: &'a Stacks,
+    stacks: &'a Stacks<'a>,
+    rules: Rules<'a>,
     is_aside: Vec<bool>,
     whole: [Amount; 2],
-    totals: Vec<[Amount; 2]>,
-    changes: Vec<Change>,
+    candidates: Vec<Cause>,
     /// How many different things are tested.
     tests: f64,
 }
 
-fn weights(amounts: [Amount; 2]) -> [u64; 2] {
-    amounts.map(|amount| amount.weight as u64)
+fn weights(shares: [Share; 2]) -> [u64; 2] {
+    shares.map(|share| share.part.weight as u64)
 }
 
 impl<'a> Round<'a> {
-    fn new(stacks: &'a Stacks, taken: &[Change]) -> Self {
-        let is_aside =
-            stacks.under(|function| taken.iter().any(|change| change.function == function));
-        let by_node = stacks.totals(&is_aside);
-        let (whole, totals) =
-            (by_node[0], stacks.by_function(|id, node| node.is_outermost.then_some(by_node[id])));
+    fn new(stacks: &'a Stacks<'a>, rules: Rules<'a>, taken: &[Cause]) -> Self {
+        let tree = stacks.tree;
+        let is_aside = tree.under(|function| taken.iter().any(|cause| cause.function == function));
+        let (whole, totals) = stacks.function_totals(&is_aside);
+        let aside = stacks.function_totals(&is_aside.iter().map(|is| !is).collect::<Vec<_>>()).1;
         let compare = |(function, total): (usize, &[Amount; 2])| {
             let shares = [0, 1].map(|side| Share { part: total[side], whole: whole[side] });
-            let samples: f64 = shares.iter().map(|share| share.ratio() * share.draws()).sum();
-            (samples >= FEWEST_SAMPLES && stacks.functions[function].tier != Tier::Gap)
-                .then(|| Change { function, shares, evidence: test::evidence(shares), chance: 1.0 })
+            let samples: f64 = total.iter().map(|amount| amount.observations()).sum();
+            if samples < FEWEST_SAMPLES || tree.functions[function].tier == Tier::Gap {
+                return None;
+            }
+            Some(Cause {
+                function,
+                shares,
+                evidence: test::evidence(shares),
+                chance: 1.0,
+                has_grown: shares[1].ratio() > shares[0].ratio(),
+                is_remainder: aside[function].iter().any(|amount| amount.weight > 0.0),
+            })
         };
-        let mut changes: Vec<_> = totals.iter().enumerate().filter_map(compare).collect();
+        let candidates: Vec<_> = totals.iter().enumerate().filter_map(compare).collect();
         // Functions that always come together are one test.
-        let tests = changes
-            .iter()
-            .map(|change| weights(totals[change.function]))
-            .collect::<FxHashSet<_>>()
-            .len() as f64;
-        let has_methods = stacks
-            .functions
-            .iter()
-            .any(|function| matches!(function.kind, Kind::Ruby | Kind::Dotnet));
-        changes.retain(|change| {
-            change.is_large()
-                && (!has_methods || change.is_large_for(stacks.functions[change.function].tier))
-        });
-        changes
-            .iter_mut()
-            .for_each(|change| change.chance = (tests * test::chance_of(change.evidence)).min(1.0));
-        Self { stacks, is_aside, whole, totals, changes, tests }
+        let distinct: FxHashSet<_> = candidates.iter().map(|one| weights(one.shares)).collect();
+        let tests = distinct.len() as f64 * rules.searches;
+        Self { stacks, rules, is_aside, whole, candidates, tests }
     }
 
-    fn significant(&self) -> Vec<Change> {
-        let mut changes: Vec<_> =
-            self.changes.iter().copied().filter(|change| change.chance < FALSE_ALARMS).collect();
-        let functions: Vec<_> = changes.iter().map(|change| change.function).collect();
+    fn tier(&self, cause: &Cause) -> Tier {
+        self.stacks.tree.functions[cause.function].tier
+    }
+
+    fn depth(&self, cause: &Cause) -> u32 {
+        self.stacks.tree.functions[cause.function].depth
+    }
+
+    fn is_large(&self, cause: &Cause, has_methods: bool) -> bool {
+        let (growth, difference) = (cause.relative_growth().abs(), cause.difference().abs());
+        let mean = cause.shares[0].ratio().midpoint(cause.shares[1].ratio());
+        let [own, other] = self.rules.smallest_factors.map(f64::ln);
+        let is_enough = match self.tier(cause) {
+            Tier::OwnMethod | Tier::OwnBlock => growth >= own,
+            Tier::Native if has_methods && difference < SMALLEST_NATIVE_DIFFERENCE => {
+                growth >= other.max(SMALLEST_NATIVE_FACTOR.ln())
+            }
+            Tier::Unnamed if has_methods => false,
+            _ => growth >= other,
+        };
+        is_enough && difference >= mean * SMALLEST_CHANGE_OF_SHARE
+    }
+
+    /// The functions whose shares have changed.
+    fn by_share(&self) -> Vec<Cause> {
+        if !self.rules.compares_shares || self.whole.iter().any(|whole| whole.weight == 0.0) {
+            return Vec::new();
+        }
+        let functions = &self.stacks.tree.functions;
+        let has_methods = functions.iter().any(|one| matches!(one.kind, Kind::Ruby | Kind::Dotnet));
+        let mut causes = self.candidates.clone();
+        causes.retain_mut(|cause| {
+            cause.chance = self.tests * test::chance_of(cause.evidence);
+            cause.chance < FALSE_ALARMS
+                && self.is_large(cause, has_methods)
+                && (!self.rules.is_absolute || cause.has_changed_itself())
+        });
+        let functions: Vec<_> = causes.iter().map(|cause| cause.function).collect();
         let slices = [0, 1].map(|side| self.stacks.slices(side, &functions, &self.is_aside));
-        for (change, place) in changes.iter_mut().zip(1..) {
+        for (cause, place) in causes.iter_mut().zip(1..) {
             let courses = slices.each_ref().map(|slices| (&slices[place], &slices[0]));
             let variances = courses.map(|(part, whole)| test::wandering(part, whole));
-            let chance = test::chance_by_wandering(change.difference(), variances);
-            change.chance = change
-                .chance
-                .max(self.tests * chance.max(self.chance_by_start_up(change, courses)));
+            let chance = test::chance_by_wandering(cause.difference(), variances);
+            let chance = chance.max(self.chance_by_start_up(cause, courses));
+            cause.chance = cause.chance.max(self.tests * chance);
         }
-        changes.retain(|change| change.chance < FALSE_ALARMS);
-        changes
+        causes.retain(|cause| cause.chance < FALSE_ALARMS);
+        causes
+    }
+
+    /// The functions whose own amounts have changed by more than a machine's speed does.
+    fn by_amount(&self, whole: f64) -> Vec<Cause> {
+        let mut causes = if self.rules.is_absolute { self.candidates.clone() } else { Vec::new() };
+        causes.retain_mut(|cause| {
+            let [before, after] = cause.shares.map(|share| share.part.weight);
+            (cause.evidence, cause.has_grown) =
+                (test::evidence_by_itself(cause.shares), after > before);
+            cause.chance = self.tests * test::chance_of(cause.evidence);
+            // A library's part of a time moves with its caches and with the disk's.
+            let power = if self.tier(cause) <= Tier::OwnBlock { 1.0 } else { 2.0 };
+            cause.chance < FALSE_ALARMS
+                && cause.own_growth().abs() >= power * DRIFT.ln()
+                && (after - before).abs() >= SMALLEST_PART_OF_WHOLE * whole
+        });
+        // When all has changed, its methods say more than the one that calls them. So a caller
+        // waits for the next round if a deeper method has changed as much.
+        let is_method = |cause: &&Cause| self.tier(cause) == Tier::OwnMethod;
+        let yields = |caller: &Cause| {
+            causes.iter().filter(is_method).any(|callee| {
+                callee.has_grown == caller.has_grown
+                    && callee.own_growth().abs() >= 0.9 * caller.own_growth().abs()
+                    && self.depth(callee) > self.depth(caller)
+            })
+        };
+        causes.iter().filter(|cause| !yields(cause)).copied().collect()
     }
 
     /// Start-up has a larger share of a shorter recording, and all else a smaller one.
     fn chance_by_start_up(
         &self,
-        change: &Change,
+        cause: &Cause,
         courses: [(&[f64; SLICES], &[f64; SLICES]); 2],
     ) -> f64 {
         if courses.iter().all(|(part, whole)| test::is_one_off(part, whole)) {
             // Loading libraries is as fast as the disk's cache is warm.
-            let is_own = self.stacks.functions[change.function].tier == Tier::OwnMethod;
-            let agrees = (change.own_growth() > 0.0) == change.has_grown()
-                && (is_own || change.difference().abs() >= SMALLEST_NATIVE_DIFFERENCE);
+            let is_own = self.tier(cause) == Tier::OwnMethod;
+            let agrees = (cause.own_growth() > 0.0) == cause.has_grown
+                && (is_own || cause.difference().abs() >= SMALLEST_NATIVE_DIFFERENCE);
             return if agrees {
-                test::chance_of(test::evidence_by_itself(change.shares))
+                test::chance_of(test::evidence_by_itself(cause.shares))
             } else {
                 1.0
             };
@@ -178,71 +222,66 @@ impl<'a> Round<'a> {
         let [before, after] = courses.map(|(part, whole)| test::late_share(part, whole));
         let lengths_differ =
             (self.whole[1].weight / self.whole[0].weight).ln().abs() > UNEQUAL_LENGTHS.ln();
-        if lengths_differ && (after - before) / change.difference() < 0.6 { 1.0 } else { 0.0 }
+        if lengths_differ && (after - before) / cause.difference() < 0.6 { 1.0 } else { 0.0 }
     }
 
-    /// Of those that explain the samples about equally well, the one that a programmer would name.
-    fn choose(&self, changes: &[Change]) -> Option<Change> {
-        let strongest = changes.iter().map(|change| change.evidence).fold(0.0, f64::max);
-        let best = |has_grown: bool, margin: f64| {
-            let alike = || changes.iter().filter(move |change| change.has_grown() == has_grown);
-            let top = alike().map(|change| change.evidence).fold(0.0, f64::max);
-            let rank = |change: &&Change| {
-                let function = &self.stacks.functions[change.function];
-                (function.tier, Reverse(function.depth), Reverse(change.evidence.to_bits()))
-            };
-            let close = alike().filter(|change| change.evidence >= 0.9 * top - 1.0);
-            if top >= 0.9 * strongest - margin { close.min_by_key(rank).copied() } else { None }
-        };
-        // One share growing is the same as the other shrinking. The runs' lengths may say which
-        // function really changed.
-        match (best(true, 4.0), best(false, 4.0)) {
-            (Some(grown), Some(shrunk))
-                if self.whole[1].weight < 0.97 * self.whole[0].weight
-                    && grown.own_growth().abs() < shrunk.own_growth().abs() / 3.0 =>
-            {
-                Some(shrunk)
-            }
-            (grown, shrunk) => grown.or(shrunk),
+    /// Of the changes in one direction that explain the samples about equally well, the one that a
+    /// programmer would name; and the strongest evidence among them.
+    fn best(&self, causes: &[Cause], has_grown: bool) -> Option<(Cause, f64)> {
+        let mut close: Vec<_> = causes.iter().filter(|one| one.has_grown == has_grown).collect();
+        let top = close.iter().map(|cause| cause.evidence).reduce(f64::max)?;
+        // Sampling moves the difference between a method and its caller by about a square root.
+        let is_close = |evidence: f64, top: f64| evidence >= 0.9 * top - top.sqrt().max(1.0);
+        close.retain(|cause| is_close(cause.evidence, top));
+        let tier = close.iter().map(|cause| self.tier(cause)).min()?;
+        close.retain(|cause| self.tier(cause) == tier);
+        // A helper is not the cause if the other endpoints call it as they did.
+        if let Some(overall) = self.rules.overall {
+            let top = close.iter().map(|cause| overall[cause.function]).fold(0.0, f64::max);
+            close.retain(|cause| is_close(overall[cause.function], top));
         }
+        let rank = |cause: &&Cause| (Reverse(self.depth(cause)), Reverse(cause.evidence.to_bits()));
+        Some((*close.into_iter().min_by_key(rank)?, top))
+    }
+
+    /// One share growing is the same as the other shrinking, so the evidence may not tell which.
+    fn choose(&self, causes: &[Cause]) -> Option<Cause> {
+        let (grown, shrunk) = match [true, false].map(|has_grown| self.best(causes, has_grown)) {
+            [Some(grown), Some(shrunk)] => (grown, shrunk),
+            [grown, shrunk] => return grown.or(shrunk).map(|(cause, _)| cause),
+        };
+        let [is_grown_own, is_shrunk_own] =
+            [grown, shrunk].map(|(cause, _)| self.tier(&cause) <= Tier::OwnBlock);
+        let is_shrunk = if grown.1.min(shrunk.1) < 0.9 * grown.1.max(shrunk.1) - 4.0 {
+            shrunk.1 > grown.1
+        } else if is_grown_own != is_shrunk_own {
+            is_shrunk_own
+        } else {
+            self.whole[1].weight < 0.97 * self.whole[0].weight
+                && grown.0.own_growth().abs() < shrunk.0.own_growth().abs() / 3.0
+        };
+        Some(if is_shrunk { shrunk.0 } else { grown.0 })
     }
 }
 
-fn one_by_one(
-    stacks: &Stacks,
-    limit: usize,
-    candidates: impl Fn(&Round<'_>) -> Vec<Change>,
-) -> Vec<Change> {
-    let mut taken = Vec::new();
-    while taken.len() < limit {
-        let round = Round::new(stacks, &taken);
-        let Some(next) = round.choose(&candidates(&round)) else { break };
+/// The significant changes, the strongest first.
+pub fn find(stacks: &Stacks<'_>, rules: Rules<'_>) -> Vec<Cause> {
+    let (mut taken, mut whole) = (Vec::new(), 0.0f64);
+    while taken.len() < MAX_CAUSES {
+        let round = Round::new(stacks, rules, &taken);
+        whole = whole.max(round.whole[0].weight).max(round.whole[1].weight);
+        let next =
+            round.choose(&round.by_share()).or_else(|| round.choose(&round.by_amount(whole)));
+        let Some(next) = next else { break };
         taken.push(next);
     }
     taken
 }
 
-pub fn find(stacks: &Stacks) -> Findings {
-    let first = Round::new(stacks, &[]);
-    let causes = one_by_one(stacks, MAX_CAUSES, |round| round.significant());
-    let noise = one_by_one(stacks, if causes.is_empty() { MAX_NOISE } else { 0 }, |round| {
-        let notable =
-            round.changes.iter().filter(|change| change.difference().abs() >= SMALLEST_NOISE);
-        notable.map(|&change| Change { chance: 1.0, ..change }).collect()
-    });
-
-    let mut moved = first.significant();
-    moved.sort_by_key(|change| {
-        let function = &stacks.functions[change.function];
-        (Reverse(change.evidence.to_bits()), function.tier, Reverse(function.depth))
-    });
-    // A framework is dozens of functions with the same samples.
-    let mut seen: FxHashSet<_> =
-        causes.iter().map(|cause| weights(first.totals[cause.function])).collect();
-    let consequences = moved
-        .iter()
-        .map(|change| change.function)
-        .filter(|&function| seen.insert(weights(first.totals[function])));
-    let consequences = consequences.take(MAX_CONSEQUENCES).collect();
-    Findings { whole: first.whole, totals: first.totals, causes, consequences, noise }
+/// How strongly the samples say that each function's share has changed.
+pub fn evidence(stacks: &Stacks<'_>) -> Vec<f64> {
+    let (whole, totals) = stacks.function_totals(&vec![false; stacks.tree.nodes.len()]);
+    let shares =
+        |total: [Amount; 2]| [0, 1].map(|side| Share { part: total[side], whole: whole[side] });
+    totals.into_iter().map(|total| test::evidence(shares(total))).collect()
 }

@@ -9,6 +9,7 @@ use stackbraid_profile::collapsed::safe_name;
 use stackbraid_profile::text::printable;
 
 use super::comparison::Diff;
+use super::stacks::Stacks;
 use super::table;
 
 const LEGEND: &str = "red: grew · blue: shrank · pale: their callees · grey: no significant change of its own · labels: before → after";
@@ -30,25 +31,22 @@ struct Drawn {
     cause: Option<bool>,
 }
 
-fn lines(diff: &Diff<'_>, palette: &mut PaletteMap) -> Vec<String> {
-    let stacks = &diff.stacks;
-    let totals = stacks.totals(&vec![false; stacks.nodes.len()]);
+fn lines(diff: &Diff<'_>, stacks: &Stacks<'_>, palette: &mut PaletteMap) -> Vec<String> {
+    let (totals, stacks) = (stacks.totals(&vec![false; diff.tree.nodes.len()]), &diff.tree);
+    let shares =
+        |id: usize| [0, 1].map(|side| totals[id][side].weight / totals[0][side].weight.max(1.0));
     let mut drawn =
         vec![Drawn { parent: 0, label: "[no frames in this view]".into(), own: 1.0, cause: None }];
     let mut places = vec![0; stacks.nodes.len()];
     for (id, node) in stacks.nodes.iter().enumerate().skip(1) {
-        let ([before, after], parent) = (diff.shares(totals[id]), places[node.parent]);
+        let ([before, after], parent) = (shares(id), places[node.parent]);
         let width = before.midpoint(after);
         if width < NARROWEST {
             continue;
         }
         let name = safe_name(&stacks.functions[node.function].name);
-        let own_cause = diff
-            .findings
-            .causes
-            .iter()
-            .find(|cause| cause.function == node.function)
-            .map(|cause| cause.has_grown());
+        let change = diff.changes.iter().find(|change| change.function == node.function);
+        let own_cause = change.map(|change| change.amounts[1] > change.amounts[0]);
         let cause = own_cause.or(drawn[parent].cause);
         let shades =
             cause.filter(|&has_grown| own_cause.is_some() || has_grown == (after > before));
@@ -81,14 +79,13 @@ fn draw(diff: &Diff<'_>, direction: Direction, out: &mut dyn Write) -> io::Resul
     let mut palette = PaletteMap::default();
     palette.insert("all", GREY);
     palette.insert("", GREY);
-    let lines = lines(diff, &mut palette);
+    let lines = diff.with_stacks(|stacks| lines(diff, stacks, &mut palette));
     let [before, after] = diff.inputs.map(|input| printable(input.name));
     let mut options = Options::default();
     options.title = format!("{before} → {after}: {}", diff.verdict().to_lowercase());
     options.direction = direction;
     options.subtitle = Some(LEGEND.to_owned());
-    options.count_name =
-        format!("millionths of the {}, on average", table::measure(diff.inputs[1].weight));
+    options.count_name = "millionths of the whole, on average".to_owned();
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 252, g: 252, b: 250 }));
     options.text_truncate_direction = TextTruncateDirection::Right;
     options.palette_map = Some(&mut palette);
@@ -97,7 +94,7 @@ fn draw(diff: &Diff<'_>, direction: Direction, out: &mut dyn Write) -> io::Resul
 
 pub fn write_page(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (mut text, mut picture) = (Vec::new(), Vec::new());
-    table::write_text(diff, &mut text)?;
+    table::write(diff, &mut text)?;
     // With the roots on top, they are next to the table however deep the stacks are.
     draw(diff, Direction::Inverted, &mut picture)?;
     let text = String::from_utf8_lossy(&text).replace('&', "&amp;").replace('<', "&lt;");

@@ -1,25 +1,30 @@
 //! What changed between two profiles, and whether that is more than sampling noise.
 //!
-//! Shares of the whole are compared, so neither length nor rate matters. One slower method raises
-//! the shares of its callers and lowers all others. So causes are found one by one: the function
-//! with the strongest evidence is taken, its stacks are set aside, and the rest is compared again.
+//! `search` says which stacks are set against each other, `causes` finds the functions that differ
+//! in them, and `significance` has the statistics.
 
 mod causes;
+mod change;
 mod comparison;
 mod graph;
-mod idle;
 mod input;
+mod json;
 mod names;
+mod search;
 mod significance;
 mod stacks;
 mod table;
 #[cfg(test)]
 mod tests;
+mod totals;
+mod tree;
 
 use std::io::{self, Write};
 
+pub use self::change::{Basis, Change, Measure, Total, growth};
 pub use self::comparison::Diff;
 pub use self::input::Input;
+pub use self::names::stable_name;
 
 /// A form that a comparison can be written in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,10 +43,10 @@ impl Diff<'_> {
     /// Writes the comparison.
     pub fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
         match format {
-            Format::Summary => table::write_text(self, out),
+            Format::Summary => table::write(self, out),
             Format::Flamegraph => graph::write_svg(self, out),
             Format::Html => graph::write_page(self, out),
-            Format::Json => table::write_json(self, out),
+            Format::Json => json::write(self, out),
         }
     }
 }

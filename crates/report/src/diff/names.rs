@@ -3,21 +3,23 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use stackbraid_profile::aggregate::Origin;
+use stackbraid_profile::aggregate::is_own;
 use stackbraid_profile::{Frame, Kind};
 
 /// Stands for all time in the garbage collector.
 pub const COLLECTOR: &str = "[garbage collection]";
 
-const RULES: [(&str, &str); 8] = [
+const RULES: [(&str, &str); 9] = [
     // Code without a symbol is known only by its library, whatever the version of that.
-    (r"^([^ ]+?)(?:-[0-9.]+)?\.so[0-9.]*\+0x[0-9a-f]+$", "$1.so"),
+    (r"^([^ ]+?)(?:-[0-9.]+)?\.so[0-9.]*(?:\+0x[0-9a-f]+)?$", "$1.so"),
     (r"\+0x[0-9a-f]+$", ""),
     // Anonymous classes and singletons.
     (r":0x[0-9a-f]{4,}", ""),
     // A template that Rails or Tilt has compiled into a method.
     (r"((?:^|[#. ])_\w+?)_{2,3}[0-9]{4,}_[0-9]+$", "$1"),
     (r"__tilt_[0-9]+", "__tilt"),
+    // An example's line.
+    (r"(> \([^()]+):[0-9]+\)$", "$1)"),
     // What C# makes of lambdas, local functions, iterators and async methods.
     (r"(>[bd]_|__DisplayClass)_?[0-9]+(?:_[0-9]+)?", "$1"),
     (r"(>g__\w+)\|[0-9]+(?:_[0-9]+)?", "$1"),
@@ -36,8 +38,14 @@ pub fn stable(name: &str) -> String {
     })
 }
 
-/// The last part of the path, for Ruby code whose name alone says little: `call`, `<top (required)>`.
-pub fn distinguishing_file(frame: &Frame) -> Option<&str> {
+/// The name by which a function is matched between two profiles.
+pub fn stable_name(frame: &Frame) -> String {
+    let name = stable(&frame.name);
+    distinguishing_file(frame).map_or(name.clone(), |file| format!("{name} ({file})"))
+}
+
+/// The last part of the path, for Ruby code whose name alone says little: `call`, `<class:Post>`.
+fn distinguishing_file(frame: &Frame) -> Option<&str> {
     let has_owner = frame.name.contains(['#', '.'])
         || frame.name.ends_with("<main>")
         || frame.name.contains("<internal:");
@@ -51,6 +59,8 @@ pub fn distinguishing_file(frame: &Frame) -> Option<&str> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tier {
     OwnMethod,
+    /// A block, or a file's top level.
+    OwnBlock,
     OtherMethod,
     Native,
     /// All of a library that has no symbols.
@@ -60,13 +70,15 @@ pub enum Tier {
 }
 
 pub fn tier(frame: &Frame) -> Tier {
-    let is_own = !Origin::package(frame).is_some_and(Origin::is_framework)
-        && !["block ", "<"].iter().any(|start| frame.name.starts_with(start));
+    // Collapsed stacks may have no files, and then any method may be the application's.
+    let is_own = is_own(frame) || frame.file.is_none() && frame.code.is_none();
+    let is_named = !["block ", "<"].iter().any(|start| frame.name.starts_with(start));
     match frame.kind {
-        Kind::Ruby | Kind::Dotnet if is_own => Tier::OwnMethod,
+        Kind::Ruby | Kind::Dotnet if is_own && is_named => Tier::OwnMethod,
+        Kind::Ruby | Kind::Dotnet if is_own => Tier::OwnBlock,
         Kind::Ruby | Kind::Dotnet | Kind::Cfunc => Tier::OtherMethod,
         Kind::Native if &*frame.name == COLLECTOR => Tier::OtherMethod,
-        Kind::Native if frame.name.contains("+0x") => Tier::Unnamed,
+        Kind::Native if frame.name.contains("+0x") || frame.stands_for_library() => Tier::Unnamed,
         Kind::Native | Kind::Jit => Tier::Native,
         Kind::Gap => Tier::Gap,
     }
@@ -81,6 +93,8 @@ mod tests {
         for (one, other) in [
             ("libz.so.1.2.13+0x4a10", "libz.so.1.3+0x51f0"),
             ("libruby-3.1.so.3.1.2+0x10", "libruby.so.3.4.8+0x20"),
+            ("libz.so.1.2.13", "libz.so.1.3"),
+            ("block in <main> (a_spec.rb:7)", "block in <main> (a_spec.rb:12)"),
             ("ruby+0x10", "ruby+0x2f"),
             ("#<Class:0x00007f3a12bc>#call", "#<Class:0x000055d0aa10>#call"),
             (

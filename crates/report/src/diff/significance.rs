@@ -30,6 +30,11 @@ impl Amount {
         Self { weight, squares: weight * unit }
     }
 
+    /// About how many observations it is the sum of.
+    pub fn observations(self) -> f64 {
+        self.unit().map_or(0.0, |unit| self.weight / unit)
+    }
+
     fn unit(self) -> Option<f64> {
         (self.weight > 0.0 && self.squares > 0.0).then(|| self.squares / self.weight)
     }
@@ -53,14 +58,17 @@ impl Share {
         (self.part.weight / self.whole.weight).clamp(0.0, 1.0)
     }
 
-    /// How many independent draws would measure it as well.
-    pub fn draws(self) -> f64 {
-        let rest = Amount {
+    pub fn rest(self) -> Amount {
+        Amount {
             weight: self.whole.weight - self.part.weight,
             squares: self.whole.squares - self.part.squares,
-        };
-        let [inside, outside] =
-            [self.part, rest].map(|amount| amount.unit().or(self.whole.unit()).unwrap_or(1.0));
+        }
+    }
+
+    /// How many independent draws would measure it as well.
+    fn draws(self) -> f64 {
+        let [inside, outside] = [self.part, self.rest()]
+            .map(|amount| amount.unit().or(self.whole.unit()).unwrap_or(1.0));
         self.whole.weight / (inside + self.ratio() * (outside - inside))
     }
 }
@@ -81,7 +89,8 @@ pub fn evidence(shares: [Share; 2]) -> f64 {
 
 /// The G statistic of two parts being the same in themselves, whatever their wholes.
 pub fn evidence_by_itself(shares: [Share; 2]) -> f64 {
-    let exposures = shares.map(|share| share.draws() / share.whole.weight);
+    let either = shares[0].part.unit().or(shares[1].part.unit()).unwrap_or(1.0);
+    let exposures = shares.map(|share| 1.0 / share.part.unit().unwrap_or(either));
     let hits = [0, 1].map(|side| shares[side].part.weight * exposures[side]);
     let pooled = (hits[0] + hits[1]) / (exposures[0] + exposures[1]);
     (deviance(hits[0], pooled * exposures[0]) + deviance(hits[1], pooled * exposures[1])).max(0.0)

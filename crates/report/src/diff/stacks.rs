@@ -1,48 +1,28 @@
-//! The stacks of both profiles, in one tree of functions.
+//! What some of the rows of both profiles weigh, in each stack and each slice of time.
 
 use rustc_hash::FxHashMap;
-use stackbraid_profile::aggregate::Weight;
-use stackbraid_profile::{Frame, Kind, Weights};
+use stackbraid_profile::Weights;
+use stackbraid_profile::aggregate::{Row, Weight};
 
-use super::idle::Idle;
 use super::input::Input;
-use super::names::{self, Tier};
 use super::significance::{Amount, SLICES};
+use super::tree::{Node, Tree};
 
 /// The threads that are not running are polled about this often.
-const POLL_NS: f64 = 10e6;
-/// One wait is one observation, however often it was polled, unless it is longer than this.
-const LONG_WAIT_NS: f64 = 100e6;
+pub const POLL_NS: f64 = 10e6;
 
-pub struct Function {
-    pub name: String,
-    pub kind: Kind,
-    pub tier: Tier,
-    /// How far from the root it is first met, at the least.
-    pub depth: u32,
+pub struct Stacks<'a> {
+    pub tree: &'a Tree,
+    /// For each stack, the samples that end there, before and after.
+    pub own: Vec<[Amount; 2]>,
+    /// The weight of each stack in each slice of time. Collapsed stacks have none.
+    sliced: [FxHashMap<(usize, usize), f64>; 2],
 }
 
-/// A stack. It comes after its parent, and the first is the empty stack.
-#[derive(Default)]
-pub struct Node {
-    pub parent: usize,
-    pub function: usize,
-    /// Its function is not among its callers, so that recursion counts once.
-    pub is_outermost: bool,
-    /// Of the samples that end here, before and after.
-    pub own: [Amount; 2],
-}
-
-#[derive(Default)]
-pub struct Stacks {
-    pub functions: Vec<Function>,
-    pub nodes: Vec<Node>,
-    /// The weight of each node in each slice of time. Collapsed stacks have none.
-    pub sliced: [FxHashMap<(usize, usize), f64>; 2],
-}
-
-/// What one observation of a row stands for.
-fn unit_of(Input { profile, weight, .. }: Input<'_>) -> impl Fn(usize, &Weights) -> f64 {
+/// What one observation of a row stands for. A wait is one observation, however often it was
+/// polled, or one for each `longest_ns` of it.
+fn unit_of(input: Input<'_>, longest_ns: f64) -> impl Fn(usize, &Weights) -> f64 {
+    let Input { profile, weight, .. } = input;
     let mut samples = vec![0.0; profile.rows.len()];
     profile.timeline.samples.iter().for_each(|sample| samples[sample.row as usize] += 1.0);
     let allocation_samples =
@@ -51,74 +31,40 @@ fn unit_of(Input { profile, weight, .. }: Input<'_>) -> impl Fn(usize, &Weights)
         profile.total(Weight::Allocations) as f64 / allocation_samples.max(1) as f64;
     let period_ns = 1e9 / f64::from(profile.start.rate_hz.max(1));
     move |row, weights| match weight {
-        Weight::Samples => 1.0,
+        Weight::Samples => 1.0 / profile.unscaled(1),
         Weight::Allocations => objects_per_sample,
         _ if weights.samples > 0 => weight.of(weights) as f64 / weights.samples as f64,
-        _ => (weights.wall_ns as f64 / samples[row]).min(LONG_WAIT_NS).max(period_ns.max(POLL_NS)),
+        _ => (weights.wall_ns as f64 / samples[row]).min(longest_ns).max(period_ns.max(POLL_NS)),
     }
 }
 
-impl Stacks {
-    pub fn new(inputs: [Input<'_>; 2], idle: &Idle) -> Self {
-        let mut stacks = Self { nodes: vec![Node::default()], ..Self::default() };
-        let has_files =
-            |input: &Input<'_>| input.profile.frames.iter().any(|frame| frame.file.is_some());
-        let uses_files = inputs.iter().all(has_files);
-        let (mut function_ids, mut node_ids) = (FxHashMap::default(), FxHashMap::default());
-        let collecting = Frame::new(Kind::Native, names::COLLECTOR);
-        let knows_collector = inputs.iter().all(|input| input.profile.is_timed());
+impl<'a> Stacks<'a> {
+    /// `place` is given each row's side and node, and says at which node it counts, if at all.
+    pub fn new(
+        tree: &'a Tree,
+        inputs: [Input<'_>; 2],
+        longest_wait_ns: f64,
+        place: impl Fn(usize, &Row, usize) -> Option<usize>,
+    ) -> Self {
+        let own = vec![Default::default(); tree.nodes.len()];
+        let mut stacks = Self { tree, own, sliced: Default::default() };
         for (side, input) in inputs.into_iter().enumerate() {
-            let mut function_id = |frame: &Frame| {
-                let mut name = names::stable(&frame.name);
-                if uses_files && let Some(file) = names::distinguishing_file(frame) {
-                    name += &format!(" ({file})");
-                }
-                *function_ids.entry(name).or_insert_with_key(|name| {
-                    let (name, kind, tier) = (name.clone(), frame.kind, names::tier(frame));
-                    stacks.functions.push(Function { name, kind, tier, depth: u32::MAX });
-                    stacks.functions.len() - 1
-                })
-            };
-            let collector = function_id(&collecting);
-            let function_of: Vec<usize> = input.profile.frames.iter().map(function_id).collect();
-            let mut node_id = |parent, function| {
-                *node_ids.entry((parent, function)).or_insert_with(|| {
-                    stacks.nodes.push(Node { parent, function, ..Node::default() });
-                    stacks.nodes.len() - 1
-                })
-            };
-            let mut node_of = vec![0];
-            for &(parent, frame) in &input.profile.nodes[1..] {
-                node_of.push(node_id(node_of[parent as usize], function_of[frame as usize]));
+            let rows = input.profile.rows.iter().zip(&tree.leaves[side]);
+            let leaves: Vec<_> = rows.map(|(row, &leaf)| place(side, row, leaf)).collect();
+            let unit = unit_of(input, longest_wait_ns);
+            for (id, (row, &leaf)) in input.profile.rows.iter().zip(&leaves).enumerate() {
+                let Some(leaf) = leaf else { continue };
+                stacks.own[leaf][side] +=
+                    Amount::new(input.weight.of(&row.weights) as f64, unit(id, &row.weights));
             }
-            // The collector gets a leaf of its own, since a stripped Ruby has no name for it.
-            let leaves = input.profile.rows.iter().map(|row| match node_of[row.stack as usize] {
-                _ if idle.has(side, row) => None,
-                node if knows_collector && row.activity.gc.is_some() => {
-                    Some(node_id(node, collector))
-                }
-                node => Some(node),
-            });
-            let leaves: Vec<_> = leaves.collect();
-            stacks.weigh(side, input, &leaves);
+            stacks.slice(side, input, &leaves);
         }
-        stacks.mark_outermost();
         stacks
     }
 
     /// `leaves` has the node of each row that counts.
-    fn weigh(
-        &mut self,
-        side: usize,
-        input @ Input { profile, weight, .. }: Input<'_>,
-        leaves: &[Option<usize>],
-    ) {
-        let unit = unit_of(input);
-        for (id, (row, &leaf)) in profile.rows.iter().zip(leaves).enumerate() {
-            let Some(leaf) = leaf else { continue };
-            self.nodes[leaf].own[side] +=
-                Amount::new(weight.of(&row.weights) as f64, unit(id, &row.weights));
-        }
+    fn slice(&mut self, side: usize, input: Input<'_>, leaves: &[Option<usize>]) {
+        let Input { profile, weight, .. } = input;
         let first_ns = profile.timeline.samples.first().map_or(0, |sample| sample.start_ns);
         let slice_ns = profile.duration_ns.max(1) as f64 / SLICES as f64;
         for sample in &profile.timeline.samples {
@@ -139,42 +85,14 @@ impl Stacks {
         }
     }
 
-    /// Walks the tree depth first, counting how often each function is on the way.
-    fn mark_outermost(&mut self) {
-        let (mut first_child, mut sibling) = (vec![0; self.nodes.len()], vec![0; self.nodes.len()]);
-        for (id, node) in self.nodes.iter().enumerate().skip(1) {
-            sibling[id] = std::mem::replace(&mut first_child[node.parent], id);
-        }
-        let (mut open, mut depth, mut id) = (vec![0u32; self.functions.len()], 0, first_child[0]);
-        while id != 0 {
-            let function = self.nodes[id].function;
-            self.nodes[id].is_outermost = open[function] == 0;
-            self.functions[function].depth = self.functions[function].depth.min(depth);
-            (open[function], depth) = (open[function] + 1, depth + 1);
-            let mut next = first_child[id];
-            while next == 0 && id != 0 {
-                open[self.nodes[id].function] -= 1;
-                (next, id, depth) = (sibling[id], self.nodes[id].parent, depth - 1);
-            }
-            id = next;
-        }
-    }
-
-    /// For each stack, whether it or a caller of it is of such a function.
-    pub fn under(&self, is_chosen: impl Fn(usize) -> bool) -> Vec<bool> {
-        let mut under = vec![false];
-        for node in &self.nodes[1..] {
-            under.push(under[node.parent] || is_chosen(node.function));
-        }
-        under
-    }
-
     /// Each stack with all that it calls, but for the stacks that are set aside. The first is the whole.
     pub fn totals(&self, is_aside: &[bool]) -> Vec<[Amount; 2]> {
-        let mut totals = vec![[Amount::default(); 2]; self.nodes.len()];
-        for (id, node) in self.nodes.iter().enumerate().rev().filter(|&(id, _)| !is_aside[id]) {
+        let mut totals = vec![[Amount::default(); 2]; self.tree.nodes.len()];
+        for (id, node) in self.tree.nodes.iter().enumerate().rev() {
             for side in [0, 1] {
-                totals[id][side] += node.own[side];
+                if !is_aside[id] {
+                    totals[id][side] += self.own[id][side];
+                }
                 let total = totals[id][side];
                 if id != 0 {
                     totals[node.parent][side] += total;
@@ -184,13 +102,19 @@ impl Stacks {
         totals
     }
 
+    /// The whole, and each function with all that it calls, but for the stacks that are set aside.
+    pub fn function_totals(&self, is_aside: &[bool]) -> ([Amount; 2], Vec<[Amount; 2]>) {
+        let totals = self.totals(is_aside);
+        (totals[0], self.by_function(|id, node| node.is_outermost.then_some(totals[id])))
+    }
+
     /// Sums up, for each function, an amount of its stacks.
     pub fn by_function(
         &self,
         amount: impl Fn(usize, &Node) -> Option<[Amount; 2]>,
     ) -> Vec<[Amount; 2]> {
-        let mut sums = vec![[Amount::default(); 2]; self.functions.len()];
-        for (id, node) in self.nodes.iter().enumerate().skip(1) {
+        let mut sums = vec![[Amount::default(); 2]; self.tree.functions.len()];
+        for (id, node) in self.tree.nodes.iter().enumerate().skip(1) {
             if let Some([before, after]) = amount(id, node) {
                 sums[node.function][0] += before;
                 sums[node.function][1] += after;
@@ -209,7 +133,7 @@ impl Stacks {
         let places: FxHashMap<usize, usize> = functions.iter().copied().zip(1..).collect();
         // For each stack, the nearest of itself and its callers that counts.
         let mut nearest = vec![0];
-        for (id, node) in self.nodes.iter().enumerate().skip(1) {
+        for (id, node) in self.tree.nodes.iter().enumerate().skip(1) {
             nearest.push(if node.is_outermost && places.contains_key(&node.function) {
                 id
             } else {
@@ -223,8 +147,8 @@ impl Stacks {
             slices[0][slice] += weight;
             let mut id = nearest[node];
             while id != 0 {
-                slices[places[&self.nodes[id].function]][slice] += weight;
-                id = nearest[self.nodes[id].parent];
+                slices[places[&self.tree.nodes[id].function]][slice] += weight;
+                id = nearest[self.tree.nodes[id].parent];
             }
         }
         slices

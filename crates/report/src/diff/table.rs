@@ -1,158 +1,125 @@
-//! A comparison as text and as JSON.
+//! A comparison as text.
 
 use std::io::{self, Write};
 
-use serde_json::json;
 use stackbraid_profile::aggregate::Weight;
-use stackbraid_profile::text::{counted, duration, printable, seconds};
+use stackbraid_profile::text::{counted, duration, printable};
 
-use super::causes::{Change, FALSE_ALARMS, SMALLEST_CHANGE};
+use super::change::{Basis, Change, Measure, Total, growth};
 use super::comparison::Diff;
 use super::input::Input;
 
-const HEADING: &str = "  change   before    after        p  function";
+const HEADING: &str = "  change    before     after";
+const ENDPOINT_ROWS: usize = 10;
 
-pub fn measure(weight: Weight) -> &'static str {
-    match weight {
-        Weight::Cpu => "time on the CPU",
-        Weight::Wall => "wall time",
-        Weight::Allocations => "allocations",
-        Weight::Samples => "samples",
+impl Measure {
+    /// What reports call it.
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Elapsed => "elapsed",
+            Self::Cpu => "on the CPU",
+            Self::Blocked => "blocked",
+            Self::WaitingForGvl => "waiting for the GVL",
+            Self::WaitingForCpu => "waiting for a CPU",
+            Self::Allocations => "objects allocated",
+            Self::Samples => "samples",
+        }
+    }
+
+    fn format(self, amount: f64) -> String {
+        match self {
+            Self::Allocations | Self::Samples => format!("{amount:.0}"),
+            _ => duration(amount as u64),
+        }
     }
 }
 
-fn describe(Input { name, profile, weight }: Input<'_>) -> String {
+fn describe(Input { name, profile, .. }: Input<'_>) -> String {
+    if !profile.is_timed() {
+        return format!("{} (collapsed stacks)", printable(name));
+    }
     let samples = counted(profile.total(Weight::Samples), "sample", "samples");
-    let facts = match weight {
-        Weight::Samples => samples,
-        Weight::Allocations => {
-            format!("about {} objects in {}", profile.total(weight), duration(profile.duration_ns))
-        }
-        _ => {
-            format!("{}, {samples} at {} Hz", duration(profile.duration_ns), profile.start.rate_hz)
-        }
-    };
-    format!("{} ({facts})", printable(name))
+    format!("{} ({samples} at {} Hz)", printable(name), profile.start.rate_hz)
 }
 
-fn factor(change: &Change) -> String {
-    match change.factor() {
+/// A change, and the two figures that it follows from.
+fn figures(amounts: [f64; 2], format: impl Fn(f64) -> String) -> String {
+    let change = match growth(amounts) {
         f64::INFINITY => "new".to_owned(),
-        0.0 => "gone".to_owned(),
-        factor @ 10.0.. => format!("×{factor:.0}"),
-        factor => format!("{:+.0}%", 100.0 * (factor - 1.0)),
-    }
-}
-
-impl Diff<'_> {
-    fn write_row(
-        &self,
-        function: usize,
-        change: Option<&Change>,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
-        let totals = self.shares(self.findings.totals[function]);
-        let shares = change.map_or(totals, |change| self.shares(change.amounts()));
-        let is_part = (0..2).any(|side| totals[side] - shares[side] >= 0.0005);
-        let note = if is_part { "  (apart from those above)" } else { "" };
-        let [before, after] = shares.map(|share| 100.0 * share);
-        let chance = change.map_or(String::new(), |change| match change.chance {
-            ..0.001 => "<0.001".to_owned(),
-            chance @ ..FALSE_ALARMS => format!("{chance:.3}"),
-            _ => format!(">{FALSE_ALARMS}"),
-        });
-        let (factor, name) = (
-            change.map(factor).unwrap_or_default(),
-            printable(&self.stacks.functions[function].name),
-        );
-        writeln!(out, "{factor:>8} {before:>7.1}% {after:>7.1}% {chance:>8}  {name}{note}")
-    }
-}
-
-pub fn write_text(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let (findings, [before, after]) = (&diff.findings, diff.inputs);
-    writeln!(out, "Before: {}\nAfter:  {}", describe(before), describe(after))?;
-    let idle = (diff.idle_threads > 0).then(|| {
-        format!(", without {}", counted(diff.idle_threads as u64, "idle thread", "idle threads"))
-    });
-    writeln!(
-        out,
-        "\n{} in the shares of {}{}.",
-        diff.verdict(),
-        measure(after.weight),
-        idle.unwrap_or_default()
-    )?;
-    if !findings.causes.is_empty() {
-        writeln!(out, "\n{HEADING}")?;
-    }
-    findings
-        .causes
-        .iter()
-        .try_for_each(|cause| diff.write_row(cause.function, Some(cause), out))?;
-    if !findings.consequences.is_empty() {
-        writeln!(
-            out,
-            "\nShares that moved with {}",
-            if findings.causes.len() == 1 { "it" } else { "them" }
-        )?;
-    }
-    findings.consequences.iter().try_for_each(|&function| diff.write_row(function, None, out))?;
-    if !findings.noise.is_empty() {
-        writeln!(
-            out,
-            "\nThe largest differences, which noise can explain; longer recordings tell more\n{HEADING}"
-        )?;
-    }
-    findings
-        .noise
-        .iter()
-        .try_for_each(|change| diff.write_row(change.function, Some(change), out))?;
-    writeln!(
-        out,
-        "\nA share includes the function's callees. A change is against the rest of the\n\
-         program, and one under {:.0}% is not listed.",
-        100.0 * SMALLEST_CHANGE
-    )
-}
-
-pub fn write_json(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let (findings, stacks) = (&diff.findings, &diff.stacks);
-    let own = stacks.by_function(|_, node| Some(node.own));
-    let cause = |function| findings.causes.iter().position(|cause| cause.function == function);
-    let growth = |function: usize| {
-        diff.shares(findings.totals[function])
-            .into_iter()
-            .rev()
-            .reduce(|after, before| after - before)
-            .unwrap_or(0.0)
+        -1.0 => "gone".to_owned(),
+        growth @ 9.0.. => format!("×{:.0}", growth + 1.0),
+        growth => format!("{:+.0}%", (100.0 * growth).max(-99.0)),
     };
-    let mut functions: Vec<_> = (0..stacks.functions.len()).collect();
-    functions.retain(|&function| findings.totals[function].iter().any(|total| total.weight > 0.0));
-    functions.sort_by(|&a, &b| {
-        let rank = |function| cause(function).unwrap_or(usize::MAX);
-        rank(a).cmp(&rank(b)).then(growth(b).total_cmp(&growth(a)))
+    let [before, after] = amounts.map(format);
+    format!("{change:>8} {before:>9} {after:>9}")
+}
+
+fn write_totals(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
+    // Only the whole gets its queues, and only what is a hundredth of the work is listed.
+    let is_work =
+        |total: &Total| !matches!(total.measure, Measure::WaitingForGvl | Measure::WaitingForCpu);
+    let size = |total: &Total| total.amounts[0].max(total.amounts[1]);
+    let least = diff.totals.get(1).map_or(0.0, size) / 100.0;
+    let listed = diff.totals.iter().filter(|total| {
+        total.measure == Measure::Elapsed
+            || size(total) >= least && (is_work(total) || total.endpoint.is_none())
     });
-    let functions = functions.into_iter().map(|function| {
-        let (total, own) = (diff.shares(findings.totals[function]), diff.shares(own[function]));
-        let cause = cause(function).map(|place| findings.causes[place]);
-        json!({
-            "name": stacks.functions[function].name,
-            "kind": stacks.functions[function].kind,
-            "before": { "total": total[0], "self": own[0] },
-            "after": { "total": total[1], "self": own[1] },
-            "significant": cause.is_some(),
-            "change": cause.map(|cause| cause.factor() - 1.0),
-            "p": cause.map(|cause| cause.chance),
-        })
+    let (whole, endpoints): (Vec<_>, Vec<_>) = listed.partition(|total| total.endpoint.is_none());
+    writeln!(out, "\n{HEADING}  total")?;
+    for total in whole.into_iter().chain(endpoints.into_iter().take(ENDPOINT_ROWS)) {
+        let endpoint = total.endpoint.as_ref().map(|name| format!("{}, ", printable(name)));
+        let figures = figures(total.amounts, |amount| total.measure.format(amount));
+        writeln!(out, "{figures}  {}{}", endpoint.unwrap_or_default(), total.measure.words())?;
+    }
+    Ok(())
+}
+
+fn write_change(change: &Change, basis: Basis, out: &mut dyn Write) -> io::Result<()> {
+    let figures = figures(change.amounts, |amount| match basis {
+        Basis::Shares => format!("{:.1}%", 100.0 * amount),
+        _ => change.measure.format(amount),
     });
-    let [before, after] = diff.inputs.map(|Input { name, profile, weight }| {
-        json!({
-            "file": name,
-            "weight": format!("{weight:?}").to_lowercase(),
-            "samples": profile.total(Weight::Samples),
-            "duration_s": profile.is_timed().then(|| seconds(profile.duration_ns)),
-        })
-    });
-    let functions: Vec<_> = functions.collect();
-    writeln!(out, "{}", json!({ "before": before, "after": after, "functions": functions }))
+    let mut notes = Vec::new();
+    if basis != Basis::Shares {
+        notes.push(change.measure.words().to_owned());
+    }
+    notes.extend(change.endpoint.iter().map(|name| format!("in {}", printable(name))));
+    if change.is_remainder {
+        notes.push("apart from the other changes".to_owned());
+    }
+    let notes = if notes.is_empty() { String::new() } else { format!("  ({})", notes.join(", ")) };
+    let p = if change.p < 0.001 { "<0.001".to_owned() } else { format!("{:.3}", change.p) };
+    writeln!(out, "{figures} {p:>7}  {}{notes}", printable(&change.name))
+}
+
+pub fn write(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let [before, after] = diff.inputs.map(describe);
+    writeln!(out, "Before: {before}\nAfter:  {after}")?;
+    write_totals(diff, out)?;
+    writeln!(out, "\n{}.", diff.verdict())?;
+    if !diff.changes.is_empty() {
+        writeln!(out, "\n{HEADING}       p  function")?;
+    }
+    diff.changes.iter().try_for_each(|change| write_change(change, diff.basis, out))?;
+    let meaning = match (diff.basis, diff.changes.is_empty()) {
+        (Basis::Absolute, true) => {
+            "The totals differ by no more than noise and the machine's speed explain."
+        }
+        (Basis::Absolute, false) => {
+            "A function's amount includes its callees. Idle threads are left out."
+        }
+        (Basis::SameWork, true) => {
+            "The totals depend on how much work there was, so each function was compared with the rest."
+        }
+        (Basis::SameWork, false) => {
+            "A function's amount includes its callees. Its amount after is for as much other work as before."
+        }
+        (Basis::Shares, _) => {
+            "Counts have no times, so shares were compared. Each includes the function's callees."
+        }
+    };
+    if diff.changes.is_empty() && diff.elapsed_change().is_some() {
+        return Ok(());
+    }
+    writeln!(out, "\n{meaning}")
 }

@@ -42,11 +42,7 @@ fn causes(before: &Profile, after: &Profile) -> Vec<(String, f64)> {
     let [before, after] =
         [before, after].map(|profile| Input { name: "", profile, weight: Weight::Cpu });
     let diff = Diff::new(before, after);
-    diff.findings
-        .causes
-        .iter()
-        .map(|cause| (diff.stacks.functions[cause.function].name.clone(), cause.factor()))
-        .collect()
+    diff.changes.iter().map(|one| (one.name.clone(), one.amounts[1] / one.amounts[0])).collect()
 }
 
 const STACKS: [&str; 4] = [

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 use stackbraid_profile::Frame;
-use stackbraid_profile::aggregate::{FunctionIndex, place};
+use stackbraid_profile::aggregate::{FunctionIndex, place, short_file};
 use stackbraid_profile::text::{mark, printable};
 
 use super::part::{Part, heaviest};
@@ -82,7 +82,7 @@ impl<'a> Functions<'a> {
         let mut notes = Vec::new();
         notes.extend(
             place(function.frame)
-                .filter(|place| !name.starts_with(place))
+                .filter(|place| !name.starts_with(place) && !name.contains(short_file(place)))
                 .map(|place| printable(short_path(place)).into_owned()),
         );
         if function.is_always_recovered {

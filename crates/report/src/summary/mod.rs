@@ -3,27 +3,31 @@
 mod collecting;
 mod functions;
 mod jit;
+mod own;
 mod part;
 mod paths;
+mod requests;
 mod waiting;
 
 use std::io::{self, Write};
 
-use stackbraid_profile::Quality;
-use stackbraid_profile::aggregate::{Detail, Profile, Weight};
+use stackbraid_profile::aggregate::{Detail, Profile, Row, Weight};
 use stackbraid_profile::text::{counted, duration, percent, printable, short_title};
+use stackbraid_profile::{Quality, State};
 
 use self::functions::Functions;
 use self::part::Part;
 
 const FUNCTIONS: usize = 15;
+const OWN_METHODS: usize = 10;
 const BRIEF_FUNCTIONS: usize = 5;
 const PATHS: usize = 5;
 
 fn write_header(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     if !profile.is_timed() {
-        let samples = counted(profile.total(Weight::Samples), "sample", "samples");
-        return writeln!(out, "Collapsed stacks, with {samples}.");
+        let count = profile.unscaled(profile.total(Weight::Samples));
+        let unit = if count == 1.0 { "sample" } else { "samples" };
+        return writeln!(out, "Collapsed stacks, with {count} {unit}.");
     }
     let (start, (processes, threads)) = (&profile.start, profile.population());
     if let Some(first) = profile
@@ -89,9 +93,10 @@ fn write_header(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     }
 }
 
-/// Waiting gets sections of its own, since idle threads would crowd all work out of the tables.
+/// Waiting gets sections of its own, since it would crowd the work out of the tables.
 fn sets_waiting_apart(profile: &Profile, weight: Weight) -> bool {
-    weight == Weight::Wall && profile.total(Weight::Cpu) < profile.total(Weight::Wall) / 20 * 19
+    weight == Weight::Wall
+        && profile.total(Weight::Cpu) < Part::whole(profile, weight).total() / 20 * 19
 }
 
 fn work(profile: &Profile, weight: Weight) -> (Part<'_>, &'static str) {
@@ -105,32 +110,61 @@ fn work(profile: &Profile, weight: Weight) -> (Part<'_>, &'static str) {
     }
 }
 
+/// What the first screen has: the endpoints, the slowest requests and the application's methods.
+fn write_opening(
+    profile: &Profile,
+    weight: Weight,
+    methods: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    write_header(profile, out)?;
+    if weight == Weight::Wall && profile.idle_ns() > 0 {
+        let idle = duration(profile.idle_ns());
+        writeln!(out, "Left out: {idle} of idle threads waiting for work; `--idle` shows it.")?;
+    }
+    if matches!(weight, Weight::Wall | Weight::Cpu) {
+        requests::write(profile, out)?;
+    }
+    if !sets_waiting_apart(profile, weight) {
+        let (part, what) = work(profile, weight);
+        return own::write(part, what, methods, out);
+    }
+    // The queues for the GVL and for a CPU hold up whatever comes next, so they point to no method.
+    let includes =
+        &|row: &Row| !matches!(row.activity.state, State::WaitingForGvl | State::Runnable);
+    own::write(Part { profile, weight, includes }, "time, running or blocked", methods, out)?;
+    waiting::write_descriptors(profile, out)
+}
+
 /// Writes the few lines that `record` ends with.
 pub fn write_brief(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    write_header(profile, out)?;
+    write_opening(profile, profile.default_weight(), BRIEF_FUNCTIONS, out)?;
     let (part, what) = work(profile, profile.default_weight());
     Functions::new(part).write_by_self(what, BRIEF_FUNCTIONS, out)
 }
 
-/// What [`write()`] needs of a profile.
-pub const DETAIL: Detail = Detail::NONE;
+/// What [`write()`] and [`write_brief`] need of a profile.
+pub const DETAIL: Detail = Detail { own_lines: true, ..Detail::NONE };
 
 /// Writes the whole summary.
 pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Result<()> {
-    write_header(profile, out)?;
+    write_opening(profile, weight, OWN_METHODS, out)?;
     let has_waiting = sets_waiting_apart(profile, weight);
-    if has_waiting {
-        waiting::write_states(profile, out)?;
+    let includes = &|row: &Row| row.activity.state == State::Blocked;
+    let mostly_waits =
+        has_waiting && Part { profile, weight, includes }.total() > profile.total(Weight::Cpu);
+    if mostly_waits {
+        waiting::write_waits(profile, out)?;
     }
-    waiting::write_processes(profile, weight, out)?;
     let (part, what) = work(profile, weight);
     let functions = Functions::new(part);
     functions.write_by_self(what, FUNCTIONS, out)?;
     functions.write_by_total(what, FUNCTIONS, out)?;
     paths::write(part, &format!("Hottest paths by {what}"), PATHS, out)?;
+    waiting::write_processes(profile, weight, out)?;
     collecting::write(profile, out)?;
     jit::write(profile, out)?;
-    if has_waiting {
+    if has_waiting && !mostly_waits {
         waiting::write_waits(profile, out)?;
     }
     Ok(())

@@ -1,9 +1,11 @@
 //! Choosing rows for a section, and ranking them.
 
-use stackbraid_profile::aggregate::{Profile, Row, Weight};
-use stackbraid_profile::text::percent;
+use stackbraid_profile::Frame;
+use stackbraid_profile::aggregate::{Profile, Row, Weight, short_file};
+use stackbraid_profile::text::{percent, printable};
 
-/// The part of a profile that a section is about: each row's weight in it.
+/// The part of a profile that a section is about: each row's weight in it. Idle time is in none,
+/// unless it was asked for.
 #[derive(Clone, Copy)]
 pub struct Part<'a> {
     pub profile: &'a Profile,
@@ -17,7 +19,9 @@ impl<'a> Part<'a> {
     }
 
     pub fn rows(self) -> impl Iterator<Item = (&'a Row, u64)> {
-        let rows = self.profile.rows.iter().filter(move |row| (self.includes)(row));
+        let is_shown = move |row: &Row| self.weight != Weight::Wall || self.profile.shows(row);
+        let rows =
+            self.profile.rows.iter().filter(move |row| is_shown(row) && (self.includes)(row));
         rows.map(move |row| (row, self.weight.of(&row.weights))).filter(|&(_, weight)| weight > 0)
     }
 
@@ -25,10 +29,23 @@ impl<'a> Part<'a> {
         self.rows().fold(0, |sum, (_, weight)| sum.saturating_add(weight))
     }
 
+    pub fn format(self, amount: u64) -> String {
+        match self.weight {
+            Weight::Samples => self.profile.unscaled(amount).to_string(),
+            weight => weight.format(amount),
+        }
+    }
+
     /// A share of `whole` and its amount, in columns.
     pub fn columns(self, amount: u64, whole: u64) -> String {
-        format!("{:>7} {:>9}", percent(amount, whole), self.weight.format(amount))
+        format!("{:>7} {:>9}", percent(amount, whole), self.format(amount))
     }
+}
+
+/// `app/models/post.rb:12`
+pub fn position(frame: &Frame) -> String {
+    let file = printable(short_file(frame.file.as_deref().unwrap_or("?")));
+    frame.line.map_or(file.to_string(), |line| format!("{file}:{line}"))
 }
 
 /// The entries with the most weight, heaviest first; ties go by key, so that a report is repeatable.

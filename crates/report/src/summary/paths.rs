@@ -1,37 +1,62 @@
 //! Lists of the heaviest call paths.
 //!
-//! A path is the last few Ruby frames of a stack, so that a method which spreads its time over many
-//! native functions still stands out. Above them stand the native frames that it is most often in.
+//! A path is the last few methods of a stack and the application's frames that led there, so that a
+//! method which spreads its time over many native functions still stands out. Above it stand the
+//! native frames that it is most often in.
 
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 use stackbraid_profile::Frame;
-use stackbraid_profile::aggregate::{NodeId, Profile};
+use stackbraid_profile::aggregate::{NodeId, Profile, is_own};
 use stackbraid_profile::text::{marked_name, percent, printable};
 
 use super::functions::short_path;
-use super::part::{Part, heaviest};
+use super::part::{Part, heaviest, position};
 
 const FRAMES: usize = 5;
+/// Where the application has frames, this many are shown, under this many of a library's.
+const OWN_FRAMES: usize = 2;
+const LIBRARY_FRAMES: usize = 3;
 /// Of a long run of native frames, this many are shown from each end.
 const NATIVE_ENDS: usize = 2;
 const INDENT: &str = "                   ";
 
-/// A stack's native tip and its path, each leaf first.
-fn split(profile: &Profile, stack: NodeId) -> (Vec<String>, Vec<String>) {
-    let frames = || profile.leaf_first(stack).map(|id| profile.frame(id));
-    let with_file = |frame: &Frame| match &frame.file {
-        Some(file) if frame.kind.is_method() => {
+fn with_file(frame: &Frame) -> String {
+    match &frame.file {
+        Some(file) if frame.kind.is_method() && !frame.name.ends_with(')') => {
             format!("{}  ({})", marked_name(frame), printable(short_path(file)))
         }
         _ => marked_name(frame),
+    }
+}
+
+/// The path through a stack's methods, which are given leaf first.
+fn path(methods: &[&Frame]) -> Vec<String> {
+    let Some(first_own) = methods.iter().position(|frame| is_own(frame)) else {
+        return methods.iter().take(FRAMES).map(|frame| with_file(frame)).collect();
     };
+    let (library, rest) = methods.split_at(first_own);
+    let mut path: Vec<_> = library.iter().take(LIBRARY_FRAMES).map(|one| with_file(one)).collect();
+    if library.len() > LIBRARY_FRAMES {
+        path.push("…".to_owned());
+    }
+    let own = rest.iter().filter(|frame| is_own(frame)).take(OWN_FRAMES);
+    path.extend(own.map(|frame| format!("{}  ({})", marked_name(frame), position(frame))));
+    path
+}
+
+/// A stack's native tip and its path, each leaf first.
+fn split(profile: &Profile, stack: NodeId) -> (Vec<String>, Vec<String>) {
+    let frames = || profile.leaf_first(stack).map(|id| profile.frame(id));
     match frames().position(|frame| frame.kind.is_method()) {
-        Some(tip) => (
-            frames().take(tip).map(marked_name).collect(),
-            frames().filter(|frame| frame.kind.is_method()).take(FRAMES).map(with_file).collect(),
-        ),
+        Some(tip) => {
+            // libc's internal functions say no more than the one that was called.
+            let is_public = |frame: &Frame| !frame.name.starts_with("__");
+            let internal = frames().take(tip).position(is_public).unwrap_or(0);
+            let methods: Vec<_> = frames().filter(|frame| frame.kind.is_method()).collect();
+            (frames().take(tip).skip(internal).map(marked_name).collect(), path(&methods))
+        }
         None if stack == 0 => (Vec::new(), vec!["(no frames in this view)".to_owned()]),
         None => (Vec::new(), frames().take(FRAMES).map(with_file).collect()),
     }

@@ -4,15 +4,16 @@ use std::io::{self, Write};
 
 use stackbraid_profile::State;
 use stackbraid_profile::aggregate::{Profile, Row, Weight, waits_for_lock};
-use stackbraid_profile::text::{self, counted, duration, short_title};
+use stackbraid_profile::text::{self, counted, duration, printable, short_title};
 
 use super::part::{Part, heaviest};
 use super::paths;
 
 const PROCESSES: usize = 12;
+const DESCRIPTORS: usize = 5;
 const RACTORS: usize = 4;
 
-pub fn write_states(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+fn write_states(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let part = Part::whole(profile, Weight::Wall);
     let states = part
         .rows()
@@ -20,6 +21,22 @@ pub fn write_states(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "\nWall time of all threads")?;
     heaviest(states, usize::MAX).into_iter().try_for_each(|(state, weight)| {
         writeln!(out, "{}  {state}", part.columns(weight, part.total()))
+    })
+}
+
+/// The peers, files and pipes that were waited for the longest.
+pub fn write_descriptors(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let includes = &|row: &Row| row.activity.state == State::Blocked;
+    let blocked = Part { profile, weight: Weight::Wall, includes };
+    let waits = blocked.rows().filter_map(|(row, weight)| Some((row.descriptor?, weight)));
+    let mut top = heaviest(waits, DESCRIPTORS);
+    top.retain(|&(_, weight)| weight >= profile.duration_ns / 200);
+    if !top.is_empty() {
+        writeln!(out, "\nBlocked on sockets, files and pipes")?;
+    }
+    top.into_iter().try_for_each(|(index, weight)| {
+        let name = printable(profile.descriptors[index as usize].name());
+        writeln!(out, "{} waiting for {name}", blocked.columns(weight, blocked.total()))
     })
 }
 
@@ -59,6 +76,7 @@ pub fn write_processes(profile: &Profile, weight: Weight, out: &mut dyn Write) -
 }
 
 pub fn write_waits(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    write_states(profile, out)?;
     let section = |title: &str, count, includes: &dyn Fn(&Row) -> bool, out: &mut dyn Write| {
         let part = Part { profile, weight: Weight::Wall, includes };
         let is_worth_showing = part.total() >= profile.duration_ns / 200;
@@ -77,7 +95,6 @@ pub fn write_waits(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         &|row| is_blocked(row, true),
         out,
     )?;
-    write_gvl(profile, out)?;
     section(
         "Waiting for a Mutex or Monitor",
         3,
@@ -89,7 +106,8 @@ pub fn write_waits(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         6,
         &|row| is_blocked(row, false) && !waits_for_lock(profile, row),
         out,
-    )
+    )?;
+    write_gvl(profile, out)
 }
 
 /// Each Ractor of each process has a GVL of its own.

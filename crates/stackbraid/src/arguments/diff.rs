@@ -26,6 +26,18 @@ pub struct Diff {
     /// What to compare [default: wall if both recordings have it, else cpu]
     #[arg(long)]
     pub weight: Option<Weight>,
+    /// Exit with status 1 if significant changes slow the program, or an endpoint, by more than this
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percentage)]
+    pub fail_above: Option<f64>,
+}
+
+/// `10%` or `10`, as a part of 1.
+fn parse_percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.strip_suffix('%').unwrap_or(text).parse::<f64>();
+    match number {
+        Ok(percent) if percent.is_finite() && percent >= 0.0 => Ok(percent / 100.0),
+        _ => Err("write it like 10%"),
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -80,6 +80,12 @@ fn write(profile: &Profile, format: Format, weight: Weight, path: Option<&Path>)
     if profile.total(weight) == 0 && format != Format::Summary {
         warn("there are no samples, so the report is empty");
     }
+    if profile.count_decimals > 0
+        && !matches!(format, Format::Summary | Format::Collapsed | Format::Json | Format::Firefox)
+    {
+        let factor = 10u64.pow(profile.count_decimals);
+        warn(format_args!("this format has whole counts, so each is multiplied by {factor}"));
+    }
     let is_shown = path.is_none_or(files::is_standard_output) && io::stdout().is_terminal();
     ensure!(
         !(is_shown && format == Format::Pprof),
@@ -109,7 +115,10 @@ pub fn conclude(
     let recordings = [recording.to_owned()];
     let read = |selection| load(&recordings, selection, &mut |_| None);
     let mut summary = vec![b'\n'];
-    stackbraid_report::summary::write_brief(&read(Selection::default())?.0, &mut summary)?;
+    let detail = stackbraid_report::summary::DETAIL;
+    let (brief, _) = read(Selection { detail, ..Selection::default() })?;
+    stackbraid_report::summary::write_brief(&brief, &mut summary)?;
+    drop(brief);
     writeln!(summary, "\nRecording: {}  (`stackbraid report` tells more)", shown(recording))?;
     let _ = io::stderr().write_all(&summary);
     if let Some((path, format)) = report {

@@ -27,7 +27,16 @@ pub fn add(profile: &mut Profile, tree: &mut Tree, input: impl Read) -> Result<(
         Activity { state: State::Running, holds_gvl: None, gc: None, quality: Quality::Exact };
     let selection = &profile.selection;
     let mut known = FxHashMap::<Rc<str>, Option<FrameId>>::default();
-    parse(input, |names, samples| {
+    parse(input, |names, count| {
+        if count.decimals > profile.count_decimals {
+            let factor = 10u64.pow(count.decimals - profile.count_decimals);
+            let rows = tree.rows.iter_mut().map(|row| &mut row.weights);
+            let samples = profile.timeline.samples.iter_mut().map(|one| &mut one.weights);
+            rows.chain(samples).for_each(|one| one.samples = one.samples.saturating_mul(factor));
+            profile.count_decimals = count.decimals;
+        }
+        let samples =
+            count.digits.saturating_mul(10u64.pow(profile.count_decimals - count.decimals));
         let mut stack = 0;
         for &name in names {
             let id = known.get(name).copied().unwrap_or_else(|| {

@@ -18,7 +18,7 @@ pub struct Tree {
     pub frames: Table<Frame>,
     pub nodes: Vec<(NodeId, FrameId)>,
     node_ids: FxHashMap<(NodeId, FrameId), NodeId>,
-    rows: Vec<Row>,
+    pub rows: Vec<Row>,
     row_ids: FxHashMap<RowKey, RowId>,
     pub endpoints: Table<String>,
     pub descriptors: Table<Descriptor>,
@@ -142,6 +142,7 @@ impl Profile {
         rows.into_iter().for_each(|row| _ = tree.add_row(row));
         let mut part = Self {
             is_collapsed: self.is_collapsed,
+            count_decimals: self.count_decimals,
             start: self.start.clone(),
             duration_ns: self.duration_ns,
             processes: self.processes.clone(),

@@ -62,7 +62,7 @@ fn callgrind_and_lines_put_the_time_beside_the_source() {
     let options =
         ["--show=Samples", "--show-percs=no", "--auto=no", &workspace.path("callgrind.out.1")];
     if let Some(text) = callgrind_annotate(&workspace.path("shop.rb"), &options) {
-        assert!(has_line(&text, "1,000 items.sum(&:price)"), "{text}");
+        assert!(has_line(&text, "1,100 items.sum(&:price)"), "{text}");
     }
 }
 

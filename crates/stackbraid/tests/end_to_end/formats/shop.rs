@@ -14,16 +14,19 @@
 //! | a .NET process | 0-700 | `Cart.Sum`, inlined in `Program.Main` |
 //! | | 700-1000 | `memcpy` under LINQ |
 
-use std::rc::Rc;
+#[path = "../../../../export/tests/formats/script.rs"]
+mod script;
 
-use stackbraid_profile::recording::Writer;
+use std::fs::File;
+
 use stackbraid_profile::*;
 
+use self::script::{MS, compiled};
+pub use self::script::{RUNNING, Script, ruby};
 use crate::support::Workspace;
 
 pub const HOSTILE: &str =
     "</script><!--<img src=x onerror=alert(1)>{{data}};\n\u{1b}[2J\u{fffd} 12";
-const MS: u64 = 1_000_000;
 const RACK: &str = "/gems/rack-3.1.0/lib/rack/builder.rb";
 const SOURCE: &str = "\
 def price
@@ -37,98 +40,35 @@ def wait = nil
 run Shop
 ";
 
-pub fn ruby(name: &str, file: &str, line: u32) -> Frame {
-    Frame { file: Some(file.into()), line: Some(line), ..Frame::new(Kind::Ruby, name) }
-}
-
-fn compiled(kind: Kind, name: &str, path: &str) -> Frame {
-    let module = Rc::new(Module { path: path.into(), build_id: format!("{:08x}", path.len()) });
-    let code = Some(CodeAddress { module, offset: 16, spot: Spot::Instruction });
-    Frame { code, ..Frame::new(kind, name) }
-}
-
 fn inlined(frame: Frame) -> Frame {
     Frame { recovered: Some((Recovered::Inlined, Certainty::Recorded)), ..frame }
 }
 
-/// Writes `out.braid`.
-pub struct Script(Writer<std::fs::File>);
-
-pub const RUNNING: Activity =
-    Activity { state: State::Running, holds_gvl: Some(true), gc: None, quality: Quality::Exact };
-
-impl Script {
+impl Script<File> {
+    /// Writes `out.braid`.
     pub fn begin(workspace: &Workspace) -> Self {
         Self::begin_as(workspace, Start { rate_hz: 1000, allocations: true, ..Start::default() })
     }
 
     pub fn begin_as(workspace: &Workspace, start: Start) -> Self {
-        let file = std::fs::File::create(workspace.path("out.braid")).unwrap();
-        let mut writer = Writer::new(file).unwrap();
         let unix_ns = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
-        writer.event(Event::Start(Start { unix_ns, backend: "ebpf".into(), ..start }));
-        Self(writer)
-    }
-
-    /// Ids serve as keys too.
-    pub fn thread(&mut self, (pid, title): (u32, &str), tid: u32, name: &str) {
-        let process = Process { key: pid, pid, title: title.into(), runtime: None };
-        let thread =
-            Thread { key: tid, process: pid, tid: Some(tid), name: name.into(), ractor: None };
-        self.0.event(Event::Process(process));
-        self.0.event(Event::Thread(thread));
+        Self::new(File::create(workspace.path("out.braid")).unwrap(), Start { unix_ns, ..start })
     }
 
     /// Says that this text of a file ran.
     pub fn ran(&mut self, path: &str, text: &str) {
         let checksum = Ok(Checksum::of(text.as_bytes()));
-        self.0.event(Event::SourceFile(SourceFile {
-            path: path.into(),
-            real_path: None,
-            checksum,
-        }));
+        self.event(Event::SourceFile(SourceFile { path: path.into(), real_path: None, checksum }));
     }
 
-    pub fn add(
-        &mut self,
-        thread: u32,
-        ms: u64,
-        activity: Activity,
-        weights: Weights,
-        stack: &[&Frame],
-    ) {
-        let stack: Stack = stack.iter().map(|&frame| Rc::new(frame.clone())).collect();
-        self.0.sample(
-            &Sample { thread, start_ns: ms * MS, activity, weights, labels: Default::default() },
-            &stack,
-        );
-    }
-
-    pub fn spend(
-        &mut self,
-        thread: u32,
-        ms: std::ops::Range<u64>,
-        doing: Activity,
-        stack: &[&Frame],
-    ) {
-        if doing.state == State::Running {
-            let weights = Weights { samples: 1, cpu_ns: MS, wall_ns: MS, allocations: 0 };
-            ms.for_each(|ms| self.add(thread, ms, doing, weights, stack));
-        } else {
-            let weights = Weights { wall_ns: (ms.end - ms.start) * MS, ..Weights::default() };
-            self.add(thread, ms.start, doing, weights, stack);
-        }
-    }
-
-    pub fn end(mut self) {
-        self.0.event(Event::End(End { duration_ns: 4000 * MS, reason: "the script ended".into() }));
-        self.0.flush().unwrap();
+    pub fn end(self) {
+        self.finish(4000, "the script ended");
     }
 }
 
-fn collect_garbage(script: &mut Script) {
+fn collect_garbage(script: &mut Script<File>) {
     let cause = SourceFrame { name: Some(HOSTILE.into()), file: None, line: None };
-    script.0.event(Event::Collection(Collection {
+    script.event(Event::Collection(Collection {
         process: 100,
         count: 7,
         collections: 1,
@@ -142,7 +82,7 @@ fn collect_garbage(script: &mut Script) {
     }));
     for (ms, mebibytes) in [(0, 40), (3900, 64)] {
         let figures = HeapFigures { resident_bytes: Some(mebibytes << 20), ..Default::default() };
-        script.0.event(Event::Heap(HeapReading { process: 100, time_ns: ms * MS, figures }));
+        script.event(Event::Heap(HeapReading { process: 100, time_ns: ms * MS, figures }));
     }
 }
 

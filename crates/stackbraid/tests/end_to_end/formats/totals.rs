@@ -15,7 +15,7 @@ const CASES: [Case; 9] = [
         7500,
         &[
             ("<main>", 0, 4000),
-            ("Shop#price", 1000, 1100),
+            ("Shop#price", 1100, 1100),
             ("Shop#walk", 0, 300),
             ("Kernel#sleep", 1900, 1900),
             ("longest_match", 500, 500),
@@ -32,7 +32,7 @@ const CASES: [Case; 9] = [
     (
         "--from 900ms --to 2.5s",
         1600 + 1600 + 100,
-        &[("Shop#price", 100, 200), ("Kernel#sleep", 400, 400), ("Shop#wait", 1100, 1100)],
+        &[("Shop#price", 200, 200), ("Kernel#sleep", 400, 400), ("Shop#wait", 1100, 1100)],
     ),
     ("--process 200 --frames native", 1000, &[("Program.Main", 700, 1000), ("Cart.Sum", 0, 0)]),
     ("--thread 101", 2500, &[("Shop#wait", 2000, 2000), ("<main>", 0, 0)]),
@@ -125,7 +125,7 @@ fn a_recording_of_another_rate_weighs_by_its_time_and_one_of_another_clock_is_re
     for format in FORMATS {
         let reading = &read_each(&workspace, format, std::slice::from_ref(&both))[0];
         assert_near(reading.of("Slow#work").0, 100.0, 0.01, format);
-        assert_near(reading.of("Shop#price").0, 1000.0, 0.01, format);
+        assert_near(reading.of("Shop#price").0, 1100.0, 0.01, format);
     }
     assert!(stderr(&workspace.run(&["report", "out.braid", &other])).contains("--clock cpu"));
 }

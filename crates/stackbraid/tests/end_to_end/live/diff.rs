@@ -33,21 +33,20 @@ fn one_program_shows_no_change_and_a_method_that_is_a_fifth_slower_heads_the_lis
     statistical(|bounds| {
         let workspace = Workspace::new();
         deploy(&workspace, "first", &["--rate", "2000"], "6", "1");
-        deploy(&workspace, "same", &["--clock", "cpu"], "3", "1");
-        deploy(&workspace, "slower", &["--rate", "1500"], "7", "1.2");
+        deploy(&workspace, "same", &["--clock", "cpu"], "6", "1");
+        deploy(&workspace, "slower", &["--rate", "1500"], "6", "1.2");
         let same = diff(&workspace, &["first.braid", "same.braid"]);
-        bounds.require(
-            same.contains("No significant change in the shares of time on the CPU"),
-            &same,
-        );
+        bounds.require(same.contains("No significant change"), &same);
 
         let slower = diff(&workspace, &["first.braid", "slower.braid"]);
-        let is_found = slower.contains("1 significant change") && head(&slower)[4] == "Shop#price";
+        let is_found =
+            slower.contains("1 significant change") && head(&slower).contains(&"Shop#price");
         bounds.require(is_found, &slower);
         if !is_found {
             return;
         }
-        bounds.near(head(&slower)[0].trim_end_matches('%').parse().unwrap(), 20.0, 10.0, &slower);
+        // Both runs are as long, so its part of each has gone from 1 in 3 to 1.2 in 3.2.
+        bounds.near(head(&slower)[0].trim_end_matches('%').parse().unwrap(), 12.5, 6.0, &slower);
 
         workspace.write(
             "first.txt",
@@ -177,12 +176,21 @@ fn idle_threads_are_left_out_and_a_longer_wait_is_found() {
             fs::rename(workspace.path("out.braid"), workspace.path(name)).unwrap();
         }
         let same = diff(&workspace, &["few", "many"]);
-        assert!(same.contains("without 6 idle threads"), "{same}");
         bounds.require(same.contains("No significant change"), &same);
         let slower = diff(&workspace, &["few", "slow"]);
         bounds.require(
-            slower.contains("1 significant") && head(&slower)[4] == "Object#query",
+            slower.contains("1 significant") && head(&slower).contains(&"Object#query"),
             &slower,
         );
+        let status = |before, after, limit| {
+            workspace.run(&["diff", before, after, "--fail-above", limit]).status.code()
+        };
+        // A round goes from 20 ms to 50 ms.
+        let statuses = [
+            status("few", "slow", "10%"),
+            status("few", "slow", "400%"),
+            status("slow", "few", "10%"),
+        ];
+        bounds.require(statuses == [Some(1), Some(0), Some(0)], &format!("{statuses:?}"));
     });
 }

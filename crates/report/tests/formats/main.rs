@@ -1,6 +1,8 @@
 //! Each report of the made-up recording that the formats for other tools are tested on.
 
-#[path = "../../export/tests/formats/shop.rs"]
+mod comparisons;
+mod server;
+#[path = "../../../export/tests/formats/shop.rs"]
 mod shop;
 
 use std::io::Cursor;
@@ -22,6 +24,7 @@ fn the_summary_sets_work_waits_and_collections_apart() {
         &[
             "Recorded 2 threads in 1 process for 1.00 s, until it exited.",
             "50.0% 1.00 s blocked 50.0% 1.00 s running",
+            "50.0% 1.00 s 1.00 s 50.0% Shop#wait (app/shop.rb:7) 35.0% 700 ms - 35.0% Shop#price",
             "self time on the CPU 70.0% 700 ms Shop#price",
             "30.0% 300 ms longest_match (libz.so, inlined, under Zlib.deflate)",
             "Garbage collection: 10.0% of the time on the CPU (100 ms), in 1 collection, 1 major.",
@@ -121,7 +124,7 @@ fn each_format_of_a_diff_has_the_shares_of_the_method_that_grew() {
     let [before, after] =
         profiles.each_ref().map(|profile| Input { name: "run", profile, weight: Weight::Samples });
     let diff = Diff::new(before, after);
-    let (row, label) = ("+300% 20.0% 50.0%", "A#price 20.0% → 50.0% ▲");
+    let (row, label) = ("+150% 20.0% 50.0%", "A#price 20.0% → 50.0% ▲");
     for (format, phrases) in [
         (diff::Format::Summary, &[row][..]),
         (diff::Format::Flamegraph, &[label]),
@@ -129,7 +132,7 @@ fn each_format_of_a_diff_has_the_shares_of_the_method_that_grew() {
         (
             diff::Format::Json,
             &[
-                r#""name":"A#price","kind":"ruby","before":{"total":0.2,"self":0.2},"after":{"total":0.5"#,
+                r#""name":"A#price","kind":"ruby","before":{"total":0.2,"self":0.2,"amount":0.2},"after":{"total":0.5"#,
             ],
         ),
     ] {
