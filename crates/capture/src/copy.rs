@@ -4,6 +4,8 @@ use stackbraid_arch::abi::RED_ZONE;
 use stackbraid_snapshot::plan::*;
 use stackbraid_snapshot::{Address, Fields, Frozen, Memory, Registers, Snapshot, WORD};
 
+use crate::links::{self, Frames};
+
 /// Addresses past which no native stack goes. Either may be null if it is not known.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct StackEnds {
@@ -22,14 +24,19 @@ pub fn copy(
     snapshot: &mut Snapshot,
 ) {
     snapshot.memory.clear();
+    snapshot.objects.clear();
     let mut copier = Copier { memory, frozen: &mut snapshot.memory, buffer: Vec::new(), ends };
     let found = copier.small_reads(plan);
     let context =
         plan.interpreter.and_then(|interpreter| Some((interpreter, found[interpreter.context]?)));
     let sp = registers.sp();
-    match context {
-        Some((interpreter, context)) => copier.with_interpreter(&interpreter, context, sp),
-        None => copier.native(sp - RED_ZONE, sp + MAX_NATIVE_STACK),
+    if let Some((interpreter, context)) = context {
+        let frames = copier.with_interpreter(&interpreter, context, sp);
+        if let Some((links, frames)) = plan.links.as_ref().zip(frames) {
+            links::follow(links, memory, &frames, snapshot);
+        }
+    } else {
+        copier.native(sp - RED_ZONE, sp + MAX_NATIVE_STACK);
     }
     snapshot.registers = registers;
     snapshot.context = context.map(|(_, context)| context);
@@ -104,7 +111,12 @@ impl Copier<'_> {
         self.take(start, length);
     }
 
-    fn with_interpreter(&mut self, interpreter: &Interpreter, context: Address, sp: Address) {
+    fn with_interpreter(
+        &mut self,
+        interpreter: &Interpreter,
+        context: Address,
+        sp: Address,
+    ) -> Option<Frames> {
         let field = |offset| self.frozen.pointer(context + offset).unwrap_or_default();
         let (area, frame) = (field(interpreter.area), field(interpreter.frame));
         let area_end = area + field(interpreter.area_words).0.wrapping_mul(WORD);
@@ -125,9 +137,10 @@ impl Copier<'_> {
         if self.ends.thread_pointer.above(area_end) < LARGEST_TLS {
             self.native(area_end, area_end + ROOT_FRAMES);
         }
-        if !area.is_null() && (area..area_end).contains(&frame) {
-            self.interpreter_stacks(interpreter, area, frame, area_end);
+        if area.is_null() || !(area..area_end).contains(&frame) {
+            return None;
         }
+        self.interpreter_stacks(interpreter, area, frame, area_end)
     }
 
     fn interpreter_stacks(
@@ -136,9 +149,9 @@ impl Copier<'_> {
         area: Address,
         leaf: Address,
         end: Address,
-    ) {
+    ) -> Option<Frames> {
         if !self.take(leaf, end.above(leaf).min(MAX_INTERPRETER_STACK)) {
-            return;
+            return None;
         }
         let frames = std::mem::take(&mut self.buffer);
         // A JIT may not yet have written the leaf's top, so take the highest of three candidates.
@@ -154,8 +167,9 @@ impl Copier<'_> {
         let length = top.above(area).min(MAX_INTERPRETER_STACK);
         self.take(top - length, length);
 
-        let mut budget = MAX_ENVIRONMENTS;
+        let (mut budget, mut objects) = (MAX_ENVIRONMENTS, Vec::new());
         for frame in frames.chunks_exact(interpreter.frame_size as usize) {
+            objects.extend(frame.pointer_at(interpreter.frame_code));
             let mut environment =
                 frame.pointer_at(interpreter.frame_environment).unwrap_or_default();
             for _ in 0..ENVIRONMENT_HOPS {
@@ -164,6 +178,7 @@ impl Copier<'_> {
                     budget -= 1;
                     self.take(start, ENVIRONMENT_SIZE);
                 }
+                objects.extend(self.frozen.pointer(start));
                 match (self.frozen.word(environment), self.frozen.word(environment - WORD)) {
                     (Some(flags), Some(parent)) if flags & interpreter.outermost_flag == 0 => {
                         environment = Address(parent & !PARENT_TAG);
@@ -172,5 +187,6 @@ impl Copier<'_> {
                 }
             }
         }
+        Some(Frames { leaf, bytes: frames, frame_size: interpreter.frame_size, objects })
     }
 }

@@ -3,6 +3,7 @@
 
 mod copy;
 pub mod ebpf;
+mod links;
 mod perf;
 pub mod ptrace;
 mod ring;

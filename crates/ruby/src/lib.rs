@@ -8,6 +8,7 @@ mod accessors;
 mod arch;
 mod gc;
 mod layout;
+mod links;
 mod locals;
 mod names;
 mod object;

@@ -1,6 +1,7 @@
 //! One Ruby process, from the moment that its library is mapped.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
+use std::rc::Rc;
 
 use stackbraid_arch::glibc::TCB_POINTER_GUARD;
 use stackbraid_profile::{Frame, HeapFigures, Quality, Role, RuntimeVersion, Stack};
@@ -8,6 +9,7 @@ use stackbraid_runtime::{
     CollectorFields, CollectorLog, GarbageCollector, Gvl, ListedThread, Reading, Runtime,
     StackLocals, SuspendedFiber, Threads, Unsupported,
 };
+use stackbraid_snapshot::links::Link;
 use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot};
 use stackbraid_unwind::{Code, Object, native_stack};
 
@@ -17,9 +19,10 @@ use crate::gc::stat::{self, GcStatReader};
 use crate::gc::{Collector, Flags, fields};
 use crate::layout::{Layout, Version};
 use crate::object::{Heap, Objects, Symbols};
+use crate::plan::Planner;
 use crate::stack::{StackReader, TagReader, VmFunctions, gap};
 use crate::threads::{ThreadList, fibers};
-use crate::{arch, locals, plan, vm};
+use crate::{arch, links, locals, vm};
 
 const SUPPORTED: &str = "stackbraid reads Ruby 3.1 to 4.0";
 const LONGEST_VERSION: u64 = 16;
@@ -32,6 +35,7 @@ pub struct Ruby {
     layout: &'static Layout,
     context_variable: Option<ThreadLocal>,
     collector: Option<Collector>,
+    rules: Rc<[Vec<Link>]>,
     running: Option<RunningVm>,
 }
 
@@ -50,15 +54,12 @@ struct Roots {
     vm: Address,
     symbols: Symbols,
     shapes: Option<Address>,
-    /// It spares reading names again, and is found with the collector's other fields.
-    major_count: Cell<Option<Address>>,
 }
 
 impl Roots {
     fn heap<'a>(&'a self, objects: Objects<'a>, collector: Option<Collector>) -> Heap<'a> {
-        let major_count = self.major_count.get();
         let Self { vm, shapes, .. } = *self;
-        Heap { objects, symbols: &self.symbols, vm, shapes, collector, major_count }
+        Heap { objects, tables: objects, symbols: &self.symbols, vm, shapes, collector }
     }
 }
 
@@ -82,6 +83,7 @@ impl Ruby {
                     layout,
                     context_variable: None,
                     collector: None,
+                    rules: links::rules(layout),
                     running: None,
                 })
             }
@@ -94,6 +96,16 @@ impl Ruby {
 
     fn objects<'a>(&self, code: &'a Code) -> Objects<'a> {
         Objects { memory: code.memory(), layout: self.layout }
+    }
+
+    fn planner(&self) -> Planner<'_> {
+        Planner {
+            layout: self.layout,
+            collector: self.collector,
+            rules: &self.rules,
+            marks: Default::default(),
+            edition: self.running.as_ref().map_or(0, |running| running.stacks.names.edition),
+        }
     }
 
     fn thread_reader<'a>(&self, code: &'a Code) -> Option<ThreadList<'a>> {
@@ -112,14 +124,19 @@ impl Ruby {
         let vm_functions = VmFunctions::new(library.clone(), core.ok_or("its interpreter")?);
         let symbols = Symbols::find(objects, library).ok_or("its symbol table")?;
         let shapes = vm::find_shapes(objects, library);
-        self.collector = Collector::find(code.memory(), library);
+        let roots = Roots { vm: address, symbols, shapes };
+        self.collector = Collector::find(code.memory(), library).map(|collector| {
+            let main = threads.first().map_or(Address::NULL, |main| main.carrier.thread_pointer());
+            let mut reader = GcStatReader::new(roots.heap(objects, Some(collector)), library, main);
+            Collector { major_count: fields::find_major_count(&mut reader, collector), ..collector }
+        });
         let mut tags = TagReader::default();
         let guard = |thread: &ListedThread| {
             code.memory().word(thread.carrier.thread_pointer() + TCB_POINTER_GUARD)
         };
         tags.pointer_guard = threads.iter().find_map(guard).unwrap_or(0);
         Ok(RunningVm {
-            roots: Roots { vm: address, symbols, shapes, major_count: Cell::new(None) },
+            roots,
             stacks: StackReader::new(vm_functions, tags),
             stat_heap: OnceCell::new(),
         })
@@ -183,7 +200,7 @@ impl Ruby {
     fn read_native(&self, code: &Code, snapshot: &Snapshot, stack: &mut Stack) -> Quality {
         let quality = native_stack(code, snapshot, stack);
         let Some(running) = &self.running else { return quality };
-        let runs_bytecode = |frame: &std::rc::Rc<Frame>| running.stacks.vm_functions.is_core(frame);
+        let runs_bytecode = |frame: &Rc<Frame>| running.stacks.vm_functions.is_core(frame);
         match stack.iter().position(runs_bytecode) {
             Some(core) => {
                 let reason = "the sample has no execution context of this VM";
@@ -222,7 +239,7 @@ impl Runtime for Ruby {
     }
 
     fn plan(&self) -> CapturePlan {
-        let plan = |variable| plan::for_running(self.layout, variable, self.collector);
+        let plan = |variable| self.planner().for_running(variable);
         self.context_variable.map(plan).unwrap_or_default()
     }
 
@@ -277,7 +294,7 @@ impl Threads for Ruby {
     }
 
     fn plan_for(&self, context: Address) -> CapturePlan {
-        plan::for_context(self.layout, context, self.collector)
+        self.planner().for_context(context)
     }
 }
 
@@ -289,9 +306,6 @@ impl GarbageCollector for Ruby {
     fn fields_to_watch(&self, code: &Code) -> Result<CollectorFields, Unsupported> {
         let (mut reader, stat_heap) = self.stat_reader(code)?;
         reader.latest_gc_info()?;
-        if let Some((running, collector)) = self.running.as_ref().zip(self.collector) {
-            running.roots.major_count.set(fields::find_major_count(&mut reader, collector));
-        }
         let found =
             self.collector.and_then(|collector| fields::find(&mut reader, collector, stat_heap));
         found.ok_or(Unsupported::CollectorState)

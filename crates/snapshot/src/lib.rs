@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod frozen;
+pub mod links;
 pub mod plan;
 
 pub use frozen::Frozen;
@@ -23,4 +24,6 @@ pub struct Snapshot {
     pub memory: Frozen,
     /// Where the plan found the runtime's context of this thread, if it has one.
     pub context: Option<Address>,
+    /// The objects that came with this snapshot, and that later ones will leave out.
+    pub objects: Vec<Address>,
 }

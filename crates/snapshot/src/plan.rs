@@ -1,9 +1,10 @@
 //! What to copy from a thread, described as data so that capture needs to know no runtime.
 
 use crate::Address;
+use crate::links::Links;
 
 /// The most reads in a plan.
-pub const MAX_READS: usize = 10;
+pub const MAX_READS: usize = 11;
 /// The longest single read.
 pub const MAX_READ_LENGTH: u64 = 504;
 /// The most bytes of a native stack that a sample copies, counted from the leaf.
@@ -17,7 +18,7 @@ pub const FOREIGN_STACK: u64 = 32 << 10;
 /// The thread-local storage above a thread's stack is taken to be smaller than this.
 pub const LARGEST_TLS: u64 = 64 << 10;
 /// How many environments are followed from each interpreter frame.
-pub const ENVIRONMENT_HOPS: usize = 5;
+pub const ENVIRONMENT_HOPS: usize = 10;
 /// The most environments that are copied singly.
 pub const MAX_ENVIRONMENTS: u64 = 2048;
 /// The bytes of an environment.
@@ -84,6 +85,8 @@ pub struct Interpreter {
     pub frame_size: u64,
     /// In a frame: the top of its values.
     pub frame_top: u64,
+    /// In a frame: its code.
+    pub frame_code: u64,
     /// In a frame: its environment.
     pub frame_environment: u64,
     /// The flag of an environment that has no parent.
@@ -109,6 +112,8 @@ pub struct CapturePlan {
     pub interpreter: Option<Interpreter>,
     /// The runtime's lock, if there is one.
     pub lock: Option<LockReads>,
+    /// What the interpreter's frames lead to.
+    pub links: Option<Links>,
 }
 
 impl CapturePlan {

@@ -65,6 +65,7 @@ pub enum Is {
     AtLeast = 0x30,
     SharingBitsWith = 0x40,
     Not = 0x50,
+    Below = 0xa0,
     AtMost = 0xb0,
 }
 
@@ -132,7 +133,8 @@ impl Assembler {
         }
     }
 
-    arithmetic!(add = 0x00, sub = 0x10, mul = 0x20, div = 0x30, or = 0x40, and = 0x50, mov = 0xb0);
+    arithmetic!(add = 0x00, sub = 0x10, mul = 0x20, div = 0x30, or = 0x40, and = 0x50);
+    arithmetic!(shift_right = 0x70, mov = 0xb0);
 
     /// `to = base + offset`
     pub fn address(&mut self, to: Reg, base: Reg, offset: impl Into<Operand>) {

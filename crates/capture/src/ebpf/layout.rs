@@ -2,11 +2,14 @@
 
 use bytemuck::{Pod, Zeroable};
 use stackbraid_arch::kernel::PT_REGS_SIZE;
+use stackbraid_snapshot::links::{
+    COPY_OVERHEAD, MAX_BYTES, MAX_COPY, MAX_MARKS, MAX_ROOTS, MAX_RULES, Mark,
+};
 use stackbraid_snapshot::plan::{
     self, Base, ENVIRONMENT_SIZE, MAX_ENVIRONMENTS, MAX_INTERPRETER_STACK, MAX_READ_LENGTH,
     MAX_READS,
 };
-use stackbraid_snapshot::{CapturePlan, WORD};
+use stackbraid_snapshot::{Address, CapturePlan, WORD};
 
 /// A sample is a run of records from one CPU with one time, and ends with its commit.
 pub mod kind {
@@ -16,6 +19,8 @@ pub mod kind {
     pub const ENVIRONMENTS: u64 = 2;
     /// A [`Commit`](super::Commit), then the small reads.
     pub const COMMIT: u64 = 3;
+    /// What links led to, each a [`Copied`](super::Copied) and its bytes, padded to whole words.
+    pub const COPIES: u64 = 4;
 }
 
 #[repr(C)]
@@ -57,7 +62,30 @@ pub mod reads {
     );
 }
 
+/// Offsets within the first few frames keep their value under this mask.
+pub const WITHIN_FRAME: u64 = 0x3f8;
 pub const ENVIRONMENT_ENTRY: u64 = WORD + ENVIRONMENT_SIZE;
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Copied {
+    pub address: u64,
+    pub length: u64,
+    pub rule: u64,
+}
+
+impl Copied {
+    /// Set in `rule` for an object that later samples leave out.
+    pub const IS_OBJECT: u64 = 1 << 16;
+}
+
+const _: () = assert!(size_of::<Copied>() as u64 == COPY_OVERHEAD);
+
+/// An address from which links are followed. The marked frames come first, or 0 for each.
+pub type Root = u64;
+pub const ROOT_PLACES: u64 = MAX_MARKS as u64 + MAX_ROOTS;
+/// A plan's rules, and one that has the links to its roots.
+pub const RULES_IN_A_TABLE: u64 = MAX_RULES + 1;
 
 /// One CPU's working memory. Each record is built behind its header, and sent in one piece.
 /// The arrays are longer than their contents, so that the verifier accepts the largest offset
@@ -78,15 +106,38 @@ pub struct Scratch {
     pub values_start: u64,
     pub values_length: u64,
     pub environments_length: u64,
+    pub frame_code: u64,
+    pub marks: [Mark; MAX_MARKS],
+    /// The key of the first link of the process's table.
+    pub table: u64,
+    /// Where the process's objects begin among those that were sent.
+    pub seed: u64,
+    pub young_tag: u64,
+    pub old_tag: u64,
+    /// What an old object is sent under: `old_tag`, unless the collector is busy.
+    pub tag_for_old: u64,
+    pub old_flags: u64,
+    pub roots_count: u64,
+    pub next_root: u64,
+    /// The position of the first copy whose links are still to be followed, and which is next.
+    pub next_copy: u64,
+    pub next_link: u64,
+    /// The place in the table of the link that is being followed.
+    pub link: u64,
+    pub target_length: u64,
+    pub copies_length: u64,
     pub header: Header,
     pub commit: Commit,
     pub reads: [u8; (reads::POSITION_MASK + reads::BYTES + MAX_READ_LENGTH) as usize],
     pub frames_header: Header,
-    pub frames: [u8; (MAX_INTERPRETER_STACK + WORD) as usize],
+    pub frames: [u8; (MAX_INTERPRETER_STACK + WITHIN_FRAME + WORD) as usize],
     pub values_header: Header,
     pub values: [u8; (MAX_INTERPRETER_STACK + ENVIRONMENT_SIZE) as usize],
     pub environments_header: Header,
     pub environments: [u8; (MAX_ENVIRONMENTS * ENVIRONMENT_ENTRY) as usize],
+    pub copies_header: Header,
+    pub copies: [u8; (MAX_BYTES + COPY_OVERHEAD + MAX_COPY) as usize],
+    pub roots: [Root; ROOT_PLACES as usize + 1],
 }
 
 /// A fork keeps its parent's stack and `exec` makes a new one, so a plan that is also stored with
@@ -128,6 +179,16 @@ pub struct Plan {
     pub frame_top: u64,
     pub frame_environment: u64,
     pub outermost_flag: u64,
+    pub frame_code: u64,
+    /// The number of the table that has its links; 0 if it has none.
+    pub table: u64,
+    pub marks: [Mark; MAX_MARKS],
+    pub edition: u64,
+    pub young_count: u64,
+    pub old_count: u64,
+    pub old_flags: u64,
+    pub collector_state: u64,
+    pub busy_bits: u64,
 }
 
 impl From<&CapturePlan> for Plan {
@@ -149,7 +210,7 @@ impl From<&CapturePlan> for Plan {
         let Some(interpreter) = source.interpreter else { return plan };
         let context = planned[interpreter.context].position;
         let field = |offset| context + reads::BYTES + offset;
-        Self {
+        let plan = Self {
             context,
             area: field(interpreter.area),
             area_words: field(interpreter.area_words),
@@ -161,7 +222,28 @@ impl From<&CapturePlan> for Plan {
             frame_top: interpreter.frame_top,
             frame_environment: interpreter.frame_environment,
             outermost_flag: interpreter.outermost_flag,
+            frame_code: interpreter.frame_code,
             ..plan
+        };
+        let Some(links) = &source.links else { return plan };
+        let position_of = |at: Address| {
+            let is_it = |read: &plan::Read| (read.base, read.offset) == (Base::Absolute, at.0);
+            let index =
+                source.reads().iter().position(is_it).expect("lifetimes are among the reads");
+            planned[index].position + reads::BYTES
+        };
+        let plan = Self { marks: links.marks, edition: links.edition, ..plan };
+        match links.lifetimes {
+            Some(lifetimes) => Self {
+                young_count: position_of(lifetimes.young_count),
+                old_count: position_of(lifetimes.old_count),
+                old_flags: lifetimes.old_flags,
+                collector_state: position_of(lifetimes.state),
+                busy_bits: lifetimes.busy_bits,
+                ..plan
+            },
+            // The word that holds 1 says that the collector is always busy.
+            None => Self { collector_state: reads::ONE, busy_bits: 1, ..plan },
         }
     }
 }

@@ -7,6 +7,7 @@ use std::{fs, io};
 use super::bpf::{self, Map, MapKind};
 use super::btf::KernelOffsets;
 use super::layout::{Plan, PlanKey, Scratch};
+use super::link_tables::LinkTables;
 use super::program::{self, Maps};
 use crate::perf::online_cpus;
 use crate::ring::SampleRing;
@@ -55,6 +56,7 @@ impl From<io::Error> for Unavailable {
 pub struct Loaded {
     pub(super) program: OwnedFd,
     pub(super) plans: Map,
+    pub(super) link_tables: LinkTables,
     pub(super) lost: Map,
     pub(super) ring: SampleRing,
     pub(super) cpus: Vec<usize>,
@@ -74,14 +76,24 @@ impl Loaded {
         let wanted = rate_hz as usize * cpus.len() * RING_BYTES_PER_HZ;
         let ring_size = wanted.clamp(SMALLEST_RING, LARGEST_RING).next_power_of_two();
         let ring = Map::new(MapKind::Ring, 0, 0, ring_size)?;
+        let link_tables = LinkTables::new()?;
         let maps = Maps {
             scratch: scratch.as_fd(),
             plans: plans.as_fd(),
+            links: link_tables.links.as_fd(),
+            sent: link_tables.sent.as_fd(),
             ring: ring.as_fd(),
             lost: lost.as_fd(),
         };
         let pid_namespace = fs::metadata("/proc/self/ns/pid")?.ino();
         let program = bpf::load(&program::emit(maps, &kernel, pid_namespace))?;
-        Ok(Self { program, ring: SampleRing::new(ring.as_fd(), ring_size)?, plans, lost, cpus })
+        Ok(Self {
+            program,
+            ring: SampleRing::new(ring.as_fd(), ring_size)?,
+            plans,
+            link_tables,
+            lost,
+            cpus,
+        })
     }
 }

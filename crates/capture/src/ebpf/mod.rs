@@ -7,6 +7,7 @@ mod bpf;
 mod btf;
 mod duty;
 mod layout;
+mod link_tables;
 mod loaded;
 mod program;
 mod tracking;
@@ -123,10 +124,13 @@ impl Ebpf {
 impl Sampler for Ebpf {
     fn set_plan(&mut self, process: Process, plan: &CapturePlan) {
         let Some(stack) = process.stack_start() else { return };
+        let table = plan.links.as_ref().zip(plan.interpreter).and_then(|(links, interpreter)| {
+            self.loaded.link_tables.table_for(links, interpreter.frame_size).ok()
+        });
+        let plan = Plan { table: table.unwrap_or(0), ..plan.into() };
         for pid in [process.0.into(), 0] {
             // A full map drops its oldest plan instead of failing.
-            let _ =
-                self.loaded.plans.set(PlanKey { main_stack_end: stack.0, pid }, Plan::from(plan));
+            let _ = self.loaded.plans.set(PlanKey { main_stack_end: stack.0, pid }, plan);
         }
     }
 

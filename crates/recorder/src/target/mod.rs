@@ -181,16 +181,21 @@ impl Target {
                 _ => format!("{reason}. Until it passes, only native frames are recorded"),
             });
         }
-        let plan = subject.program.plan();
-        if self.plan.as_ref() != Some(&plan) {
-            probes.sampler.set_plan(subject.process, &plan);
-            self.plan = Some(plan);
-        }
+        self.update_plan(probes);
+        let subject = &mut self.subject;
         let is_found = subject.program.runtime().is_some();
         if is_found && self.gc.is_none() {
             self.gc = Gc::start(subject, self.has_seen_exec, self.wanted.allocations, probes, cx);
         }
         self.state.tried(is_found, cx.system.now_ns());
+    }
+
+    fn update_plan(&mut self, probes: &mut Probes) {
+        let plan = self.subject.program.plan();
+        if self.plan.as_ref() != Some(&plan) {
+            probes.sampler.set_plan(self.subject.process, &plan);
+            self.plan = Some(plan);
+        }
     }
 
     fn read(&mut self, snapshot: &Snapshot, probes: &mut Probes, cx: &mut Context<'_>) -> Reading {
@@ -302,6 +307,9 @@ impl Target {
             self.next_listing_ns = next_check(self.state.since_ns, now_ns, 200 * MILLISECOND);
         }
         self.advance(now_ns, probes, cx);
+        if self.is_running() {
+            self.update_plan(probes);
+        }
         self.subject.program.pass_warnings(&mut cx.loader);
         if let Some(reason) = self.subject.program.refusal.take() {
             cx.loader.warn(format!("{reason}. Only native frames are recorded"));

@@ -1,8 +1,10 @@
 //! The garbage collector.
 
 pub mod fields;
+mod lifetime;
 pub mod pauses;
 pub mod stat;
 mod state;
 
-pub use state::{Collector, Epoch, Flags};
+pub use lifetime::{Epoch, Lifetime, Moment};
+pub use state::{Collector, Flags};

@@ -2,16 +2,21 @@
 
 use stackbraid_arch::Stop;
 use stackbraid_profile::GcPhase;
+use stackbraid_snapshot::links::Lifetimes;
 use stackbraid_snapshot::{Address, CapturePlan, Frozen, Memory, WORD};
 use stackbraid_unwind::Object;
 
+use super::lifetime::{Epoch, Moment};
 use crate::accessors::{self, Accessors};
+use crate::layout::Layout;
 
 /// Where the collector keeps its flags and its count.
 #[derive(Debug, Clone, Copy)]
 pub struct Collector {
     pub flags: Address,
     pub count: Address,
+    /// Where it counts its major collections, once that has been found.
+    pub major_count: Option<Address>,
 }
 
 /// The collector's flags byte.
@@ -23,6 +28,8 @@ impl Flags {
     const DURING_COMPACTING: u8 = 1 << 6;
     const MODE: u8 = 3;
     const MARKING: u8 = 1;
+    /// Set in the modes of marking and of compacting, and in no other.
+    const BUSY: u8 = Self::MARKING | Self::DURING_COMPACTING;
 
     /// The mode alone does not say this: it stays set while Ruby runs between two steps.
     pub fn is_collecting(self) -> bool {
@@ -51,20 +58,12 @@ impl Flags {
     }
 }
 
-/// A span of time in which an object that is in use is neither freed nor moved.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Epoch {
-    /// How many collections have finished marking.
-    pub collections: u64,
-    /// The last of them has finished moving objects, or moves none.
-    pub is_done_compacting: bool,
-}
-
 /// The collector at one instant.
 #[derive(Debug, Clone, Copy)]
 pub struct CollectorState {
     pub flags: Flags,
     pub count: u64,
+    majors: Option<u64>,
 }
 
 impl CollectorState {
@@ -78,15 +77,9 @@ impl CollectorState {
         }
     }
 
-    /// The last epoch in which what was in use at this instant is sure to be there. What is in use
-    /// while the collector marks is marked, and so outlives that collection.
-    pub fn last_safe_epoch(self) -> Epoch {
-        match self.flags.phase() {
-            Some(GcPhase::Marking) if !self.flags.is_compacting() => {
-                Epoch { collections: self.count, is_done_compacting: true }
-            }
-            _ => self.epoch(),
-        }
+    pub fn moment(self) -> Moment {
+        let is_busy = self.flags.0 & Flags::BUSY != 0;
+        Moment { epoch: self.epoch(), majors: self.majors, is_busy }
     }
 }
 
@@ -106,12 +99,25 @@ impl Collector {
             Some(answer as u8 != 0)
         };
         (says_collecting(Flags::DURING_GC)? && !says_collecting(!Flags::DURING_GC)?)
-            .then_some(Self { flags, count })
+            .then_some(Self { flags, count, major_count: None })
     }
 
     pub fn add_to(self, plan: &mut CapturePlan) {
         plan.read_at(self.flags, WORD);
-        plan.read_at(self.count, WORD);
+        for count in self.major_count.into_iter().chain([self.count]) {
+            plan.read_at(count, WORD);
+        }
+    }
+
+    /// What [`Lifetime`](super::Lifetime) says, for the code that copies objects.
+    pub fn lifetimes(self, layout: &Layout) -> Lifetimes {
+        Lifetimes {
+            young_count: self.count,
+            old_count: self.major_count.unwrap_or(self.count),
+            old_flags: layout.old_flags,
+            state: self.flags,
+            busy_bits: Flags::BUSY.into(),
+        }
     }
 
     pub fn frozen(self, memory: &Frozen) -> Option<CollectorState> {
@@ -123,6 +129,7 @@ impl Collector {
     }
 
     fn read(self, word: impl Fn(Address) -> Option<u64>) -> Option<CollectorState> {
-        Some(CollectorState { flags: Flags(word(self.flags)? as u8), count: word(self.count)? })
+        let (flags, count) = (Flags(word(self.flags)? as u8), word(self.count)?);
+        Some(CollectorState { flags, count, majors: self.major_count.and_then(word) })
     }
 }

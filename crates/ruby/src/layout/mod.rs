@@ -42,6 +42,16 @@ pub mod iseq {
     pub const INFO_COUNT: u64 = 16;
     pub const INFO_INDEX: u64 = 24;
     pub const INFO_ENTRY_SIZE: u64 = 12;
+
+    /// `enum rb_iseq_type`.
+    pub mod kind {
+        pub const METHOD: u32 = 1;
+        pub const BLOCK: u32 = 2;
+        pub const RESCUE: u32 = 4;
+        pub const ENSURE: u32 = 5;
+        pub const EVAL: u32 = 6;
+        pub const PLAIN: u32 = 8;
+    }
 }
 
 pub mod call {
@@ -63,6 +73,9 @@ pub mod method {
     pub const BODY: u64 = 8;
     pub const INVOKER: u64 = 16;
     pub const ORIGINAL_ID: u64 = 32;
+    pub const DEFINITION_LENGTH: u64 = 40;
+    /// In a `vm_svar`: the method entry or cref whose place it has taken.
+    pub const SVAR_DISPLACED: u64 = 8;
 }
 
 pub mod thread {
@@ -104,10 +117,8 @@ impl fmt::Display for Version {
 /// Where a class keeps its name, and a singleton class its object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ClassFields {
-    /// As hidden instance variables in a hash table.
-    Table,
-    /// As hidden instance variables, found through the VM's list of shapes.
-    Shapes { shape_list: u64 },
+    /// As hidden instance variables.
+    Ivars,
     /// In the class itself.
     Inline { path: u64, attached: u64 },
 }
@@ -155,9 +166,8 @@ pub struct Layout {
     pub singleton_flag: u64,
     /// Strings and arrays are embedded in slots of several sizes.
     pub has_size_pools: bool,
-    /// The flags of an object that has survived `promotion_age` collections or more.
-    pub promoted_flags: u64,
-    pub promotion_age: u64,
+    /// The flags of an object that only a major collection frees.
+    pub old_flags: u64,
     /// The clock of `GC.stat[:time]` starts before a pause is flagged and stops after, not within.
     pub gc_clock_encloses_flag: bool,
     pub last_operator_id: u64,
@@ -192,11 +202,10 @@ const RUBY_3_1: Layout = Layout {
     ractor_threads: 304,
     ractor_gvl_owner: 336,
     mutex_thread: None,
-    class_fields: ClassFields::Table,
+    class_fields: ClassFields::Ivars,
     singleton_flag: 0x1000,
     has_size_pools: false,
-    promoted_flags: 0x60,
-    promotion_age: 1,
+    old_flags: 0x60,
     gc_clock_encloses_flag: true,
     last_operator_id: 0xa9,
     nil: 8,
@@ -221,7 +230,6 @@ const RUBY_3_2: Layout = Layout {
     thread_join_list: 232,
     thread_root_fiber: 280,
     thread_name: 304,
-    class_fields: ClassFields::Shapes { shape_list: 376 },
     has_size_pools: true,
     nil: 4,
     jit_publishes_frames_early: false,
@@ -246,8 +254,7 @@ const RUBY_3_3: Layout = Layout {
     ractor_threads: 256,
     ractor_gvl_owner: 328,
     class_fields: ClassFields::Inline { path: 152, attached: 128 },
-    promoted_flags: 0x20,
-    promotion_age: 3,
+    old_flags: 0x20,
     gc_clock_encloses_flag: false,
     tail_call_flag: 1 << 7,
     values: values::RUBY_3_3,
@@ -313,6 +320,11 @@ impl Layout {
     /// How much of an execution context we read.
     pub fn ec_length(&self) -> u64 {
         self.ec_stack_start + ec::STACK_MAXSIZE + 8
+    }
+
+    /// How much of an iseq's body we read.
+    pub fn iseq_body_length(&self) -> u64 {
+        self.iseq_parent + iseq::CALL_DATA + 8
     }
 
     /// How much of a thread we read.

@@ -33,6 +33,9 @@ pub mod st {
     pub const ENTRIES_START: u64 = 32;
     pub const ENTRIES_BOUND: u64 = 40;
     pub const ENTRIES: u64 = 48;
+    pub const LENGTH: u64 = 56;
+    /// In an entry.
+    pub const VALUE: u64 = 16;
     /// A hash, a key and a value.
     pub const ENTRY_SIZE: u64 = 24;
     pub const DELETED_HASH: u64 = u64::MAX;

@@ -6,7 +6,9 @@ use stackbraid_snapshot::{Address, Fields, WORD};
 
 use super::literals;
 use crate::layout::values::CONTENTS;
-use crate::object::{Entry, Heap, RHash, RString, Slot, Value, ValueError, Words, types};
+use crate::object::{
+    ClassName, Entry, Heap, RHash, RString, Slot, Value, ValueError, Words, types,
+};
 
 /// The items that are shown of an Array, a Hash or an object.
 const MAX_ITEMS: u64 = 100;
@@ -246,14 +248,18 @@ impl<'a> Inspect<'a> {
 
     fn class_name(&mut self, class: Address) -> String {
         let heap = self.heap;
-        let read = || {
-            let is_module =
-                heap.objects.slot(class).is_some_and(|slot| slot.ruby_type() == types::MODULE);
-            let prefix = heap.method_prefix(class).unwrap_or_default();
-            match (prefix.strip_suffix('#'), prefix.strip_suffix('.')) {
-                (Some(name), _) => name.to_owned(),
-                (_, Some(attached)) => format!("#<Class:{attached}>"),
-                _ => format!("#<{}:{:#018x}>", if is_module { "Module" } else { "Class" }, class.0),
+        let name_of = |class| heap.class_name(class, &heap.objects.slot(class)?);
+        let read = || match name_of(class) {
+            Some(ClassName::Path(path)) => path,
+            Some(ClassName::SingletonOf(object))
+                if let Some(ClassName::Path(path)) = name_of(object) =>
+            {
+                format!("#<Class:{path}>")
+            }
+            _ => {
+                let is_module =
+                    heap.objects.slot(class).is_some_and(|slot| slot.ruby_type() == types::MODULE);
+                format!("#<{}:{:#018x}>", if is_module { "Module" } else { "Class" }, class.0)
             }
         };
         self.class_names.entry(class).or_insert_with(read).clone()

@@ -33,7 +33,7 @@ pub fn read(live: Heap<'_>, frozen: &Frozen, context: Address) -> Option<StackLo
     let before = collector.and_then(|collector| collector.frozen(frozen));
     let after = collector.and_then(|collector| collector.live(live.objects.memory));
     let has_collected =
-        before.zip(after).is_none_or(|(before, after)| after.epoch() > before.last_safe_epoch());
+        before.zip(after).is_none_or(|(before, after)| after.epoch() > before.epoch());
     Some(StackLocals { frames, has_root, has_collected })
 }
 

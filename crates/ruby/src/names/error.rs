@@ -7,22 +7,16 @@ pub enum NamingError {
     NoFlags,
     #[error("its method entry is another method's, as in a frame that is half written")]
     OtherMethod,
-    #[error("the GC's state can't be read")]
-    GcUnreadable,
-    #[error("a GC ran during both attempts to read it")]
-    GcInterfered,
-    #[error("{0} holds no iseq any more")]
-    IseqFreed(Address),
-    #[error("the body of the iseq at {0} can't be read")]
-    IseqUnreadable(Address),
-    #[error("the iseq at {0} is too young to be sure that it is the one that ran")]
-    IseqTooYoung(Address),
+    #[error("it did not come with the sample, and a GC may have freed or moved it since")]
+    TooLate,
+    #[error("the object at {0} can't be read")]
+    Unreadable(Address),
+    #[error("the object at {0} is not of the type that a frame has there")]
+    WrongType(Address),
     #[error("its iseq is nested too deeply")]
     NestedTooDeeply,
     #[error("its pc lies outside its iseq's bytecode")]
     PcOutsideIseq,
-    #[error("{0} holds no C method's entry any more")]
-    CfuncFreed(Address),
-    #[error("its method entry is gone, so its class is not known")]
+    #[error("the environment of its method was not copied, so its class is not known")]
     ClassUnknown,
 }

@@ -50,7 +50,7 @@ impl Heap<'_> {
 
     /// One variable, by a name such as `@size`.
     pub fn ivar(self, value: Address, name: &str) -> Result<Option<Address>, ValueError> {
-        let is_it = |id| self.symbols.name(self.objects, id).as_deref() == Some(name);
+        let is_it = |id| self.id_name(id).as_deref() == Some(name);
         Ok(self.ivars(value)?.into_iter().find(|&(id, _)| is_it(id)).map(|(_, value)| value))
     }
 
@@ -153,7 +153,7 @@ impl Heap<'_> {
 
     fn shape(self, layout: &ShapeLayout, list: Address, id: u32) -> Result<Shape, ValueError> {
         let at = list + u64::from(id & layout.index_mask) * layout.size;
-        let fields = read(self.objects.memory, at, layout.size)?;
+        let fields = read(self.tables.memory, at, layout.size)?;
         let field = |offset| fields.u32_at(offset).unwrap_or(0);
         Ok(Shape {
             name: fields.word_at(SHAPE_NAME).unwrap_or(0),

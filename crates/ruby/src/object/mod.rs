@@ -12,10 +12,11 @@ mod symbols;
 mod table;
 mod value;
 
+pub use classes::ClassName;
 pub use encoding::Encoding;
 pub use error::ValueError;
 pub use heap::Heap;
-pub use slot::{Objects, Slot, imemo, types};
+pub use slot::{Objects, SLOT_SIZE, Slot, imemo, types};
 pub use symbols::Symbols;
 pub use table::{Entry, Table};
-pub use value::{Bignum, RHash, RString, Symbol, Value, Words};
+pub use value::{Bignum, LONGEST_TEXT, RHash, RString, Symbol, Value, Words};

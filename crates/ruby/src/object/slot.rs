@@ -9,10 +9,12 @@ use crate::layout::Layout;
 use crate::layout::values::user_flag;
 
 /// The smallest slot, which every object fills at least.
-const SLOT_SIZE: usize = 40;
+pub const SLOT_SIZE: usize = 40;
 
 /// The low bits of an object's flags (`enum ruby_value_type`).
 pub mod types {
+    pub const MASK: u64 = 0x1f;
+    pub const NONE: u64 = 0x00;
     pub const OBJECT: u64 = 0x01;
     pub const CLASS: u64 = 0x02;
     pub const MODULE: u64 = 0x03;
@@ -30,10 +32,13 @@ pub mod types {
     pub const SYMBOL: u64 = 0x14;
     pub const IMEMO: u64 = 0x1a;
     pub const ICLASS: u64 = 0x1c;
+    pub const MOVED: u64 = 0x1e;
 }
 
 /// The kinds of internal object (`enum imemo_type`).
 pub mod imemo {
+    pub const SHIFT: u64 = 12;
+    pub const MASK: u64 = 0xf;
     pub const SVAR: u64 = 2;
     pub const MENT: u64 = 6;
     pub const ISEQ: u64 = 7;
@@ -52,12 +57,21 @@ impl Deref for Slot {
 }
 
 impl Slot {
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        bytes.first_chunk().copied().map(Self)
+    }
+
+    /// The word at an offset that lies within the slot.
+    pub fn word(&self, offset: u64) -> u64 {
+        self.word_at(offset).unwrap_or(0)
+    }
+
     pub fn flags(&self) -> u64 {
-        self.word_at(0).unwrap_or(0)
+        self.word(0)
     }
 
     pub fn ruby_type(&self) -> u64 {
-        self.flags() & 0x1f
+        self.flags() & types::MASK
     }
 
     /// The number in `width` flags, from `FL_USER<first>` up.
@@ -66,12 +80,7 @@ impl Slot {
     }
 
     pub fn imemo_type(&self) -> Option<u64> {
-        (self.ruby_type() == types::IMEMO).then(|| self.flags() >> 12 & 0xf)
-    }
-
-    /// Whether all is equal but the flags that the collector changes.
-    pub fn has_contents_of(&self, other: &Self) -> bool {
-        self.imemo_type() == other.imemo_type() && self[WORD as usize..] == other[WORD as usize..]
+        (self.ruby_type() == types::IMEMO).then(|| self.flags() >> imemo::SHIFT & imemo::MASK)
     }
 }
 

@@ -12,7 +12,7 @@ const TRUE: u64 = 0x14;
 const STATIC_SYMBOL_TAG: u64 = 0x0c;
 /// The flonum that stands for 0.0.
 const FLONUM_ZERO: u64 = 0x8000_0000_0000_0002;
-const LONGEST_TEXT: u64 = 4096;
+pub const LONGEST_TEXT: u64 = 4096;
 /// No chain of superclasses is followed further than this.
 const MAX_ANCESTORS: usize = 1024;
 

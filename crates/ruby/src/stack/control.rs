@@ -43,6 +43,8 @@ pub struct ControlFrame {
     pub ep: Address,
     /// `ep[-2]`: mostly its method entry.
     pub me_cref: Address,
+    /// `ep[-1]`: for a block, the environment through which it has a method entry.
+    pub outer: Address,
     pub jit_return: Address,
 }
 
@@ -76,7 +78,8 @@ pub fn read(
             }
             _ => Some(FrameKind::Unreadable),
         };
-        let me_cref = memory.pointer(ep - 2 * WORD).unwrap_or_default();
+        let [me_cref, outer] =
+            [2, 1].map(|down| memory.pointer(ep - down * WORD).unwrap_or_default());
         let (iseq, jit_return) = (field(cfp::ISEQ), field(layout.frame_jit_return));
         frames.extend(kind.map(|kind| ControlFrame {
             address,
@@ -85,6 +88,7 @@ pub fn read(
             iseq,
             ep,
             me_cref,
+            outer,
             jit_return,
         }));
         address = address + layout.frame_size;

@@ -22,7 +22,7 @@ use crate::object::Heap;
 pub struct StackReader {
     pub vm_functions: VmFunctions,
     pub tags: TagReader,
-    names: Names,
+    pub names: Names,
     /// The last stack of each context.
     last_stacks: Cache<Address, LastStack>,
     jit: JitFacts,
@@ -62,6 +62,7 @@ impl StackReader {
         stack: &mut Stack,
     ) -> Option<(Quality, bool)> {
         let memory = &snapshot.memory;
+        let has_learnt = self.names.learn(heap, snapshot);
         let (mut controls, mut tags) = (Vec::with_capacity(256), Vec::with_capacity(64));
         let has_control_root = control::read(heap.objects.layout, memory, context, &mut controls)?;
         let has_root_tag =
@@ -108,7 +109,7 @@ impl StackReader {
                 if quality != Quality::Partial {
                     self.last_stacks.insert(context, last_stack);
                 }
-                Some((quality, met_new_code))
+                Some((quality, has_learnt || met_new_code))
             }
         }
     }

@@ -131,7 +131,7 @@ fn push_control_frame(frames: &Frames<'_>, index: usize, compiled: bool, stack: 
                 Ok(iseq.frame(prefix.as_ref(), FrameKey { pc, compiled, line_approximate }))
             }
         }
-        Named::C(method) => Ok(Rc::clone(&method.frame)),
+        Named::C(_, frame) => Ok(Rc::clone(frame)),
         Named::Lost(reason) => Err(*reason),
     };
     stack.push(

@@ -101,6 +101,59 @@ fn code_that_takes_the_place_of_old_code_gets_its_own_name() {
     }
 }
 
+/// Checks a stack of `short_lived.rb`, and says whether it has a short-lived frame.
+fn has_short_lived_frame(frames: &[Frame], context: &str) -> bool {
+    const C_METHODS: [&str; 7] = ["min", "max", "sum", "first", "count", "to_a", "sort"];
+    let digit = |frame: &Frame| frame.name.strip_prefix("Object#call_")?.parse::<usize>().ok();
+    let Some((at, digit)) = frames.iter().enumerate().find_map(|(at, it)| Some((at, digit(it)?)))
+    else {
+        return false;
+    };
+    let is_right = |frame: &Frame| {
+        let (name, file) = (&frame.name, frame.file.as_deref().unwrap_or_default());
+        if let Some(method) = name.strip_prefix("Enumerable#") {
+            Some(method == C_METHODS[digit])
+        } else if file.contains("/file_") {
+            let is_at_work = frames.iter().any(|frame| frame.name == "Object#work");
+            let has_line = !is_at_work || frame.line == Some(digit as u32 + 1);
+            Some(file.ends_with(&format!("file_{digit}.rb")) && has_line)
+        } else if name.ends_with("run") || name.ends_with("block") {
+            Some(name.contains(&format!("Made{digit}")))
+        } else {
+            None
+        }
+    };
+    let verdicts: Vec<_> = frames[at..].iter().filter_map(is_right).collect();
+    assert!(!verdicts.contains(&false), "{context}: {:#?}", &frames[at..]);
+    !verdicts.is_empty()
+}
+
+#[test]
+fn code_that_is_freed_at_once_keeps_its_own_name_and_class() {
+    for ruby in Ruby::all() {
+        for backend in backends() {
+            let context = format!("{ruby:?} on {backend}");
+            statistical(|bounds| {
+                let options = ["--backend", backend, "--rate", "1000", "--clock", "cpu"];
+                let (report, _) =
+                    Workspace::new().record(&options, &ruby.fixture("short_lived.rb", &[]));
+                let named = report.count(|row| has_short_lived_frame(&row.frames.0, &context));
+                let lost = report.samples_in("[Ruby frame whose name is gone]");
+                bounds.require(
+                    named > 50 && named > 20 * lost,
+                    &format!("{context}: {named} named, {lost} not"),
+                );
+                let later =
+                    |name| report.count(|row| row.frames.has_run(&["Object#after_naming", name]));
+                bounds.require(
+                    later("Later#run") > 10 * later("run"),
+                    &format!("{context}: a class did not get its name"),
+                );
+            });
+        }
+    }
+}
+
 #[test]
 fn a_library_that_takes_the_place_of_another_has_its_own_names() {
     let (workspace, ruby) = (Workspace::new(), Ruby::system());

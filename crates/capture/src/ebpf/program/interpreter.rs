@@ -9,13 +9,11 @@ use stackbraid_snapshot::plan::{
 use super::{Listing, PLAN, SCRATCH};
 use crate::ebpf::assembler::Reg::*;
 use crate::ebpf::assembler::{Helper, Is, Label, Reg};
-use crate::ebpf::layout::{ENVIRONMENT_ENTRY, Header, kind};
+use crate::ebpf::layout::{ENVIRONMENT_ENTRY, Header, WITHIN_FRAME, kind};
 
 /// The range that [`Listing::copy_through_scratch`] copies.
 const START: Reg = R8;
 const LENGTH: Reg = R9;
-/// Offsets within the first frames are masked with this, for the verifier.
-const NEAR_LEAF: u64 = 0x3f8;
 
 impl Listing<'_> {
     pub(super) fn copy_interpreter_stacks(&mut self) {
@@ -39,7 +37,9 @@ impl Listing<'_> {
         self.asm.store(SCRATCH, scratch!(values_length), LENGTH);
         self.asm.here(no_values);
 
+        self.prepare_links();
         self.copy_single_environments(copied);
+        self.follow_links(copied);
         self.asm.here(copied);
     }
 
@@ -72,7 +72,7 @@ impl Listing<'_> {
                 self.asm.load(R2, PLAN, field);
                 self.asm.add(R1, R2);
             }
-            self.asm.and(R1, NEAR_LEAF);
+            self.asm.and(R1, WITHIN_FRAME);
             self.asm.add(R1, SCRATCH);
             self.asm.load(R1, R1, scratch!(frames));
             self.asm.add(R1, WORD);
@@ -111,17 +111,20 @@ impl Listing<'_> {
     }
 
     /// Copies the environment of the frame whose index is R1, and its parents, as far as they are
-    /// not among the values. A parent that is among them belongs to another frame.
+    /// not among the values. A parent that is among them belongs to another frame. Also notes the
+    /// roots of links.
     pub(super) fn copy_environments_callback(&mut self) {
         let (start, words) = (R7, R8);
         let [next_frame, stop] = std::array::from_fn(|_| self.asm.label());
         self.asm.function(self.copy_environments);
         self.asm.load(SCRATCH, R2, 0);
-        self.asm.load(R2, SCRATCH, scratch!(frame_size));
-        self.asm.mul(R1, R2);
-        self.asm.load(R2, SCRATCH, scratch!(frame_environment));
-        self.asm.add(R1, R2);
-        self.asm.jump_if(R1, Is::Above, MAX_INTERPRETER_STACK, stop);
+        self.asm.load(start, SCRATCH, scratch!(frame_size));
+        self.asm.mul(start, R1);
+        self.asm.jump_if(start, Is::Above, MAX_INTERPRETER_STACK, stop);
+        self.note_frame(start);
+        self.asm.load(R1, SCRATCH, scratch!(frame_environment));
+        self.asm.and(R1, WITHIN_FRAME);
+        self.asm.add(R1, start);
         self.asm.add(R1, SCRATCH);
         self.asm.load(start, R1, scratch!(frames));
 
@@ -133,6 +136,8 @@ impl Listing<'_> {
             self.asm.here(elsewhere);
             self.copy_environment(start, words, next_frame, stop);
             self.asm.here(found);
+            self.asm.load(R2, words, 0);
+            self.note_object(R2);
             self.asm.load(R1, words, 2 * WORD);
             self.asm.load(R2, SCRATCH, scratch!(outermost_flag));
             self.asm.jump_if(R1, Is::SharingBitsWith, R2, next_frame);

@@ -15,6 +15,7 @@ macro_rules! plan {
 
 mod identity;
 mod interpreter;
+mod links;
 mod native;
 
 use std::mem::offset_of;
@@ -44,6 +45,8 @@ const NO_WAKEUP: i32 = 1;
 pub struct Maps<'a> {
     pub scratch: BorrowedFd<'a>,
     pub plans: BorrowedFd<'a>,
+    pub links: BorrowedFd<'a>,
+    pub sent: BorrowedFd<'a>,
     pub ring: BorrowedFd<'a>,
     pub lost: BorrowedFd<'a>,
 }
@@ -54,6 +57,8 @@ struct Listing<'a> {
     kernel: &'a KernelOffsets,
     copy_page: Label,
     copy_environments: Label,
+    link_step: Label,
+    link_item: Label,
 }
 
 /// Emits the program. Ids are reported as the PID namespace with this inode sees them.
@@ -61,7 +66,9 @@ pub fn emit(maps: Maps<'_>, kernel: &KernelOffsets, pid_namespace: u64) -> Progr
     let mut asm = Assembler::default();
     let [main, copy_page, copy_environments, no_plan, no_context, commit, done] =
         std::array::from_fn(|_| asm.label());
-    let mut listing = Listing { asm, maps, kernel, copy_page, copy_environments };
+    let (link_step, link_item) = (asm.label(), asm.label());
+    let mut listing =
+        Listing { asm, maps, kernel, copy_page, copy_environments, link_step, link_item };
 
     listing.asm.function(main);
     listing.find_scratch(done);
@@ -87,6 +94,8 @@ pub fn emit(maps: Maps<'_>, kernel: &KernelOffsets, pid_namespace: u64) -> Progr
 
     listing.copy_page_callback();
     listing.copy_environments_callback();
+    listing.link_step_callback();
+    listing.link_item_callback();
     listing.asm.finish()
 }
 
