@@ -69,8 +69,9 @@ module Oracle
       return if rows.empty? || !rows.first[clock]
 
       truths = truth(clock)
+      total = truths.values.sum
       errors = found(rows, clock, truths).map do |method, found|
-        { points: 100 * (found - truths[method]).abs / truths.values.sum, method:, found:, truth: truths[method] }
+        { points: 100 * (found - truths[method]).abs / total, method:, found:, truth: truths[method] }
       end
       errors.max_by { _1[:points] }
     end

@@ -1,6 +1,7 @@
 //! Carries out a plan from outside. The eBPF program does the same from inside the kernel.
 
 use stackbraid_arch::abi::RED_ZONE;
+use stackbraid_snapshot::links::Lifetimes;
 use stackbraid_snapshot::plan::*;
 use stackbraid_snapshot::{Address, Fields, Frozen, Memory, Registers, Snapshot, WORD};
 
@@ -23,23 +24,91 @@ pub fn copy(
     ends: StackEnds,
     snapshot: &mut Snapshot,
 ) {
+    if let Some(frames) = copy_stacks(plan, memory, registers, ends, snapshot) {
+        copy_objects(plan, memory, frames, snapshot);
+    }
+}
+
+/// Copies a thread that may go on at any moment. Returns whether the copy is whole.
+///
+/// It must stand still only while its stacks are copied. What they point at stays until the next collection.
+pub fn copy_waiting(
+    plan: &CapturePlan,
+    memory: &dyn Memory,
+    (registers, ends): (Registers, StackEnds),
+    snapshot: &mut Snapshot,
+    stands_still: impl Fn() -> bool,
+) -> bool {
+    let frames = copy_stacks(plan, memory, registers, ends, snapshot);
+    if !stands_still() {
+        return false;
+    }
+    let Some(frames) = frames else { return true };
+    let (stacks, is_cut) = (snapshot.memory.clone(), frames.is_cut);
+    copy_objects(plan, &FrozenOrLive { frozen: &stacks, live: memory }, frames, snapshot);
+    let is_uncollected = |lifetimes: Lifetimes| {
+        let is_idle = |state: Option<u64>| state.is_some_and(|it| it & lifetimes.busy_bits == 0);
+        let count = stacks.word(lifetimes.young_count);
+        is_idle(stacks.word(lifetimes.state))
+            && is_idle(memory.word(lifetimes.state))
+            && count.is_some()
+            && count == memory.word(lifetimes.young_count)
+    };
+    let lifetimes = plan.links.as_ref().and_then(|links| links.lifetimes);
+    stands_still() || !is_cut && lifetimes.is_some_and(is_uncollected)
+}
+
+struct FrozenOrLive<'a> {
+    frozen: &'a Frozen,
+    live: &'a dyn Memory,
+}
+
+impl Memory for FrozenOrLive<'_> {
+    fn read_some(&self, at: Address, into: &mut [u8]) -> usize {
+        let Some(copied) = self.frozen.slice(at, into.len() as u64) else {
+            return self.live.read_some(at, into);
+        };
+        into.copy_from_slice(copied);
+        into.len()
+    }
+}
+
+fn copy_stacks(
+    plan: &CapturePlan,
+    memory: &dyn Memory,
+    registers: Registers,
+    ends: StackEnds,
+    snapshot: &mut Snapshot,
+) -> Option<Frames> {
     snapshot.memory.clear();
     snapshot.objects.clear();
     let mut copier = Copier { memory, frozen: &mut snapshot.memory, buffer: Vec::new(), ends };
     let found = copier.small_reads(plan);
     let context =
         plan.interpreter.and_then(|interpreter| Some((interpreter, found[interpreter.context]?)));
-    let sp = registers.sp();
-    if let Some((interpreter, context)) = context {
-        let frames = copier.with_interpreter(&interpreter, context, sp);
-        if let Some((links, frames)) = plan.links.as_ref().zip(frames) {
-            links::follow(links, memory, &frames, snapshot);
-        }
-    } else {
+    (snapshot.registers, snapshot.context) = (registers, context.map(|(_, context)| context));
+    let sp = snapshot.registers.sp();
+    let Some((interpreter, context)) = context else {
         copier.native(sp - RED_ZONE, sp + MAX_NATIVE_STACK);
+        return None;
+    };
+    copier.with_interpreter(&interpreter, context, sp)
+}
+
+/// Copies the environments that are not on the stack, and what the plan's links lead to.
+fn copy_objects(
+    plan: &CapturePlan,
+    memory: &dyn Memory,
+    mut frames: Frames,
+    snapshot: &mut Snapshot,
+) {
+    let Some(interpreter) = &plan.interpreter else { return };
+    let (frozen, ends) = (&mut snapshot.memory, StackEnds::default());
+    frames.objects = Copier { memory, frozen, buffer: Vec::new(), ends }
+        .environments(interpreter, &frames.bytes);
+    if let Some(links) = &plan.links {
+        links::follow(links, memory, &frames, snapshot);
     }
-    snapshot.registers = registers;
-    snapshot.context = context.map(|(_, context)| context);
 }
 
 /// How a thread stands to its runtime's lock.
@@ -166,7 +235,12 @@ impl Copier<'_> {
         .fold(area, Address::max);
         let length = top.above(area).min(MAX_INTERPRETER_STACK);
         self.take(top - length, length);
+        let (frame_size, is_cut) = (interpreter.frame_size, length < top.above(area));
+        Some(Frames { leaf, bytes: frames, frame_size, is_cut, objects: Vec::new() })
+    }
 
+    /// Returns the frames' code, and their environments' methods.
+    fn environments(&mut self, interpreter: &Interpreter, frames: &[u8]) -> Vec<Address> {
         let (mut budget, mut objects) = (MAX_ENVIRONMENTS, Vec::new());
         for frame in frames.chunks_exact(interpreter.frame_size as usize) {
             objects.extend(frame.pointer_at(interpreter.frame_code));
@@ -187,6 +261,6 @@ impl Copier<'_> {
                 }
             }
         }
-        Some(Frames { leaf, bytes: frames, frame_size: interpreter.frame_size, objects })
+        objects
     }
 }

@@ -7,13 +7,13 @@ mod links;
 mod perf;
 pub mod ptrace;
 mod ring;
-mod sleeper;
+mod ticks;
 mod watchpoints;
 
-pub use copy::{StackEnds, copy};
-pub use sleeper::copy_sleeper;
-use stackbraid_process::{Mapping, Process};
-use stackbraid_snapshot::{Address, CapturePlan, Pid, Snapshot, Tid};
+pub use copy::{StackEnds, copy, copy_waiting};
+use stackbraid_process::{Mapping, Process, Schedule};
+use stackbraid_snapshot::{Address, CapturePlan, Pid, Registers, Snapshot, Tid};
+pub use ticks::Ticks;
 pub use watchpoints::{Watchpoint, Watchpoints, Write};
 
 /// What to sample, and how often.
@@ -27,6 +27,8 @@ pub struct Settings {
     pub subprocesses: bool,
     /// The CPU time between two samples of a thread.
     pub period_ns: u64,
+    /// Whether time off the CPU is kept.
+    pub waits: bool,
 }
 
 impl Settings {
@@ -57,6 +59,18 @@ pub enum EventKind {
         /// The CPU time that the sample stands for.
         cpu_ns: u64,
     },
+    /// It was copied as it waited for a CPU.
+    Queued {
+        /// Why it had none.
+        wait: Wait,
+        /// The time that the copy stands for.
+        wall_ns: u64,
+    },
+    /// The copy before this event held it up.
+    Paused {
+        /// For how long.
+        wall_ns: u64,
+    },
     /// It was sampled as it wrote to this word; see [`Sampler::trigger`].
     Triggered(Address),
     /// It began.
@@ -74,6 +88,28 @@ pub enum EventKind {
     Renamed(String),
 }
 
+/// Why a thread is not on a CPU.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wait {
+    /// It sleeps.
+    Asleep,
+    /// Its sleep is over, and it has not run since.
+    Woken,
+    /// It was made to give up its CPU.
+    Preempted,
+}
+
+/// How a thread left its CPU.
+#[derive(Debug, Clone, Copy)]
+pub struct SwitchedOut {
+    /// When, on the monotonic clock.
+    pub time_ns: u64,
+    /// Whether it would have run on.
+    pub was_preempted: bool,
+    /// Where it will go on.
+    pub registers: Registers,
+}
+
 /// What a sampler could not deliver.
 #[derive(Debug, Default, Clone, PartialEq, Eq)]
 pub struct Losses {
@@ -81,7 +117,7 @@ pub struct Losses {
     pub samples: u64,
     /// Whether other events were lost, so that mappings and threads must be listed again.
     pub events: bool,
-    /// What the user should know.
+    /// What the user should know. It may have been said before.
     pub warnings: Vec<String>,
 }
 
@@ -99,6 +135,15 @@ pub trait Sampler {
 
     /// Samples for only this share of the time, with more weight, where that costs the target less.
     fn set_duty(&mut self, _share: f64) {}
+
+    /// The most CPU time that a thread's next sample may stand for.
+    fn longest_sample_ns(&self) -> u64;
+
+    /// How a thread with these totals left its CPU, if it has none now. A backend that can't tell
+    /// yields [`EventKind::Queued`] in its place.
+    fn switched_out(&self, _tid: Tid, _schedule: Schedule) -> Option<SwitchedOut> {
+        None
+    }
 
     /// Starts a round, and tells what was lost since the last.
     fn begin_round(&mut self) -> Losses;

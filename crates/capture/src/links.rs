@@ -62,13 +62,15 @@ pub struct Frames {
     pub leaf: Address,
     pub bytes: Vec<u8>,
     pub frame_size: u64,
+    /// Not all of their values were copied.
+    pub is_cut: bool,
     /// Their code, and their environments' methods.
     pub objects: Vec<Address>,
 }
 
 /// Adds to a snapshot what its marked frames, and then its frames' objects, lead to.
 pub fn follow(links: &Links, memory: &dyn Memory, frames: &Frames, snapshot: &mut Snapshot) {
-    let &Frames { leaf, ref bytes, frame_size, ref objects } = frames;
+    let &Frames { leaf, ref bytes, frame_size, ref objects, .. } = frames;
     SENT.with_borrow_mut(|sent| {
         let (tags, queue) = (Tags::new(links, snapshot), VecDeque::new());
         let mut follower = Follower { links, memory, snapshot, tags, sent, queue, taken_bytes: 0 };

@@ -100,6 +100,7 @@ pub fn examine_machine() -> Vec<Finding> {
 pub fn try_backends(pid: Pid) -> Vec<Finding> {
     // Told that the process has yet to `exec`, the clock never starts.
     let settings = Settings {
+        waits: true,
         root: Process(pid),
         launched: true,
         subprocesses: false,

@@ -22,6 +22,26 @@ pub struct Call {
 }
 
 impl Call {
+    /// Whether its purpose is to wait.
+    pub fn is_wait(self) -> bool {
+        use libc::*;
+        [
+            SYS_futex,
+            SYS_poll,
+            SYS_ppoll,
+            SYS_select,
+            SYS_pselect6,
+            SYS_epoll_wait,
+            SYS_epoll_pwait,
+            SYS_epoll_pwait2,
+            SYS_nanosleep,
+            SYS_clock_nanosleep,
+            SYS_wait4,
+            SYS_waitid,
+        ]
+        .contains(&self.number)
+    }
+
     /// Whether it is a large blocking transfer. Woken by a stop, that returns what it has moved so
     /// far, and the kernel can't start it again.
     pub fn may_return_short(self, process: Process, tid: Tid) -> bool {

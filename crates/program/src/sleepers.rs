@@ -1,11 +1,11 @@
 //! Reading the stacks of threads that are not running, without waking them.
 
 use rustc_hash::FxHashMap;
-use stackbraid_capture::{StackEnds, copy_sleeper};
+use stackbraid_capture::{StackEnds, copy_waiting};
 use stackbraid_process::{Process, Schedule, ThreadFiles};
 use stackbraid_profile::Stack;
 use stackbraid_runtime::{Carrier, ListedThread, Reading};
-use stackbraid_snapshot::{Address, Snapshot, Tid};
+use stackbraid_snapshot::{Address, Registers, Snapshot, Tid};
 
 use crate::loader::Loader;
 use crate::program::Program;
@@ -68,20 +68,42 @@ impl Sleepers {
         thread: Option<&ListedThread>,
         stack: &mut Stack,
     ) -> Option<Reading> {
+        let (registers, mut snapshot) = (files.sleep()?.registers()?, Snapshot::default());
+        if !self.copy(program, (files, schedule), registers, thread, &mut snapshot) {
+            return None;
+        }
+        self.snapshot = snapshot;
+        Some(program.read_live(loader, &self.snapshot, stack))
+    }
+
+    /// Copies a kernel thread that is off the CPU with these totals, and carries `thread`. Returns
+    /// whether it stayed there for long enough.
+    pub fn copy(
+        &self,
+        program: &Program,
+        (files, schedule): (&dyn ThreadFiles, Schedule),
+        registers: Registers,
+        thread: Option<&ListedThread>,
+        snapshot: &mut Snapshot,
+    ) -> bool {
         let plan = program
             .runtime_threads()
             .zip(thread)
             .map(|(threads, thread)| threads.plan_for(thread.context));
         let thread_pointer = thread.map_or(Address::NULL, |thread| thread.carrier.thread_pointer());
         let ends = StackEnds { thread_pointer, main: self.main_stack_end };
-        copy_sleeper(
-            files,
-            schedule,
+        // To move, the thread needs a CPU, and that is counted at once.
+        let stands_still = || {
+            files
+                .schedule()
+                .is_some_and(|now| (now.runs, now.cpu_ns) == (schedule.runs, schedule.cpu_ns))
+        };
+        copy_waiting(
             &plan.unwrap_or_default(),
             program.code.memory(),
-            ends,
-            &mut self.snapshot,
+            (registers, ends),
+            snapshot,
+            stands_still,
         )
-        .then(|| program.read_live(loader, &self.snapshot, stack))
     }
 }

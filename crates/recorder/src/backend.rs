@@ -4,6 +4,7 @@ use stackbraid_capture::ebpf::{Ebpf, Loaded};
 use stackbraid_capture::ptrace::Ptrace;
 use stackbraid_capture::{Sampler, Settings};
 use stackbraid_process::Process;
+use stackbraid_profile::Clock;
 
 use crate::error::Error;
 use crate::options::{Backend, Options};
@@ -29,6 +30,7 @@ fn attach_with(backend: Backend, root: Process, options: &Options) -> Result<Att
         launched: options.launched,
         subprocesses: options.subprocesses,
         period_ns,
+        waits: options.clock == Clock::Wall,
     };
     let sampler: Box<dyn Sampler> = match backend {
         // Allocations are sampled beside the clock, as often as they come.

@@ -5,12 +5,12 @@ use std::rc::Rc;
 
 use stackbraid_capture::{Sampler, Watchpoints};
 use stackbraid_process::Process;
-use stackbraid_profile::{Activity, Sink, Stack, ThreadKey};
+use stackbraid_profile::{Activity, Labels, Sample, Sink, Stack, ThreadKey, Weights};
 use stackbraid_program::{Loader, Program};
 use stackbraid_runtime::Reading;
 use stackbraid_snapshot::Tid;
 
-use crate::output::Output;
+use crate::output::{Out, Output};
 use crate::source_files::NamedFiles;
 use crate::system::System;
 use crate::thread_names::ThreadNames;
@@ -45,15 +45,23 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// The key of the thread whose stack has just been read. `tid` is `None` for a parked M:N thread.
+    /// The stack that has just been read, and whose it is. Every sample and wait passes through here.
+    /// `tid` is `None` for a parked M:N thread.
     pub fn attribute(
         &mut self,
         tid: Option<Tid>,
         reading: &Reading,
+        activity: Activity,
         cx: &mut Context<'_>,
-    ) -> ThreadKey {
+    ) -> ThreadStack {
         self.files.note(&self.stack);
-        self.names.key(tid, reading.thread.as_ref(), &*cx.system, &mut cx.out)
+        ThreadStack {
+            thread: self.names.key(tid, reading.thread.as_ref(), &*cx.system, &mut cx.out),
+            ractor: reading.thread.as_ref().and_then(|thread| thread.ractor),
+            activity,
+            labels: Labels::default(),
+            stack: Rc::new(self.stack.clone()),
+        }
     }
 
     /// The key for time that has no stack.
@@ -66,17 +74,21 @@ impl Subject {
 #[derive(Clone)]
 pub struct ThreadStack {
     pub thread: ThreadKey,
+    pub ractor: Option<u32>,
     pub activity: Activity,
+    pub labels: Labels,
     pub stack: Rc<Stack>,
 }
 
 impl ThreadStack {
-    pub fn new(thread: ThreadKey, activity: Activity, stack: &Stack) -> Self {
-        Self { thread, activity, stack: Rc::new(stack.clone()) }
+    pub fn write(&self, start_ns: u64, weights: Weights, out: &mut Out<'_>) {
+        let (start_ns, &Self { thread, activity, labels, .. }) =
+            (start_ns.saturating_sub(out.start_ns), self);
+        out.sink.sample(&Sample { thread, start_ns, activity, weights, labels }, &self.stack);
     }
 
     pub fn is(&self, other: &Self) -> bool {
-        (self.thread, self.activity) == (other.thread, other.activity)
+        (self.thread, self.activity, self.labels) == (other.thread, other.activity, other.labels)
             && self.stack.iter().map(Rc::as_ptr).eq(other.stack.iter().map(Rc::as_ptr))
     }
 }

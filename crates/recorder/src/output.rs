@@ -1,7 +1,5 @@
 //! Where a recorder's results go.
 
-use std::rc::Rc;
-
 use stackbraid_profile::{
     Activity, Event, Frame, Quality, Role, Sample, Sink, State, ThreadKey, Weights,
 };
@@ -38,21 +36,6 @@ impl<S: Sink + ?Sized> Output<S> {
         warnings.into_iter().for_each(|warning| self.event(Event::Warning(warning)));
     }
 
-    pub fn sample(
-        &mut self,
-        thread: ThreadKey,
-        time_ns: u64,
-        activity: Activity,
-        weights: Weights,
-        stack: &[Rc<Frame>],
-    ) {
-        let start_ns = time_ns.saturating_sub(self.start_ns);
-        self.sink.sample(
-            &Sample { thread, start_ns, activity, weights, labels: Default::default() },
-            stack,
-        );
-    }
-
     /// Time that is known to have passed in this state, but not where.
     pub fn unseen(&mut self, thread: ThreadKey, time_ns: u64, state: State, wall_ns: u64) {
         let (cpu_ns, reason) = match state {
@@ -61,6 +44,8 @@ impl<S: Sink + ?Sized> Output<S> {
         };
         let activity = Activity { state, holds_gvl: None, gc: None, quality: Quality::Partial };
         let weights = Weights { cpu_ns, wall_ns, ..Weights::default() };
-        self.sample(thread, time_ns, activity, weights, &[Frame::gap(Role::Work, reason)]);
+        let (start_ns, labels) = (time_ns.saturating_sub(self.start_ns), Default::default());
+        let sample = Sample { thread, start_ns, activity, weights, labels };
+        self.sink.sample(&sample, &[Frame::gap(Role::Work, reason)]);
     }
 }

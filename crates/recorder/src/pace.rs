@@ -1,14 +1,15 @@
 //! How often to wake. Waking costs more than a sample does, but names vanish when code is collected or
 //! a process exits, and a sleep is seen only while it lasts.
 
-use std::ops::Range;
+use stackbraid_capture::Ticks;
 
 pub const MILLISECOND: u64 = 1_000_000;
 /// While new code turns up, samples are read as they come, for this long.
 const HURRY_NS: u64 = 30 * MILLISECOND;
-/// The time between two polls of the threads that are not running. It varies, so as not to keep
-/// step with periodic work.
-const POLL_EVERY_NS: Range<u64> = 7 * MILLISECOND..13 * MILLISECOND;
+/// The mean time between two polls of the threads that are not running.
+const POLL_EVERY_NS: u64 = 10 * MILLISECOND;
+/// A higher rate samples waits more often too, for this long after a new one was found.
+const WAITS_FOLLOW_RATE_NS: u64 = 100 * MILLISECOND;
 /// When nothing has changed for this long, the polls are this many times further apart.
 const CALM_AFTER_NS: u64 = 2000 * MILLISECOND;
 const CALM_STRETCH: u64 = 3;
@@ -23,7 +24,8 @@ pub struct Pace {
     hurry_until_ns: u64,
     hurried_round_ns: u64,
     changed_ns: u64,
-    next_poll_ns: u64,
+    new_wait_ns: u64,
+    polls: Ticks,
 }
 
 impl Pace {
@@ -33,11 +35,16 @@ impl Pace {
             hurry_until_ns: 0,
             hurried_round_ns: 0,
             changed_ns: now_ns,
-            next_poll_ns: 0,
+            new_wait_ns: 0,
+            polls: Ticks::default(),
         }
     }
 
-    /// A thread has begun to sleep, or the processes or their mappings have changed.
+    pub fn note_new_wait(&mut self, now_ns: u64) {
+        (self.new_wait_ns, self.changed_ns) = (now_ns, now_ns);
+    }
+
+    /// The processes or their mappings have changed.
     pub fn note_change(&mut self, now_ns: u64) {
         self.changed_ns = now_ns;
     }
@@ -56,19 +63,25 @@ impl Pace {
         self.hurried_round_ns = MILLISECOND;
     }
 
-    /// A poll that is almost due is taken now, which saves waking for it.
-    pub fn is_poll_due(&self, now_ns: u64) -> bool {
-        let early_ns = if now_ns > self.hurry_until_ns { POLL_EVERY_NS.start / 2 } else { 0 };
-        now_ns + early_ns >= self.next_poll_ns
+    /// When the poll was due, if it is to be taken now.
+    pub fn due_poll(&mut self, now_ns: u64) -> Option<u64> {
+        self.polls.is_due(now_ns).then_some(self.polls.due_ns)
     }
 
     pub fn polled(&mut self, now_ns: u64) {
-        let stretch = if now_ns > self.changed_ns + CALM_AFTER_NS { CALM_STRETCH } else { 1 };
-        self.next_poll_ns = now_ns + stretch * fastrand::u64(POLL_EVERY_NS);
+        let mean_ns = if now_ns > self.changed_ns + CALM_AFTER_NS {
+            CALM_STRETCH * POLL_EVERY_NS
+        } else if now_ns < self.new_wait_ns + WAITS_FOLLOW_RATE_NS {
+            (self.period_ns * 5 / 2).clamp(MILLISECOND, POLL_EVERY_NS)
+        } else {
+            POLL_EVERY_NS
+        };
+        // It varies, so as not to keep step with periodic work.
+        self.polls.due_ns = now_ns + fastrand::u64(mean_ns / 2..mean_ns * 3 / 2);
     }
 
     pub fn next_round_ns(&self, now_ns: u64) -> u64 {
         let hurried = (now_ns < self.hurry_until_ns).then(|| now_ns + self.hurried_round_ns);
-        self.next_poll_ns.min(hurried.unwrap_or(u64::MAX))
+        self.polls.due_ns.min(hurried.unwrap_or(u64::MAX))
     }
 }

@@ -140,6 +140,12 @@ impl<S: Sink> Recorder<S> {
     /// Does one round. Returns when the next is due, on the monotonic clock.
     pub fn poll(&mut self) -> u64 {
         let round_ns = self.cx.system.now_ns();
+        let due_poll = self.pace.due_poll(round_ns);
+        if let Some(woke_ns) = due_poll {
+            self.targets
+                .values_mut()
+                .for_each(|target| target.look(woke_ns, &self.probes, &self.cx));
+        }
         let losses = self.probes.sampler.begin_round();
         self.collect_writes();
         while let Some(event) = self.probes.sampler.next_event(&mut self.snapshot) {
@@ -154,11 +160,11 @@ impl<S: Sink> Recorder<S> {
         if losses.events {
             self.resynchronise(now_ns);
         }
-        let (polls, mut due_ns) = (self.pace.is_poll_due(now_ns), u64::MAX);
+        let (polls, mut due_ns) = (due_poll.is_some(), u64::MAX);
         for target in self.targets.values_mut() {
             due_ns = due_ns.min(target.tick(&mut self.probes, &mut self.cx));
-            if polls && target.poll_waits(&mut self.cx) {
-                self.pace.note_change(now_ns);
+            if polls && target.poll_waits(&self.probes, &mut self.cx) {
+                self.pace.note_new_wait(now_ns);
             }
             if target.is_young(now_ns) && !target.is_running() {
                 self.pace.note_young_process(now_ns);
@@ -175,7 +181,8 @@ impl<S: Sink> Recorder<S> {
             debug_thread.exchange(&self.cx.loader.binaries, &mut self.cx.out);
             self.next_exchange_ns = next_check(self.start_ns(), now_ns, EXCHANGE_EVERY_NS);
         }
-        self.cx.out.warn(losses.warnings.into_iter().chain(self.cx.loader.warnings.drain(..)));
+        losses.warnings.into_iter().for_each(|warning| self.cx.loader.warn(warning));
+        self.cx.out.warn(self.cx.loader.warnings.drain(..));
         self.probes.sampler.next_round_ns().min(self.pace.next_round_ns(now_ns)).min(due_ns)
     }
 
@@ -184,9 +191,9 @@ impl<S: Sink> Recorder<S> {
         self.probes.sampler.alarm()
     }
 
-    /// Yields the waits that have been seen, which otherwise come up to a second late.
+    /// Yields the samples and waits that have been seen, which otherwise come up to a second late.
     pub fn flush_waits(&mut self) {
-        self.targets.values_mut().for_each(|target| target.flush_waits(&mut self.cx));
+        self.targets.values_mut().for_each(|target| target.flush(&self.probes, &mut self.cx));
     }
 
     fn ease_off(&mut self, now_ns: u64) {
@@ -235,7 +242,10 @@ impl<S: Sink> Recorder<S> {
         if pid == std::process::id() {
             return;
         }
-        if !matches!(kind, EventKind::Sampled { .. }) {
+        if !matches!(
+            kind,
+            EventKind::Sampled { .. } | EventKind::Queued { .. } | EventKind::Paused { .. }
+        ) {
             self.pace.note_change(time_ns);
         }
         if let EventKind::Started { parent } = kind
@@ -256,6 +266,11 @@ impl<S: Sink> Recorder<S> {
             EventKind::Sampled { cpu_ns } => {
                 met_new_code = target.sampled((tid, time_ns, cpu_ns), &self.snapshot, probes, cx);
             }
+            EventKind::Queued { wait, wall_ns } => {
+                met_new_code =
+                    target.queued((tid, time_ns, wall_ns), wait, &self.snapshot, probes, cx);
+            }
+            EventKind::Paused { wall_ns } => target.paused(tid, wall_ns),
             EventKind::Triggered(at) => {
                 met_new_code = target.triggered((tid, time_ns, at), &self.snapshot, probes, cx);
             }

@@ -73,6 +73,7 @@ pub enum Is {
 #[derive(Debug, Clone, Copy)]
 pub enum Helper {
     MapLookup = 1,
+    MapUpdate = 2,
     Time = 5,
     Cpu = 8,
     ReadUser = 112,

@@ -32,6 +32,9 @@ pub struct KernelOffsets {
     pub task_mm: u64,
     pub task_pid: u64,
     pub task_leader: u64,
+    pub task_state: u64,
+    /// Only a kernel that has `/proc/PID/schedstat` counts them.
+    pub task_runs: Option<u64>,
     pub mm_start_stack: u64,
     pub pid_numbers: u64,
     pub upid_size: u64,
@@ -49,6 +52,8 @@ impl KernelOffsets {
             task_mm: btf.offset(task, &["mm"])?,
             task_pid: btf.offset(task, &["thread_pid"])?,
             task_leader: btf.offset(task, &["group_leader"])?,
+            task_state: btf.offset(task, &["__state"])?,
+            task_runs: btf.offset(task, &["sched_info", "pcount"]),
             mm_start_stack: btf.offset(btf.find("mm_struct")?, &["start_stack"])?,
             pid_numbers: btf.offset(btf.find("pid")?, &["numbers"])?,
             upid_size: upid.size.into(),

@@ -8,7 +8,7 @@ use super::bpf::{self, Map, MapKind};
 use super::btf::KernelOffsets;
 use super::layout::{Plan, PlanKey, Scratch};
 use super::link_tables::LinkTables;
-use super::program::{self, Maps};
+use super::program::{self, Maps, Switch};
 use crate::perf::online_cpus;
 use crate::ring::SampleRing;
 
@@ -17,6 +17,8 @@ const RING_BYTES_PER_HZ: usize = 16 << 10;
 const SMALLEST_RING: usize = 8 << 20;
 const LARGEST_RING: usize = 16 << 20;
 const MAX_PLANS: usize = 8192;
+/// The threads that switched last; the others are most likely asleep, which `/proc` tells.
+const MAX_SWITCHES: usize = 2048;
 const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 
 /// Why eBPF can't be used.
@@ -55,6 +57,8 @@ impl From<io::Error> for Unavailable {
 /// The loaded program.
 pub struct Loaded {
     pub(super) program: OwnedFd,
+    pub(super) switch_program: Option<OwnedFd>,
+    pub(super) switches: Map,
     pub(super) plans: Map,
     pub(super) link_tables: LinkTables,
     pub(super) lost: Map,
@@ -87,13 +91,12 @@ impl Loaded {
         };
         let pid_namespace = fs::metadata("/proc/self/ns/pid")?.ino();
         let program = bpf::load(&program::emit(maps, &kernel, pid_namespace))?;
-        Ok(Self {
-            program,
-            ring: SampleRing::new(ring.as_fd(), ring_size)?,
-            plans,
-            link_tables,
-            lost,
-            cpus,
-        })
+        let switches =
+            Map::new(MapKind::LruHash, size_of::<u64>(), size_of::<Switch>(), MAX_SWITCHES)?;
+        let switch_program =
+            program::emit_for_switches(maps, switches.as_fd(), &kernel, pid_namespace);
+        let switch_program = switch_program.as_ref().map(bpf::load).transpose()?;
+        let ring = SampleRing::new(ring.as_fd(), ring_size)?;
+        Ok(Self { program, switch_program, switches, ring, plans, link_tables, lost, cpus })
     }
 }

@@ -17,16 +17,18 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use stackbraid_process::{Process, now_ns};
-use stackbraid_snapshot::{Address, CapturePlan, Pid, Snapshot, Tid};
+use stackbraid_process::{Process, Schedule, now_ns, share_of_files_in_use};
+use stackbraid_snapshot::{Address, CapturePlan, Pid, Registers, Snapshot, Tid};
 
 use self::assembly::Assembly;
 use self::duty::Duty;
 use self::layout::{Plan, PlanKey};
 pub use self::loaded::{Loaded, Unavailable};
+use self::program::Switch;
 use self::tracking::Tracking;
 use crate::perf::{PerfEvent, unless_ended};
-use crate::{Event, EventKind, Losses, Sampler, Settings, Watchpoint};
+use crate::ticks::out_of_step;
+use crate::{Event, EventKind, Losses, Sampler, Settings, SwitchedOut, Watchpoint};
 
 /// The ring is emptied after this many periods at the latest, or at a high rate after this long.
 const PERIODS_IN_ROUND: u64 = 40;
@@ -34,24 +36,43 @@ const SHORTEST_ROUND_NS: u64 = 10_000_000;
 const URGENT_ROUND_NS: u64 = 1_000_000;
 /// Attaching lists the threads again until it finds no new one, but at most this often.
 const MAX_PASSES: u64 = 8;
+/// Past this share of the limit on open files, a new thread gets no event of its own.
+const OWN_EVENTS_UP_TO: f64 = 0.3;
 
 /// Samples by eBPF.
 pub struct Ebpf {
     loaded: Loaded,
     settings: Settings,
     tracking: Tracking,
+    /// Those that add to the cost of each switch.
     clocks: Vec<PerfEvent>,
+    period_ns: u64,
     duty: Duty,
     assembly: Assembly,
-    /// A thread that starts while we attach may both inherit a clock and get its own. The clocks of
-    /// each pass differ in their period by a nanosecond, and only the first one heard from counts.
-    clock_of_thread: FxHashMap<Tid, u64>,
+    threads: FxHashMap<Tid, Thread>,
     /// A sample that waits for the events that came before it.
     held: Option<Event>,
     held_snapshot: Snapshot,
     lost: u64,
     round_start_ns: u64,
     next_round_ns: u64,
+}
+
+struct Thread {
+    /// One that starts while we attach may both inherit a clock and get its own. The clocks of each
+    /// pass differ in their period by a nanosecond, and only the first one heard from counts.
+    period_ns: Option<u64>,
+    _own: Option<PerfEvent>,
+}
+
+impl Thread {
+    fn new(tid: Tid) -> Self {
+        let own = PerfEvent::own(tid).ok();
+        Self {
+            period_ns: None,
+            _own: own.filter(|own| share_of_files_in_use(own) < OWN_EVENTS_UP_TO),
+        }
+    }
 }
 
 impl Ebpf {
@@ -62,9 +83,10 @@ impl Ebpf {
             settings,
             tracking: Tracking::new()?,
             clocks: Vec::new(),
+            period_ns: out_of_step(settings.period_ns),
             duty: Duty::full(),
             assembly: Assembly::default(),
-            clock_of_thread: FxHashMap::default(),
+            threads: FxHashMap::default(),
             held: None,
             held_snapshot: Snapshot::default(),
             lost: 0,
@@ -79,13 +101,14 @@ impl Ebpf {
                 break;
             }
             for tid in new {
-                unless_ended(ebpf.follow(tid, settings.period_ns + pass))?;
+                unless_ended(ebpf.follow(tid, ebpf.period_ns + pass))?;
             }
         }
         Ok(ebpf)
     }
 
     fn follow(&mut self, tid: Tid, period_ns: u64) -> io::Result<()> {
+        self.threads.insert(tid, Thread::new(tid));
         self.tracking.follow(&self.settings, tid, &self.loaded.cpus)?;
         self.clocks.push(PerfEvent::clock(
             &self.settings,
@@ -93,6 +116,11 @@ impl Ebpf {
             period_ns,
             self.loaded.program.as_fd(),
         )?);
+        if let Some(program) = &self.loaded.switch_program
+            && self.settings.waits
+        {
+            self.clocks.push(PerfEvent::switches(&self.settings, tid, program.as_fd())?);
+        }
         Ok(())
     }
 
@@ -111,10 +139,10 @@ impl Ebpf {
                     kind: EventKind::Triggered(Address(commit.address)),
                 });
             }
-            if *self.clock_of_thread.entry(tid).or_insert(commit.period) == commit.period {
-                let kind = EventKind::Sampled {
-                    cpu_ns: (self.settings.period_ns as f64 / self.duty.share) as u64,
-                };
+            let thread = self.threads.entry(tid).or_insert_with(|| Thread::new(tid));
+            if *thread.period_ns.get_or_insert(commit.period) == commit.period {
+                let kind =
+                    EventKind::Sampled { cpu_ns: (self.period_ns as f64 / self.duty.share) as u64 };
                 return Some(Event { pid, tid, time_ns, kind });
             }
         }
@@ -144,6 +172,23 @@ impl Sampler for Ebpf {
         self.duty.share = share;
     }
 
+    fn longest_sample_ns(&self) -> u64 {
+        if self.duty.share < 1.0 {
+            (2.0 * self.period_ns.max(SHORTEST_ROUND_NS) as f64 / self.duty.share) as u64
+        } else {
+            self.period_ns
+        }
+    }
+
+    fn switched_out(&self, tid: Tid, schedule: Schedule) -> Option<SwitchedOut> {
+        let switch: Switch = self.loaded.switches.get(u64::from(tid)).ok()?;
+        (switch.runs == schedule.runs).then(|| SwitchedOut {
+            time_ns: switch.time_ns,
+            was_preempted: switch.state == 0,
+            registers: Registers::from_kernel(&switch.registers),
+        })
+    }
+
     fn begin_round(&mut self) -> Losses {
         self.round_start_ns = now_ns();
         if let Some(is_on) = self.duty.decide(self.round_start_ns) {
@@ -152,6 +197,10 @@ impl Sampler for Ebpf {
         // In this order, every event that came before a sample of this round is known.
         let filling_up = self.loaded.ring.refill() > 0.1;
         let events = self.tracking.collect(&self.settings);
+        if events {
+            // The end of any of them may have been lost.
+            self.threads.retain(|&tid, _| Process(tid).is_alive());
+        }
         let round_ns = SHORTEST_ROUND_NS.max(PERIODS_IN_ROUND * self.settings.period_ns);
         self.next_round_ns =
             self.round_start_ns + if filling_up { URGENT_ROUND_NS } else { round_ns };
@@ -169,8 +218,12 @@ impl Sampler for Ebpf {
         }
         let until = self.held.as_ref().map_or(self.round_start_ns, |sample| sample.time_ns);
         if let Some(event) = self.tracking.next_by(until) {
-            if event.kind == EventKind::Ended {
-                self.clock_of_thread.remove(&event.tid);
+            match event.kind {
+                EventKind::Started { .. } => {
+                    drop(self.threads.insert(event.tid, Thread::new(event.tid)))
+                }
+                EventKind::Ended => drop(self.threads.remove(&event.tid)),
+                _ => {}
             }
             return Some(event);
         }

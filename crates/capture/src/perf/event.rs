@@ -46,8 +46,22 @@ impl PerfEvent {
         period_ns: u64,
         program: BorrowedFd<'_>,
     ) -> io::Result<Self> {
-        let mut attributes = Self::inherited(settings, bindings::PERF_COUNT_SW_CPU_CLOCK);
-        attributes.__bindgen_anon_1.sample_period = period_ns;
+        Self::counting(settings, tid, (bindings::PERF_COUNT_SW_CPU_CLOCK, period_ns), program)
+    }
+
+    /// Runs `program` each time that the thread leaves a CPU.
+    pub fn switches(settings: &Settings, tid: Tid, program: BorrowedFd<'_>) -> io::Result<Self> {
+        Self::counting(settings, tid, (bindings::PERF_COUNT_SW_CONTEXT_SWITCHES, 1), program)
+    }
+
+    fn counting(
+        settings: &Settings,
+        tid: Tid,
+        (config, period): (u32, u64),
+        program: BorrowedFd<'_>,
+    ) -> io::Result<Self> {
+        let mut attributes = Self::inherited(settings, config);
+        attributes.__bindgen_anon_1.sample_period = period;
         attributes.set_disabled(1);
         attributes.set_enable_on_exec(settings.launched.into());
         let event = Self::running(attributes, tid, program)?;
@@ -55,6 +69,17 @@ impl PerfEvent {
             event.set_enabled(true)?;
         }
         Ok(event)
+    }
+
+    /// An event that does nothing, and that no other thread inherits. Without one, the kernel takes the
+    /// events of a thread and of those that it starts for equal, and swaps them at a switch
+    /// (`context_equiv` in `kernel/events/core.c`). A short thread then ends with its starter's clock.
+    pub fn own(tid: Tid) -> io::Result<Self> {
+        let mut attributes =
+            Self::attributes(bindings::PERF_TYPE_SOFTWARE, bindings::PERF_COUNT_SW_DUMMY);
+        attributes.set_exclude_kernel(1);
+        attributes.set_disabled(1);
+        Self::open(attributes, tid, None)
     }
 
     /// Reports the thread's registers and stack each time that it has used `period_ns` of CPU time.

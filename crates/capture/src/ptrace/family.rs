@@ -1,15 +1,19 @@
 //! Finding threads, children and `exec` by polling.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
-use stackbraid_process::{Backoff, LiveMemory, Process, Sleep, ThreadFiles};
-use stackbraid_snapshot::{Address, CapturePlan, Memory, Pid, Tid};
+use stackbraid_process::{LiveMemory, Process, Schedule, ThreadFiles, now_ns};
+use stackbraid_snapshot::{Address, CapturePlan, Memory, Pid, Snapshot, Tid};
 
-use super::{Followed, LONGEST_ROUND_NS, Ptrace, Tracee, Watched, sys};
-use crate::EventKind;
+use super::sys;
+use super::thread::Tracee;
+use super::watched::Watched;
+use crate::{Event, EventKind, Losses, Settings};
 
 /// The most ids that one round searches for orphans.
 const MAX_NEW_IDS: Pid = 200;
+/// A program has used no more CPU time than this when its `exec` is noticed.
+const EXEC_CPU_NS: u64 = 20_000_000;
 
 /// What tells one program of a process from the next.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,28 +35,79 @@ impl Program {
     }
 }
 
-impl Ptrace {
-    pub(super) fn follow(&mut self, process: Process, parent: Pid, is_new: bool) {
+pub struct Followed {
+    /// `None` unless it has a runtime.
+    pub plan: Option<CapturePlan>,
+    pub program: Option<Program>,
+    /// It runs the program of the process that forked it.
+    pub is_fork: bool,
+    pub threads: BTreeMap<Tid, Watched>,
+}
+
+/// The processes that are followed, and what there is to tell of them.
+pub struct Family {
+    root: Process,
+    subprocesses: bool,
+    pub processes: BTreeMap<Pid, Followed>,
+    /// The root's program if the root is a fork: processes that are not its descendants run it too.
+    shared_program: Option<Program>,
+    /// The last id that the kernel had given out, two rounds ago and one.
+    last_ids: [Pid; 2],
+    /// Each with its copy of the thread, if it has one.
+    pub events: VecDeque<(Event, Option<Snapshot>)>,
+    pub losses: Losses,
+}
+
+impl Family {
+    pub fn new(settings: Settings) -> Self {
+        let Settings { root, subprocesses, .. } = settings;
+        if settings.launched && subprocesses {
+            // A daemon's parent is gone before the next poll, so have orphans handed to us.
+            let _ = nix::sys::prctl::set_child_subreaper(true);
+        }
+        let mut family = Self {
+            root,
+            subprocesses,
+            processes: BTreeMap::new(),
+            shared_program: root.is_fork().then(|| Program::of(root)).flatten(),
+            last_ids: [Process::last_id().unwrap_or(0); 2],
+            events: VecDeque::new(),
+            losses: Losses::default(),
+        };
+        for process in settings.processes() {
+            family.follow(process, process.0, false);
+        }
+        family.events.clear();
+        family
+    }
+
+    pub fn report(&mut self, pid: Pid, tid: Tid, kind: EventKind) {
+        self.events.push_back((Event { pid, tid, time_ns: now_ns(), kind }, None));
+    }
+
+    /// Reports a copy, unless it may be of the process's next program.
+    pub fn report_copy(&mut self, process: Process, tid: Tid, kind: EventKind, copy: Snapshot) {
+        let program = self.processes.get(&process.0).and_then(|followed| followed.program);
+        if program.is_some_and(|program| program.runs_in(process)) || !process.is_alive() {
+            let event = Event { pid: process.0, tid, time_ns: now_ns(), kind };
+            self.events.push_back((event, Some(copy)));
+        }
+    }
+
+    fn follow(&mut self, process: Process, parent: Pid, is_new: bool) {
         let program = Program::of(process);
         // An orphan's parent is no longer the process that forked it.
         let mut candidates =
             self.processes.get_key_value(&parent).into_iter().chain(&self.processes);
         let forked_from = candidates.find(|(_, other)| other.program == program);
+        let is_fork = forked_from.is_some();
         let (parent, plan) =
-            forked_from.map_or((parent, None), |(&pid, other)| (pid, Some(other.plan.clone())));
+            forked_from.map_or((parent, None), |(&pid, other)| (pid, other.plan.clone()));
         self.report(process.0, process.0, EventKind::Started { parent });
-        if plan.is_none() {
+        if !is_fork {
             self.report(process.0, process.0, EventKind::Exec);
         }
-        let is_fork = plan.is_some();
-        let has_runtime = is_fork && self.processes[&parent].has_runtime;
-        let followed = Followed {
-            plan: plan.unwrap_or_default(),
-            program,
-            is_fork,
-            has_runtime,
-            threads: BTreeMap::new(),
-        };
+        let followed = Followed { plan, program, is_fork, threads: BTreeMap::new() };
         self.processes.insert(process.0, followed);
         self.list_threads(process, is_new);
     }
@@ -60,7 +115,7 @@ impl Ptrace {
     fn list_threads(&mut self, process: Process, are_new: bool) {
         let threads = process.threads();
         if threads.is_empty() && !process.memory().is_gone() {
-            self.warn(
+            self.losses.warnings.push(
                 "some threads are not sampled, since they can't be listed; raise `ulimit -n`"
                     .into(),
             );
@@ -75,15 +130,12 @@ impl Ptrace {
                     let Some(schedule) = tracee.watch.schedule() else { continue };
                     // The first thread is new only with its process, or has the totals of another.
                     let is_new = are_new && (tid != process.0 || followed.threads.is_empty());
-                    let sampled_ns = if is_new { 0 } else { schedule.cpu_ns };
-                    followed.threads.insert(
-                        tid,
-                        Watched { tracee, backoff: Backoff::default(), timer: None, sampled_ns },
-                    );
+                    let before = if is_new { Schedule::default() } else { schedule };
+                    followed.threads.insert(tid, Watched::new(tracee, before));
                     self.report(process.0, tid, EventKind::Started { parent: process.0 });
                 }
                 Err(_) if LiveMemory(tid).is_gone() => {}
-                Err(error) => self.warn(format!(
+                Err(error) => self.losses.warnings.push(format!(
                     "some threads are not sampled, since their files in /proc can't be opened: \
                      {error}; their time is shown as not seen"
                 )),
@@ -91,12 +143,12 @@ impl Ptrace {
         }
     }
 
-    pub(super) fn adopt_children(&mut self, parent: Process, tid: Tid) {
+    pub fn adopt_children(&mut self, parent: Process, tid: Tid) {
         for child in parent.children_of(tid).into_iter().map(Process) {
             if child.0 != std::process::id() && !self.processes.contains_key(&child.0) {
                 if child.is_alive() {
                     self.follow(child, parent.0, true);
-                } else if child != self.settings.root && parent.0 == std::process::id() {
+                } else if child != self.root && parent.0 == std::process::id() {
                     sys::reap(child.0);
                 }
             }
@@ -104,7 +156,7 @@ impl Ptrace {
     }
 
     /// Finds the forks that lost their parent before we saw them, among the ids given out lately.
-    pub(super) fn adopt_orphans(&mut self) {
+    pub fn adopt_orphans(&mut self) {
         let Some(last) = Process::last_id() else { return };
         // An id is given out a moment before its process shows, so each is tried twice.
         let [first, previous] = self.last_ids;
@@ -122,30 +174,28 @@ impl Ptrace {
                 && process.stack_start().is_some_and(runs_ours)
                 && Process::open(process.0).is_ok()
             {
-                self.follow(process, self.settings.root.0, true);
+                self.follow(process, self.root.0, true);
             }
         }
     }
 
-    /// Notices an `exec`, and says whether there was one.
-    pub(super) fn check_program(&mut self, process: Process) -> bool {
-        let Some(followed) = self.processes.get_mut(&process.0) else { return false };
+    /// Notices an `exec`, or the process's end.
+    pub fn check_program(&mut self, process: Process) {
+        let Some(followed) = self.processes.get_mut(&process.0) else { return };
         if followed.program.is_some_and(|program| program.runs_in(process)) {
-            return false;
+            return;
         }
         if let Some(program) = Program::of(process) {
             // The thread that we read through may just have exited.
             if followed.program == Some(program) {
-                return false;
+                return;
             }
-            (followed.program, followed.plan) = (Some(program), CapturePlan::default());
-            (followed.is_fork, followed.has_runtime) = (false, false);
+            (followed.program, followed.plan, followed.is_fork) = (Some(program), None, false);
             if let Some(first) = followed.threads.get_mut(&process.0) {
                 // Whichever thread called `exec` now has this id, and has brought its own totals.
                 let cpu_ns = first.tracee.watch.schedule().unwrap_or_default().cpu_ns;
-                let oldest_ns =
-                    cpu_ns.saturating_sub(2 * self.settings.period_ns.max(LONGEST_ROUND_NS));
-                first.sampled_ns = first.sampled_ns.clamp(oldest_ns, cpu_ns);
+                first.sampled_ns =
+                    first.sampled_ns.clamp(cpu_ns.saturating_sub(EXEC_CPU_NS), cpu_ns);
                 first.tracee.forget_program();
                 first.timer = None;
             }
@@ -161,35 +211,11 @@ impl Ptrace {
                 self.report(process.0, tid, EventKind::Ended);
             }
         }
-        true
     }
 
-    pub(super) fn poll(&mut self, process: Process, is_tick: bool) {
-        self.check_program(process);
+    /// Takes which of a process's threads have run and which are gone, and looks for new ones.
+    pub fn update(&mut self, process: Process, active: &[Tid], mut gone: Vec<Tid>) {
         let Some(followed) = self.processes.get_mut(&process.0) else { return };
-        let (mut active, mut gone, crowd) = (Vec::new(), Vec::new(), followed.threads.len());
-        for (&tid, thread) in &mut followed.threads {
-            if !thread.backoff.is_due(crowd) {
-                continue;
-            }
-            match thread.tracee.poll(&followed.plan, &mut self.tracer) {
-                Some((schedule, sleep)) => {
-                    if sleep == Sleep::Awake && is_tick || thread.timer.is_some() {
-                        self.due.push((process.0, tid));
-                    }
-                    if thread.tracee.needs_fast_polling() {
-                        self.fast_polled.insert((process.0, tid));
-                    }
-                    if thread.backoff.note(schedule, sleep == Sleep::Awake) {
-                        active.push(tid);
-                    }
-                }
-                // The first thread's files stay until the last thread has exited.
-                None if tid == process.0 && LiveMemory(tid).is_gone() => gone.push(tid),
-                None if thread.tracee.watch.schedule().is_none() => gone.push(tid),
-                None => {}
-            }
-        }
         // The last thread to be known stays: either the process is ending, or `exec` is under way.
         let has_lost_all = gone.len() == followed.threads.len();
         if has_lost_all {
@@ -206,8 +232,8 @@ impl Ptrace {
         if must_list {
             self.list_threads(process, true);
         }
-        if self.settings.subprocesses {
-            active.into_iter().for_each(|tid| self.adopt_children(process, tid));
+        if self.subprocesses {
+            active.iter().for_each(|&tid| self.adopt_children(process, tid));
         }
     }
 }

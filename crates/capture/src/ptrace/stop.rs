@@ -40,6 +40,7 @@ pub struct Tracer {
     child: Option<Pid>,
     /// Threads that were interrupted and had not yet stopped.
     pending: Vec<(Pid, Tid)>,
+    stopped_ns: u64,
     rested_ns: u64,
     pub(super) methods: Methods,
 }
@@ -49,7 +50,13 @@ impl Tracer {
     pub fn new(child: Option<Pid>) -> Self {
         // A stop is announced by this signal, which stays pending only if it is blocked.
         let _ = SigSet::from(Signal::SIGCHLD).thread_block();
-        Self { child, pending: Vec::new(), rested_ns: 0, methods: Methods::default() }
+        Self {
+            child,
+            pending: Vec::new(),
+            stopped_ns: 0,
+            rested_ns: 0,
+            methods: Methods::default(),
+        }
     }
 
     /// Checks that a process may be traced. Seizing alone does not disturb it, and ending the
@@ -105,14 +112,14 @@ impl Tracer {
             sys::await_child_signal(Duration::from_millis(1));
             status = sys::status(tid);
         }
-        let stopped_ns = now_ns();
+        self.stopped_ns = now_ns();
         let result = match status {
             Status::Stopped { .. } => read_stopped(tid).map(read).ok_or(StopError::Gone),
             Status::Running => Err(StopError::Slow),
             Status::Exited | Status::Unknown => Err(StopError::Gone),
         };
         // Once it is let go, the thread may take our CPU for a while.
-        self.rested_ns = now_ns() + 3 * (now_ns() - stopped_ns);
+        self.rested_ns = now_ns() + 3 * (now_ns() - self.stopped_ns);
         self.release(pid, tid, status);
         result
     }
@@ -140,6 +147,11 @@ impl Tracer {
             self.release(pid, tid, sys::status(tid));
         }
         self.allow_suspension();
+    }
+
+    /// When we last found a thread stopped.
+    pub(super) fn stopped_ns(&self) -> u64 {
+        self.stopped_ns
     }
 
     /// When the last thread held will have had three times as long to run.
@@ -170,6 +182,8 @@ pub fn on_tracing_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     let _ = (job_control() | Signal::SIGCHLD).thread_block();
     let unblocked = || {
         sys::ask_for_short_turns();
+        // With slack, our timer would fire together with a target's, and always find it awake.
+        let _ = nix::sys::prctl::set_timerslack(1);
         let _ = job_control().thread_unblock();
         work()
     };

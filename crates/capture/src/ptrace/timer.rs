@@ -9,6 +9,7 @@ use stackbraid_arch::kernel::PERF_REGISTERS;
 use stackbraid_snapshot::{Fields, Registers, Snapshot, Tid, WORD};
 
 use crate::perf::{PerfEvent, Rings};
+use crate::ticks::out_of_step;
 
 /// A deeper stack is cut off at its root end.
 const STACK_BYTES: u32 = 32 << 10;
@@ -18,20 +19,22 @@ pub struct Timer {
     samples: VecDeque<Vec<u8>>,
     /// Without a privilege, no sample is taken while the thread is in the kernel.
     pub sees_kernel: bool,
+    pub period_ns: u64,
 }
 
 impl Timer {
     pub fn open(tid: Tid, period_ns: u64) -> io::Result<Self> {
+        let period_ns = out_of_step(period_ns);
         let open = |sees_kernel| {
             let mut ring = Rings::default();
             ring.add(0, PerfEvent::stack_clock(tid, period_ns, STACK_BYTES, sees_kernel)?)?;
-            Ok(Self { ring, samples: VecDeque::new(), sees_kernel })
+            Ok(Self { ring, samples: VecDeque::new(), sees_kernel, period_ns })
         };
         open(true).or_else(|_: io::Error| open(false))
     }
 
-    /// Takes the next sample that waits, and says whether there was one.
-    pub fn next(&mut self, snapshot: &mut Snapshot) -> bool {
+    /// Takes the next sample that waits.
+    pub fn next(&mut self) -> Option<Snapshot> {
         if self.samples.is_empty() {
             self.ring.drain(|kind, _, body| {
                 if kind == PERF_RECORD_SAMPLE {
@@ -39,17 +42,17 @@ impl Timer {
                 }
             });
         }
-        self.samples.pop_front().and_then(|body| parse(&body, snapshot)).is_some()
+        parse(&self.samples.pop_front()?)
     }
 }
 
 /// The kind of registers, the registers, the room for the stack, the stack, and how much of it is filled.
-fn parse(body: &[u8], snapshot: &mut Snapshot) -> Option<()> {
+fn parse(body: &[u8]) -> Option<Snapshot> {
     let (registers, rest) =
         body.get(WORD as usize..)?.split_at_checked(PERF_REGISTERS.count_ones() as usize * 8)?;
     let filled = rest.word_at(WORD + rest.word_at(0)?)?;
-    (snapshot.registers, snapshot.context) = (Registers::from_perf(registers), None);
-    snapshot.memory.clear();
+    let mut snapshot =
+        Snapshot { registers: Registers::from_perf(registers), ..Snapshot::default() };
     snapshot.memory.insert(snapshot.registers.sp(), rest[WORD as usize..].get(..filled as usize)?);
-    Some(())
+    Some(snapshot)
 }

@@ -116,9 +116,7 @@ impl Allocations {
                 allocations: (objects / samples.len() as f64).round() as u64,
                 ..Weights::default()
             };
-            samples.iter().for_each(|(time_ns, sample)| {
-                out.sample(sample.thread, *time_ns, sample.activity, weights, &sample.stack)
-            });
+            samples.iter().for_each(|(time_ns, sample)| sample.write(*time_ns, weights, out));
         }
         if !std::mem::take(&mut self.samples).is_empty() {
             counted.1 = total;

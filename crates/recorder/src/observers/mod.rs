@@ -3,10 +3,10 @@
 mod allocations;
 mod cpu_time;
 mod gc;
+mod time;
 mod title;
-mod waits;
 
 pub use cpu_time::CpuTime;
 pub use gc::Gc;
+pub use time::Time;
 pub use title::Title;
-pub use waits::Waits;

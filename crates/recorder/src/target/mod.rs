@@ -4,16 +4,16 @@ mod state;
 
 use std::collections::BTreeSet;
 
-use stackbraid_capture::Write;
+use stackbraid_capture::{Wait, Write};
 use stackbraid_process::{AccessError, Mapping, Process};
-use stackbraid_profile::{Clock, Event, Stack, Weights};
+use stackbraid_profile::{Clock, Event, Stack};
 use stackbraid_program::{Program, activity};
 use stackbraid_runtime::Reading;
 use stackbraid_snapshot::{Address, CapturePlan, Snapshot, Tid};
 
 use self::state::{Phase, State};
-use crate::context::{Context, Probes, Subject, ThreadStack};
-use crate::observers::{CpuTime, Gc, Title, Waits};
+use crate::context::{Context, Probes, Subject};
+use crate::observers::{CpuTime, Gc, Time, Title};
 use crate::pace::{MILLISECOND, next_check};
 use crate::source_files::{FileRequest, NamedFiles};
 use crate::thread_names::ThreadNames;
@@ -46,7 +46,7 @@ pub struct Target {
     next_listing_ns: u64,
     title: Title,
     cpu: CpuTime,
-    waits: Option<Waits>,
+    time: Time,
     gc: Option<Gc>,
 }
 
@@ -80,7 +80,7 @@ impl Target {
             next_listing_ns: 0,
             title: Title::new(&subject, parent.map(|parent| &parent.title), wanted.values, cx),
             cpu: CpuTime::new(cpu_before_ns),
-            waits: (wanted.clock == Clock::Wall).then(|| Waits::new(&subject)),
+            time: Time::new(wanted.clock, &subject, cx.system.now_ns()),
             gc: parent.and_then(|parent| parent.gc.as_ref()?.forked(&subject, cx)),
             subject,
         }
@@ -105,17 +105,13 @@ impl Target {
 
     /// `is_new` says that the thread itself began at this time.
     pub fn thread_started(&mut self, tid: Tid, time_ns: u64, is_new: bool, cx: &mut Context<'_>) {
-        if self.subject.threads.insert(tid)
-            && let Some(waits) = &mut self.waits
-        {
-            waits.thread_started(tid, time_ns, is_new, &self.subject, cx);
+        if self.subject.threads.insert(tid) {
+            self.time.thread_started(tid, time_ns, is_new, &self.subject, cx);
         }
     }
 
     pub fn thread_ended(&mut self, tid: Tid, time_ns: u64, cx: &mut Context<'_>) {
-        if let Some(waits) = &mut self.waits {
-            self.cpu.explained(waits.thread_ended(tid, time_ns, &mut self.subject, cx));
-        }
+        self.time.thread_ended(tid, time_ns, &mut self.subject, cx);
         self.subject.names.forget(tid);
         self.subject.threads.remove(&tid);
     }
@@ -150,9 +146,7 @@ impl Target {
         self.subject.files = NamedFiles::begun(now_ns.saturating_sub(time_ns));
         self.subject.names.forget_program();
         self.title.forget_program();
-        if let Some(waits) = &mut self.waits {
-            waits.forget_program(&self.subject, cx);
-        }
+        self.time.forget_program(&self.subject, cx);
         (self.state, self.plan) = (State::new(now_ns), None);
         (self.has_seen_exec, self.next_listing_ns) = (true, 0);
     }
@@ -212,14 +206,13 @@ impl Target {
         self.subject.program.read_live(&mut cx.loader, snapshot, &mut self.subject.stack)
     }
 
-    /// Takes a timer sample. Returns whether it ran code that was new to us.
-    pub fn sampled(
+    /// Reads a sample of either kind. `None` if it may be of a library that is gone.
+    fn read_sample(
         &mut self,
-        (tid, time_ns, cpu_ns): (Tid, u64, u64),
         snapshot: &Snapshot,
         probes: &mut Probes,
         cx: &mut Context<'_>,
-    ) -> bool {
+    ) -> Option<Reading> {
         if self.state.is_starting() {
             // The sample may be of the first Ruby code, so this is no time to wait.
             self.advance(u64::MAX, probes, cx);
@@ -232,21 +225,49 @@ impl Target {
         if !probes.sampler.reports_mappings() && subject.program.has_stale_mapping(&subject.stack) {
             // Whether the sample is of the old library or of the new one is not known.
             subject.program.list_mappings(&mut cx.loader);
+            return None;
+        }
+        Some(reading)
+    }
+
+    /// Takes a timer sample. Returns whether it ran code that was new to us.
+    pub fn sampled(
+        &mut self,
+        (tid, time_ns, cpu_ns): (Tid, u64, u64),
+        snapshot: &Snapshot,
+        probes: &mut Probes,
+        cx: &mut Context<'_>,
+    ) -> bool {
+        let Some(reading) = self.read_sample(snapshot, probes, cx) else {
             cx.out.event(Event::Lost(1));
             return false;
-        }
-        let (thread, activity) =
-            (subject.attribute(Some(tid), &reading, cx), activity::running(&reading));
-        let weights = Weights { samples: 1, cpu_ns, wall_ns: cpu_ns, allocations: 0 };
-        cx.out.sample(thread, time_ns, activity, weights, &subject.stack);
-        self.cpu.explained(cpu_ns);
+        };
+        let stack = self.subject.attribute(Some(tid), &reading, activity::running(&reading), cx);
+        self.time.sampled((tid, time_ns, cpu_ns), snapshot.registers.pc(), stack, cx);
         if let Some(gc) = &mut self.gc {
-            gc.sampled(&reading, &subject.stack);
-        }
-        if let Some(waits) = &mut self.waits {
-            waits.sampled(tid, thread, activity, &subject.stack, cpu_ns);
+            gc.sampled(&reading, &self.subject.stack);
         }
         reading.met_new_code
+    }
+
+    /// Takes a sample of a thread that waited for a CPU. Returns whether its code was new to us.
+    pub fn queued(
+        &mut self,
+        (tid, time_ns, wall_ns): (Tid, u64, u64),
+        wait: Wait,
+        snapshot: &Snapshot,
+        probes: &mut Probes,
+        cx: &mut Context<'_>,
+    ) -> bool {
+        let Some(reading) = self.read_sample(snapshot, probes, cx) else { return false };
+        let stack = self.subject.attribute(Some(tid), &reading, activity::asleep(&reading), cx);
+        self.time.queued((tid, time_ns, wall_ns), wait, stack);
+        reading.met_new_code
+    }
+
+    /// Takes the time for which its last sample held a thread up.
+    pub fn paused(&mut self, tid: Tid, wall_ns: u64) {
+        self.time.paused(tid, wall_ns);
     }
 
     /// Takes a sample that a write to this word set off. Returns whether its code was new to us.
@@ -258,9 +279,8 @@ impl Target {
         cx: &mut Context<'_>,
     ) -> bool {
         let reading = self.read(snapshot, probes, cx);
-        let thread = self.subject.attribute(Some(tid), &reading, cx);
+        let stack = self.subject.attribute(Some(tid), &reading, activity::running(&reading), cx);
         if let Some(gc) = &mut self.gc {
-            let stack = ThreadStack::new(thread, activity::running(&reading), &self.subject.stack);
             gc.triggered(at, time_ns, &reading, stack);
         }
         reading.met_new_code
@@ -289,7 +309,7 @@ impl Target {
 
     /// How often its threads have been given a CPU since the last call, if wall time is kept.
     pub fn take_switches(&mut self) -> u64 {
-        self.waits.as_mut().map_or(0, |waits| std::mem::take(&mut waits.switches))
+        std::mem::take(&mut self.time.switches)
     }
 
     /// The source files that its frames have named since the last call.
@@ -318,21 +338,24 @@ impl Target {
         self.gc.as_mut().map_or(u64::MAX, |gc| gc.tick(&self.subject, probes, cx))
     }
 
-    /// Polls the threads that are not running, and says whether one may be in a new sleep.
-    pub fn poll_waits(&mut self, cx: &mut Context<'_>) -> bool {
-        self.cpu.read(cx.system.cpu_ns(self.subject.process));
+    /// Begins a poll of the threads that are not running, for which we woke at this time.
+    pub fn look(&mut self, woke_ns: u64, probes: &Probes, cx: &Context<'_>) {
         // A sleeping thread's stack is captured once and reused. Wait until the VM is found, or that
         // stack would have no Ruby frames for the whole sleep.
-        if self.state.is_starting() && self.is_young(cx.system.now_ns()) {
-            return false;
+        if !(self.state.is_starting() && self.is_young(cx.system.now_ns())) {
+            self.time.look(woke_ns, &*probes.sampler, &self.subject, cx);
         }
-        self.waits.as_mut().is_some_and(|waits| waits.poll(&mut self.subject, cx))
     }
 
-    pub fn flush_waits(&mut self, cx: &mut Context<'_>) {
-        if let Some(waits) = &mut self.waits {
-            waits.flush(&mut self.subject, cx);
-        }
+    /// Ends that poll, and says whether a thread may be in a new sleep.
+    pub fn poll_waits(&mut self, probes: &Probes, cx: &mut Context<'_>) -> bool {
+        self.cpu.read(cx.system.cpu_ns(self.subject.process));
+        self.time.poll(&*probes.sampler, &mut self.subject, cx)
+    }
+
+    /// Writes the samples and waits that are held back.
+    pub fn flush(&mut self, probes: &Probes, cx: &mut Context<'_>) {
+        self.time.flush(true, &*probes.sampler, &mut self.subject, cx);
     }
 
     /// Writes all that is left.
@@ -346,6 +369,6 @@ impl Target {
         for tid in self.subject.threads.clone() {
             self.thread_ended(tid, time_ns, cx);
         }
-        self.cpu.finish(time_ns, self.wanted.period_ns, &mut self.subject, cx);
+        self.cpu.finish(time_ns, self.time.cpu_ns, self.wanted.period_ns, &mut self.subject, cx);
     }
 }

@@ -5,20 +5,24 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::rc::Rc;
 
-use stackbraid_capture::{Event, Losses, Sampler};
+use stackbraid_capture::{Event, Losses, Sampler, SwitchedOut};
 use stackbraid_process::{Process, Schedule, Sleep, ThreadFiles};
 use stackbraid_profile::{Frame, Quality, Role, RuntimeVersion, Stack};
 use stackbraid_program::Program;
 use stackbraid_runtime::{Reading, Runtime, Unsupported};
-use stackbraid_snapshot::{Address, CapturePlan, Memory, Pid, Snapshot, Tid};
+use stackbraid_snapshot::{Address, CapturePlan, Memory, Pid, Registers, Snapshot, Tid};
 use stackbraid_unwind::Code;
 
+use crate::pace::MILLISECOND;
 use crate::system::System;
+
+pub const PERIOD_MS: u64 = 10;
 
 pub struct FakeThread {
     pub pid: Pid,
     pub schedule: Schedule,
     pub is_asleep: bool,
+    pub preempted_ns: Option<u64>,
 }
 
 #[derive(Default)]
@@ -117,6 +121,15 @@ impl Sampler for Fake {
 
     fn set_duty(&mut self, share: f64) {
         self.0.borrow_mut().duty = share;
+    }
+
+    fn longest_sample_ns(&self) -> u64 {
+        PERIOD_MS * MILLISECOND
+    }
+
+    fn switched_out(&self, tid: Tid, _: Schedule) -> Option<SwitchedOut> {
+        let time_ns = self.0.borrow().threads.get(&tid)?.preempted_ns?;
+        Some(SwitchedOut { time_ns, was_preempted: true, registers: Registers::default() })
     }
 
     fn begin_round(&mut self) -> Losses {

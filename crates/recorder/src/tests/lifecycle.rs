@@ -72,6 +72,7 @@ fn a_fork_has_its_parents_runtime_and_title_even_if_it_exits_at_once() {
     let mut stage = Stage::attach("ruby");
     stage.report(CHILD, CHILD, EventKind::Started { parent: ROOT });
     stage.machine().frame = "in the fork";
+    stage.machine().now_ns += MILLISECOND;
     stage.report(CHILD, CHILD, EventKind::Sampled { cpu_ns: MILLISECOND });
     stage.report(CHILD, CHILD, EventKind::Ended);
     assert_eq!(stage.machine().planned, [ROOT, CHILD]);

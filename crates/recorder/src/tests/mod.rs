@@ -13,7 +13,7 @@ use stackbraid_profile::{Clock, Event, Frame, Sample, Sink, State};
 use stackbraid_program::Loader;
 use stackbraid_snapshot::{Pid, Tid};
 
-use self::fake::{Fake, FakeProcess, FakeThread, Machine};
+use self::fake::{Fake, FakeProcess, FakeThread, Machine, PERIOD_MS};
 use crate::backend::Attached;
 use crate::pace::MILLISECOND;
 use crate::system::System;
@@ -21,7 +21,6 @@ use crate::{Backend, Options, Recorder};
 
 /// Above any id that the kernel gives out, so that it is never our own.
 const ROOT: Pid = 10_000_000;
-const PERIOD_MS: u64 = 10;
 
 #[derive(Default)]
 struct Written {
@@ -120,7 +119,13 @@ impl Stage {
         let attached = Attached {
             sampler: Box::new(fake.clone()),
             backend: Backend::Ebpf,
-            settings: Settings { root, launched, subprocesses, period_ns: PERIOD_MS * MILLISECOND },
+            settings: Settings {
+                root,
+                launched,
+                subprocesses,
+                period_ns: PERIOD_MS * MILLISECOND,
+                waits: true,
+            },
             rate_hz: 100,
             fallback_reason: None,
         };
@@ -167,30 +172,47 @@ impl Stage {
         self.machine().threads.remove(&tid);
     }
 
-    /// Lets a thread spend whole periods in a frame, with a round after each.
+    /// Lets a thread spend whole periods in a frame.
     fn spend(&mut self, tid: Tid, doing: Doing, frame: &'static str, milliseconds: u64) {
         const STEP_NS: u64 = PERIOD_MS * MILLISECOND;
-        self.machine().threads.get_mut(&tid).unwrap().schedule.runs += 1;
         for _ in 0..milliseconds / PERIOD_MS {
-            let pid = {
-                let machine = &mut *self.machine();
-                let thread = machine.threads.get_mut(&tid).unwrap();
-                (machine.now_ns, machine.frame) = (machine.now_ns + STEP_NS, frame);
-                thread.is_asleep = doing == Doing::Sleeping;
-                match doing {
-                    Doing::Running | Doing::RunningUnsampled => {
-                        thread.schedule.cpu_ns += STEP_NS;
-                        machine.processes.get_mut(&thread.pid).unwrap().cpu_ns += STEP_NS;
-                    }
-                    Doing::Queued => thread.schedule.queued_ns += STEP_NS,
-                    Doing::Sleeping => {}
-                }
-                thread.pid
-            };
+            self.pass(tid, doing, frame, STEP_NS);
             if doing == Doing::Running {
+                let pid = self.machine().threads[&tid].pid;
                 self.report(pid, tid, EventKind::Sampled { cpu_ns: STEP_NS });
-            } else {
-                self.recorder.poll();
+            }
+        }
+    }
+
+    /// Lets time pass with no sample, and with a round whenever the recorder asks for one.
+    fn pass(&mut self, tid: Tid, doing: Doing, frame: &'static str, length_ns: u64) {
+        let end_ns = {
+            let machine = &mut *self.machine();
+            let thread = machine.threads.get_mut(&tid).unwrap();
+            let (is_asleep, is_queued) = (doing == Doing::Sleeping, doing == Doing::Queued);
+            if (thread.is_asleep, thread.preempted_ns.is_some(), machine.frame)
+                != (is_asleep, is_queued, frame)
+            {
+                thread.schedule.runs += 1;
+                (thread.is_asleep, thread.preempted_ns) =
+                    (is_asleep, is_queued.then_some(machine.now_ns));
+            }
+            machine.frame = frame;
+            machine.now_ns + length_ns
+        };
+        while self.machine().now_ns < end_ns {
+            let due_ns = self.recorder.poll();
+            let machine = &mut *self.machine();
+            let step_ns = due_ns.clamp(machine.now_ns + 1, end_ns) - machine.now_ns;
+            let thread = machine.threads.get_mut(&tid).unwrap();
+            machine.now_ns += step_ns;
+            match doing {
+                Doing::Running | Doing::RunningUnsampled => {
+                    thread.schedule.cpu_ns += step_ns;
+                    machine.processes.get_mut(&thread.pid).unwrap().cpu_ns += step_ns;
+                }
+                Doing::Queued => thread.schedule.queued_ns += step_ns,
+                Doing::Sleeping => {}
             }
         }
     }
@@ -206,7 +228,8 @@ fn add_process(machine: &mut Machine, pid: Pid, parent: Pid, program: &str) {
 }
 
 fn add_thread(machine: &mut Machine, pid: Pid, tid: Tid) {
-    machine
-        .threads
-        .insert(tid, FakeThread { pid, schedule: Schedule::default(), is_asleep: false });
+    machine.threads.insert(
+        tid,
+        FakeThread { pid, schedule: Schedule::default(), is_asleep: false, preempted_ns: None },
+    );
 }

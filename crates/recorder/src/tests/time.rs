@@ -115,3 +115,43 @@ fn sampling_eases_off_while_a_process_switches_threads_very_often() {
         assert_eq!(stage.machine().duty < 0.1, is_eased);
     }
 }
+
+#[test]
+fn a_timeline_has_one_state_at_each_moment_and_keeps_to_the_clock() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let doings = [Doing::Running, Doing::RunningUnsampled, Doing::Queued, Doing::Sleeping];
+    for _ in 0..20 {
+        let (mut stage, mut lifetime_ms) = (Stage::attach("ruby"), 0);
+        for _ in 0..40 {
+            let milliseconds = random.u64(1..20) * PERIOD_MS;
+            stage.spend(ROOT, doings[random.usize(..4)], "frame", milliseconds);
+            lifetime_ms += milliseconds;
+        }
+        stage.spend(ROOT, Doing::Sleeping, "frame", 1000);
+        stage.spend(ROOT, Doing::Running, "last", 100);
+        let mut end_ns = 0;
+        for (sample, leaf) in stage.finish().samples {
+            assert_eq!(sample.start_ns, end_ns);
+            end_ns += sample.weights.wall_ns;
+            assert!(leaf != "[last]" || end_ns > (lifetime_ms + 950) * MILLISECOND);
+        }
+        assert!((end_ns / MILLISECOND).abs_diff(lifetime_ms + 1100) <= 30, "{end_ns}");
+    }
+}
+
+#[test]
+fn short_waits_and_waits_for_a_cpu_get_their_share() {
+    let mut stage = Stage::attach("ruby");
+    for _ in 0..2000 {
+        for _ in 0..50 {
+            stage.pass(ROOT, Doing::Sleeping, "short", MILLISECOND / 10);
+            stage.pass(ROOT, Doing::Queued, "queued", MILLISECOND / 10);
+        }
+        stage.pass(ROOT, Doing::Sleeping, "long", 10 * MILLISECOND);
+    }
+    let written = stage.finish();
+    for (name, truth_ms) in [("[short]", 10_000), ("[queued]", 10_000), ("[long]", 20_000)] {
+        let found_ms = written.wall_ms(|_, leaf| leaf == name);
+        assert!(found_ms.abs_diff(truth_ms) < 1200, "{name}: {found_ms}");
+    }
+}

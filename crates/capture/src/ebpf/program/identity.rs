@@ -12,7 +12,7 @@ const NAMESPACE_LEVELS: usize = 8;
 
 impl Listing<'_> {
     /// R0 = the `size` bytes of kernel memory at `base + offset`, or 0.
-    fn kernel_field(&mut self, base: Reg, offset: u64, size: i32) {
+    pub(super) fn kernel_field(&mut self, base: Reg, offset: u64, size: i32) {
         self.asm.address(R3, base, offset);
         self.asm.store(R10, TEMPORARY, 0);
         self.asm.address(R1, R10, TEMPORARY);

@@ -17,12 +17,14 @@ mod identity;
 mod interpreter;
 mod links;
 mod native;
+mod switches;
 
 use std::mem::offset_of;
 use std::os::fd::BorrowedFd;
 
 use stackbraid_snapshot::plan::{MAX_READ_LENGTH, MAX_READS};
 
+pub use self::switches::Switch;
 use super::assembler::Reg::*;
 use super::assembler::{Assembler, Helper, Is, Label, Program, Reg};
 use super::btf::KernelOffsets;
@@ -63,12 +65,8 @@ struct Listing<'a> {
 
 /// Emits the program. Ids are reported as the PID namespace with this inode sees them.
 pub fn emit(maps: Maps<'_>, kernel: &KernelOffsets, pid_namespace: u64) -> Program {
-    let mut asm = Assembler::default();
-    let [main, copy_page, copy_environments, no_plan, no_context, commit, done] =
-        std::array::from_fn(|_| asm.label());
-    let (link_step, link_item) = (asm.label(), asm.label());
-    let mut listing =
-        Listing { asm, maps, kernel, copy_page, copy_environments, link_step, link_item };
+    let mut listing = Listing::new(maps, kernel);
+    let [main, no_plan, no_context, commit, done] = std::array::from_fn(|_| listing.asm.label());
 
     listing.asm.function(main);
     listing.find_scratch(done);
@@ -99,7 +97,32 @@ pub fn emit(maps: Maps<'_>, kernel: &KernelOffsets, pid_namespace: u64) -> Progr
     listing.asm.finish()
 }
 
-impl Listing<'_> {
+/// Emits the program that keeps each thread's latest [`Switch`] in a map.
+pub fn emit_for_switches(
+    maps: Maps<'_>,
+    switches: BorrowedFd<'_>,
+    kernel: &KernelOffsets,
+    pid_namespace: u64,
+) -> Option<Program> {
+    let mut listing = Listing::new(maps, kernel);
+    let [main, done] = std::array::from_fn(|_| listing.asm.label());
+    listing.asm.function(main);
+    listing.find_scratch(done);
+    listing.identify_thread(pid_namespace, done);
+    listing.note_switch(switches, kernel.task_runs?);
+    listing.asm.here(done);
+    listing.asm.exit_with(0);
+    Some(listing.asm.finish())
+}
+
+impl<'a> Listing<'a> {
+    fn new(maps: Maps<'a>, kernel: &'a KernelOffsets) -> Self {
+        let mut asm = Assembler::default();
+        let [copy_page, copy_environments, link_step, link_item] =
+            std::array::from_fn(|_| asm.label());
+        Self { asm, maps, kernel, copy_page, copy_environments, link_step, link_item }
+    }
+
     /// R0 = the value of the key in `TEMPORARY`, or null.
     fn look_up(&mut self, map: BorrowedFd<'_>) {
         self.asm.map(R1, map);

@@ -2,15 +2,39 @@
 
 use rustc_hash::FxHashMap;
 use stackbraid_process::{Backoff, Schedule};
+use stackbraid_profile::Weights;
 use stackbraid_program::activity;
 use stackbraid_runtime::{Carrier, ListedThread, Reading};
 use stackbraid_snapshot::Address;
 
-use super::thread_times::Sleeps;
 use crate::context::{Context, Subject, ThreadStack};
 use crate::output::Out;
 
 const WRITE_EVERY_NS: u64 = 1_000_000_000;
+
+/// The sleeps that have been seen and not yet written.
+#[derive(Default)]
+struct Sleeps(Vec<(ThreadStack, std::ops::Range<u64>)>);
+
+impl Sleeps {
+    /// Notes a poll that stands for this span of time.
+    fn note(&mut self, sleep: &ThreadStack, span: std::ops::Range<u64>) {
+        match self.0.last_mut() {
+            Some((last, seen)) if seen.end == span.start && last.is(sleep) => seen.end = span.end,
+            _ => self.0.push((sleep.clone(), span)),
+        }
+    }
+
+    fn write(&mut self, out: &mut Out<'_>) {
+        for (sleep, span) in self.0.drain(..) {
+            sleep.write(
+                span.start,
+                Weights { wall_ns: span.end - span.start, ..Weights::default() },
+                out,
+            );
+        }
+    }
+}
 
 struct Multiplexed {
     polled_ns: u64,
@@ -50,7 +74,7 @@ impl ParkedThreads {
             let lives =
                 !thread.backoff.is_due(count) || thread.poll(id, now_ns, has_run, subject, cx);
             if !lives {
-                thread.sleeps.write(thread.sleeps.seen_ns(), &mut cx.out);
+                thread.sleeps.write(&mut cx.out);
             }
             lives
         });
@@ -61,9 +85,7 @@ impl ParkedThreads {
     }
 
     pub fn write(&mut self, out: &mut Out<'_>) {
-        self.threads
-            .values_mut()
-            .for_each(|thread| thread.sleeps.write(thread.sleeps.seen_ns(), out));
+        self.threads.values_mut().for_each(|thread| thread.sleeps.write(out));
     }
 }
 
@@ -84,8 +106,7 @@ impl Multiplexed {
             before.clone().filter(|(carrier, ..)| *carrier == thread.carrier && !may_have_moved);
         self.parked = kept.or_else(|| {
             let reading = subject.program.read_parked(&thread, &mut subject.stack)?;
-            let key = subject.attribute(None, &reading, cx);
-            let stack = ThreadStack::new(key, activity::asleep(&reading), &subject.stack);
+            let stack = subject.attribute(None, &reading, activity::asleep(&reading), cx);
             Some((thread.carrier, reading, stack))
         });
         if let Some((_, reading, stack)) = &mut self.parked {

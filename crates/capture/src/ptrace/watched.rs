@@ -1,0 +1,98 @@
+//! Sampling one thread: by a copy at a tick, or by a timer if it must not be stopped.
+
+use std::io;
+
+use stackbraid_process::{Backoff, Schedule};
+use stackbraid_snapshot::{Snapshot, Tid};
+
+use super::thread::{Found, Tracee};
+use super::timer::Timer;
+use crate::{EventKind, Wait};
+
+/// A moment at which threads are sampled.
+#[derive(Clone, Copy)]
+pub struct Tick {
+    /// When we last woke.
+    pub woke_ns: u64,
+    /// The mean time between two ticks, as they really come.
+    pub period_ns: u64,
+    /// The most CPU time that a sample may stand for.
+    pub longest_ns: u64,
+}
+
+pub struct Watched {
+    pub tracee: Tracee,
+    pub backoff: Backoff,
+    /// What samples it in our place.
+    pub timer: Option<Timer>,
+    /// The thread's CPU time up to which samples have been given weight.
+    pub sampled_ns: u64,
+    /// Its count of runs at the last copy, and the CPU time of switches that no sample stands for.
+    runs: u64,
+    switching_ns: u64,
+    /// What a switch costs it, as measured.
+    switch_ns: Option<u64>,
+}
+
+impl Watched {
+    /// `before` are the totals that belong to no sample.
+    pub fn new(tracee: Tracee, before: Schedule) -> Self {
+        let (sampled_ns, runs, backoff) = (before.cpu_ns, before.runs, Backoff::default());
+        Self { tracee, backoff, timer: None, sampled_ns, runs, switching_ns: 0, switch_ns: None }
+    }
+
+    /// What a copy stands for: CPU time only if the thread was on a CPU at the tick.
+    ///
+    /// But no stop finds a thread running as it falls asleep or is woken. The copies of woken threads
+    /// stand for that time too, which is as long for each sleep as it took them to wake and stop.
+    pub fn weigh(&mut self, found: Found, tick: Tick) -> impl Iterator<Item = EventKind> + use<> {
+        let Found { wait, is_in_wait, before, after, held_ns } = found;
+        if wait == Some(Wait::Woken) && is_in_wait {
+            let took_ns = after.cpu_ns.saturating_sub(before.cpu_ns);
+            self.switch_ns = Some((7 * self.switch_ns.unwrap_or(took_ns) + took_ns) / 8);
+        }
+        // Our stop is one of them.
+        let switches = after.runs.saturating_sub(std::mem::replace(&mut self.runs, after.runs + 1));
+        self.switching_ns += switches * self.switch_ns.unwrap_or(0);
+        self.switching_ns = self.switching_ns.min(tick.longest_ns);
+        let is_sample = after.cpu_ns > self.sampled_ns
+            && (wait.is_none() || is_in_wait && self.switching_ns >= tick.period_ns);
+        let sample = is_sample.then(|| {
+            if is_in_wait {
+                self.switching_ns = self.switching_ns.saturating_sub(tick.period_ns);
+            }
+            let since_ns = after.cpu_ns - std::mem::replace(&mut self.sampled_ns, after.cpu_ns);
+            EventKind::Sampled { cpu_ns: since_ns.min(tick.longest_ns) }
+        });
+        // No tick comes while we wait for it to get a CPU.
+        let wall_ns =
+            tick.period_ns + after.queued_ns.saturating_sub(before.queued_ns).min(held_ns);
+        let queued = wait.filter(|&wait| wait != Wait::Asleep);
+        queued.map(|wait| EventKind::Queued { wait, wall_ns }).into_iter().chain(sample)
+    }
+
+    /// The next sample that its timer has taken.
+    pub fn next_timed(&mut self, now: Schedule) -> Option<(EventKind, Snapshot)> {
+        let timer = self.timer.as_mut()?;
+        self.sampled_ns = now.cpu_ns;
+        Some((EventKind::Sampled { cpu_ns: timer.period_ns }, timer.next()?))
+    }
+}
+
+/// Opens timers, until the kernel has refused one.
+#[derive(Default)]
+pub struct Timers {
+    are_denied: bool,
+}
+
+impl Timers {
+    pub fn open(&mut self, tid: Tid, period_ns: u64) -> Option<Timer> {
+        if self.are_denied {
+            return None;
+        }
+        let opened = Timer::open(tid, period_ns);
+        self.are_denied =
+            opened.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+        opened.ok()
+    }
+}

@@ -1,0 +1,37 @@
+//! Looking at threads from outside, at moments that don't depend on what they do.
+
+/// Well past the time that it takes to wake, we have waited for a CPU.
+const LATE_NS: u64 = 150_000;
+const MAX_PUT_OFF: u32 = 3;
+
+/// The moment of the next look. If we had to wait for our CPU, a target may have given it up at a
+/// system call, where it would then be found too often. So a late look is put off.
+#[derive(Debug, Default)]
+pub struct Ticks {
+    /// On the monotonic clock. Its user moves it on after each look.
+    pub due_ns: u64,
+    put_off: u32,
+}
+
+impl Ticks {
+    /// Whether to look now.
+    pub fn is_due(&mut self, now_ns: u64) -> bool {
+        if now_ns < self.due_ns {
+            return false;
+        }
+        if now_ns > self.due_ns + LATE_NS && self.due_ns > 0 && self.put_off < MAX_PUT_OFF {
+            self.put_off += 1;
+            self.due_ns = now_ns + fastrand::u64(LATE_NS..8 * LATE_NS);
+            return false;
+        }
+        self.put_off = 0;
+        true
+    }
+}
+
+/// A period for a timer of the kernel, which can't vary. It is about 2% off, so that work whose period
+/// is the one asked for drifts past the timer every 50 samples, and is sampled all over.
+pub(crate) fn out_of_step(period_ns: u64) -> u64 {
+    let offset_ns = fastrand::u64(period_ns * 17 / 1000..=period_ns * 24 / 1000);
+    if fastrand::bool() { period_ns + offset_ns } else { period_ns - offset_ns }
+}

@@ -1,0 +1,405 @@
+//! The time of a process's threads, on the CPU and off it. It works the same beside both backends.
+//!
+//! Each thread's `schedstat` is polled up to a hundred times a second. A waiting thread's stack is
+//! captured once and reused for as long as those totals stand still. Only the GVL is read again,
+//! since another thread can queue a sleeper for it.
+
+mod gvl;
+mod parked;
+mod shares;
+mod timeline;
+mod waiters;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use stackbraid_capture::{Sampler, Wait};
+use stackbraid_process::{Backoff, Schedule, ThreadFiles};
+use stackbraid_profile::{Activity, Clock, Quality, Weights};
+use stackbraid_program::activity;
+use stackbraid_runtime::Reading;
+use stackbraid_snapshot::{Address, Snapshot, Tid};
+
+use self::gvl::GvlTime;
+use self::parked::ParkedThreads;
+use self::shares::Kind;
+use self::timeline::{Polled, Span, Timeline};
+use self::waiters::{Copied, Look, Off, Waiters};
+use crate::context::{Context, Subject, ThreadStack};
+use crate::pace::next_check;
+
+/// M:N threads begin unannounced, so the runtime's list is read again after this long, or after
+/// `LISTING_REST` times as long as it took.
+const LIST_EVERY_NS: u64 = 20_000_000;
+const LISTING_REST: u64 = 200;
+/// A process that has no M:N thread starts a kernel thread for the first. The longer ago the last
+/// one started, the less often the list is read, down to this.
+const LIST_AT_LEAST_EVERY_NS: u64 = 1_000_000_000;
+/// Beside a sleep this long, the wait for a CPU at its end is not worth the polls.
+const LONG_SLEEP_NS: u64 = 500_000_000;
+const MAX_SLEEP_PCS: usize = 16;
+
+/// A wait, which lasts for as long as the thread's totals stay the same.
+struct Waiting {
+    off: Off,
+    found_ns: u64,
+    reading: Reading,
+    stack: ThreadStack,
+}
+
+/// What a poll found, until its copy has been read.
+enum Found {
+    Running,
+    SameWait,
+    NewWait(Off, Snapshot),
+    TooShort(Wait),
+}
+
+struct Thread {
+    /// `None` if its waits are not kept.
+    files: Option<Box<dyn ThreadFiles>>,
+    backoff: Backoff,
+    timeline: Timeline,
+    found: Option<(u64, Schedule, Found)>,
+    waiting: Option<Waiting>,
+}
+
+pub struct Time {
+    clock: Clock,
+    threads: BTreeMap<Tid, Thread>,
+    waiters: Waiters,
+    parked: ParkedThreads,
+    gvl: GvlTime,
+    /// Where threads have lately slept, the latest first.
+    sleep_pcs: VecDeque<Address>,
+    listed_ns: u64,
+    next_listing_ns: u64,
+    /// When a kernel thread last began, or an M:N thread was last listed.
+    changed_ns: u64,
+    /// How often its threads have been given a CPU, since this was last cleared.
+    pub switches: u64,
+    /// The CPU time that has been written.
+    pub cpu_ns: u64,
+}
+
+impl Time {
+    pub fn new(clock: Clock, subject: &Subject, now_ns: u64) -> Self {
+        Self {
+            clock,
+            threads: BTreeMap::new(),
+            waiters: Waiters::new(subject),
+            parked: ParkedThreads::default(),
+            gvl: GvlTime::new(now_ns),
+            sleep_pcs: VecDeque::new(),
+            listed_ns: 0,
+            next_listing_ns: 0,
+            changed_ns: 0,
+            switches: 0,
+            cpu_ns: 0,
+        }
+    }
+
+    /// `is_new` says that the thread itself began at this time, or a moment before.
+    pub fn thread_started(
+        &mut self,
+        tid: Tid,
+        time_ns: u64,
+        is_new: bool,
+        subject: &Subject,
+        cx: &mut Context<'_>,
+    ) {
+        let files = match self.clock {
+            Clock::Cpu => None,
+            Clock::Wall => cx.system.thread_files(subject.process, tid).unwrap_or_else(|error| {
+                cx.loader.warn(format!(
+                    "some threads' time off the CPU is missing, since their files in /proc can't be opened: \
+                     {error}; `stackbraid doctor` says what is needed"
+                ));
+                None
+            }),
+        };
+        let totals = files.as_ref().and_then(|files| files.schedule()).unwrap_or_default();
+        let now_ns = cx.system.now_ns();
+        let timeline = if is_new {
+            let latest_ns = now_ns.saturating_sub(totals.cpu_ns + totals.queued_ns);
+            Timeline::new(time_ns.min(latest_ns).max(cx.out.start_ns), Schedule::default())
+        } else {
+            Timeline::new(time_ns, totals)
+        };
+        let backoff = Backoff::default();
+        self.threads.insert(tid, Thread { files, backoff, timeline, found: None, waiting: None });
+        (self.next_listing_ns, self.changed_ns) = (0, now_ns);
+    }
+
+    pub fn thread_ended(
+        &mut self,
+        tid: Tid,
+        time_ns: u64,
+        subject: &mut Subject,
+        cx: &mut Context<'_>,
+    ) {
+        self.waiters.sleepers.forget(tid);
+        if let Some(Thread { files, mut timeline, .. }) = self.threads.remove(&tid) {
+            let spans = match files {
+                Some(files) => timeline.finish(time_ns, files.schedule()),
+                None => timeline.take_samples(time_ns),
+            };
+            self.write(tid, spans, subject, cx);
+        }
+        if self.threads.is_empty() {
+            self.parked.write(&mut cx.out);
+        }
+    }
+
+    /// Writes what is held of each thread, or of those whose time for that has come.
+    pub fn flush(
+        &mut self,
+        all: bool,
+        sampler: &dyn Sampler,
+        subject: &mut Subject,
+        cx: &mut Context<'_>,
+    ) {
+        let (now_ns, mut threads) = (cx.system.now_ns(), std::mem::take(&mut self.threads));
+        for (&tid, Thread { files, timeline, .. }) in &mut threads {
+            if all || timeline.is_due(now_ns) {
+                let spans = match files {
+                    Some(_) => timeline.take(sampler.longest_sample_ns()),
+                    None => timeline.take_samples(now_ns),
+                };
+                self.write(tid, spans, subject, cx);
+            }
+        }
+        self.threads = threads;
+        if all {
+            self.parked.write(&mut cx.out);
+        }
+    }
+
+    fn write(&mut self, tid: Tid, spans: Vec<Span>, subject: &mut Subject, cx: &mut Context<'_>) {
+        for Span { start_ns, state, weights, stack } in spans {
+            self.cpu_ns += weights.cpu_ns;
+            let Some(mut stack) = stack else {
+                let thread = subject.thread_key(Some(tid), cx);
+                cx.out.unseen(thread, start_ns, state, weights.wall_ns);
+                continue;
+            };
+            stack.activity.state = state;
+            let mut wall_ns = weights.wall_ns;
+            if stack.activity.holds_gvl == Some(true) && weights.samples == 0 {
+                wall_ns = self.gvl.waited(stack.ractor, wall_ns, cx.system.now_ns());
+            }
+            if wall_ns > 0 || weights.samples > 0 {
+                stack.write(start_ns, Weights { wall_ns, ..weights }, &mut cx.out);
+            }
+            if wall_ns < weights.wall_ns {
+                stack.activity = Activity { holds_gvl: Some(false), ..stack.activity };
+                let rest = Weights { wall_ns: weights.wall_ns - wall_ns, ..weights };
+                stack.write(start_ns + wall_ns, rest, &mut cx.out);
+            }
+        }
+    }
+
+    pub fn forget_program(&mut self, subject: &Subject, cx: &mut Context<'_>) {
+        std::mem::take(&mut self.parked).write(&mut cx.out);
+        self.waiters = Waiters::new(subject);
+        self.threads.values_mut().for_each(|thread| thread.found = None);
+    }
+
+    /// Takes a timer sample, which was at this instruction.
+    pub fn sampled(
+        &mut self,
+        (tid, time_ns, cpu_ns): (Tid, u64, u64),
+        pc: Address,
+        stack: ThreadStack,
+        cx: &mut Context<'_>,
+    ) {
+        if stack.activity.holds_gvl == Some(true) {
+            self.gvl.ran(stack.ractor, cpu_ns);
+        }
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.backoff = Backoff::default();
+            let kind = Kind::Sample { is_at_switch: self.sleep_pcs.contains(&pc) };
+            thread.timeline.sampled(time_ns, kind, stack, cpu_ns);
+        } else {
+            self.cpu_ns += cpu_ns;
+            let weights = Weights { samples: 1, cpu_ns, wall_ns: cpu_ns, ..Weights::default() };
+            stack.write(time_ns.saturating_sub(cpu_ns), weights, &mut cx.out);
+        }
+    }
+
+    /// Takes a sample of a thread that waited for a CPU.
+    pub fn queued(
+        &mut self,
+        (tid, time_ns, wall_ns): (Tid, u64, u64),
+        wait: Wait,
+        stack: ThreadStack,
+    ) {
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.timeline.sampled(time_ns, Kind::Wait(wait), stack, wall_ns);
+        }
+    }
+
+    /// Takes the time for which its last sample held a thread up.
+    pub fn paused(&mut self, tid: Tid, wall_ns: u64) {
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.timeline.paused(wall_ns);
+        }
+    }
+
+    /// The first half of a poll, which copies each new wait. It must follow our waking at `woke_ns`
+    /// at once, since whatever we do first changes what a thread on our CPU is found doing.
+    pub fn look(
+        &mut self,
+        woke_ns: u64,
+        sampler: &dyn Sampler,
+        subject: &Subject,
+        cx: &Context<'_>,
+    ) {
+        let count = self.threads.len();
+        for (&tid, thread) in &mut self.threads {
+            let Some(files) = thread.files.as_deref() else { continue };
+            if !thread.backoff.is_due(count) {
+                continue;
+            }
+            let Some(schedule) = files.schedule() else { continue };
+            let time_ns = cx.system.now_ns();
+            let look =
+                Look { tid, files, sampler, switches_ns: thread.timeline.began_ns()..woke_ns };
+            let found = match &mut thread.waiting {
+                Some(waiting) if waiting.off.schedule == schedule => waiting.look_again(&look),
+                _ => look.off(schedule).map_or(Found::Running, |off| {
+                    let mut snapshot = Snapshot::default();
+                    match self.waiters.copy(&look, off, subject, &*cx.system, &mut snapshot) {
+                        Copied::Whole(off) => Found::NewWait(off, snapshot),
+                        Copied::TooShort => Found::TooShort(off.wait),
+                        Copied::Missed => Found::Running,
+                    }
+                }),
+            };
+            thread.found = Some((time_ns, schedule, found));
+        }
+    }
+
+    /// The second half, which reads the copies once the mappings are up to date. Says whether a
+    /// thread may be in a new sleep.
+    pub fn poll(
+        &mut self,
+        sampler: &dyn Sampler,
+        subject: &mut Subject,
+        cx: &mut Context<'_>,
+    ) -> bool {
+        let (round_ns, mut has_run, mut has_new_sleep) = (cx.system.now_ns(), false, false);
+        let mut threads = std::mem::take(&mut self.threads);
+        for (&tid, thread) in &mut threads {
+            let Some((time_ns, schedule, found)) = thread.found.take() else { continue };
+            let mut polled = None;
+            match found {
+                Found::Running => thread.waiting = None,
+                Found::TooShort(wait) => {
+                    (thread.waiting, polled) = (None, Some(Polled { wait, stack: None }))
+                }
+                Found::SameWait => {
+                    thread.waiting.iter_mut().for_each(|it| it.refresh(tid, subject, cx))
+                }
+                Found::NewWait(off, snapshot) => {
+                    let look = thread.files.as_deref().map(|files| Look {
+                        tid,
+                        files,
+                        sampler,
+                        switches_ns: 0..0,
+                    });
+                    thread.waiting = look
+                        .and_then(|look| self.read(&look, off, snapshot, round_ns, subject, cx));
+                    has_new_sleep = true;
+                }
+            }
+            if let Some(Waiting { off, stack, .. }) = &thread.waiting {
+                polled = Some(Polled { wait: off.wait, stack: Some(stack.clone()) });
+            }
+            self.switches += thread.timeline.switches_since(schedule);
+            let is_asleep = polled.as_ref().is_some_and(|polled| polled.wait == Wait::Asleep);
+            has_run |= thread.backoff.note(schedule, !is_asleep);
+            thread.timeline.polled(time_ns, schedule, polled);
+        }
+        self.threads = threads;
+        if has_run && round_ns >= self.next_listing_ns {
+            self.list(round_ns, subject, cx);
+        }
+        if !self.parked.is_empty() {
+            self.parked.poll(has_run, subject, cx);
+        }
+        self.flush(false, sampler, subject, cx);
+        has_new_sleep || has_run && !self.parked.is_empty()
+    }
+
+    /// Reads the runtime's list of threads, once in a round at most.
+    fn list(&mut self, round_ns: u64, subject: &Subject, cx: &Context<'_>) {
+        if self.listed_ns >= round_ns || subject.program.runtime().is_none() {
+            return;
+        }
+        let began_ns = cx.system.now_ns();
+        self.waiters.listed = subject.program.threads();
+        self.listed_ns = cx.system.now_ns();
+        self.parked.adopt(&self.waiters.listed, began_ns);
+        if !self.parked.is_empty() {
+            self.changed_ns = began_ns;
+        }
+        let rest_ns = LIST_EVERY_NS.max((self.listed_ns - began_ns) * LISTING_REST);
+        self.next_listing_ns = next_check(self.changed_ns, began_ns, LIST_AT_LEAST_EVERY_NS)
+            .max(self.listed_ns + rest_ns);
+    }
+
+    fn read(
+        &mut self,
+        look: &Look<'_>,
+        off: Off,
+        mut snapshot: Snapshot,
+        round_ns: u64,
+        subject: &mut Subject,
+        cx: &mut Context<'_>,
+    ) -> Option<Waiting> {
+        let mut reading = subject.program.read_live(&mut cx.loader, &snapshot, &mut subject.stack);
+        // It may run Ruby code, as a thread that was not in our list yet.
+        if reading.thread.is_none()
+            && (reading.quality == Quality::Partial
+                || self.next_listing_ns == 0
+                || self.listed_ns >= round_ns)
+            && subject.program.runtime().is_some()
+        {
+            self.list(round_ns, subject, cx);
+            if !self.waiters.copy_once(look, off, subject, &mut snapshot) {
+                return None;
+            }
+            reading = subject.program.read_live(&mut cx.loader, &snapshot, &mut subject.stack);
+        }
+        let pc = off.registers.pc();
+        if off.call.is_some() && !self.sleep_pcs.contains(&pc) {
+            self.sleep_pcs.push_front(pc);
+            self.sleep_pcs.truncate(MAX_SLEEP_PCS);
+        }
+        let stack = subject.attribute(Some(look.tid), &reading, activity::asleep(&reading), cx);
+        Some(Waiting { off, found_ns: round_ns, reading, stack })
+    }
+}
+
+impl Waiting {
+    /// A thread that has been woken has the same totals until it gets a CPU.
+    fn look_again(&mut self, look: &Look<'_>) -> Found {
+        if look.switches_ns.end < self.found_ns + LONG_SLEEP_NS {
+            let Some(off) = look.off(self.off.schedule) else { return Found::Running };
+            self.off.wait = off.wait;
+        }
+        Found::SameWait
+    }
+
+    /// Reads again what another thread can change: its name, and whether it is queued for the GVL.
+    fn refresh(&mut self, tid: Tid, subject: &mut Subject, cx: &mut Context<'_>) {
+        let current =
+            self.reading.thread.as_ref().and_then(|known| subject.program.thread(known.id));
+        if let Some(current) = current {
+            let status = self.reading.thread.insert(current.status);
+            self.stack.thread =
+                subject.names.key(Some(tid), Some(status), &*cx.system, &mut cx.out);
+            self.stack.activity = activity::asleep(&self.reading);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Copying the threads that are off the CPU, without stopping or waking them.
+
+use stackbraid_capture::{Sampler, Wait};
+use stackbraid_process::{Call, Schedule, Sleep, ThreadFiles};
+use stackbraid_program::Sleepers;
+use stackbraid_runtime::ListedThread;
+use stackbraid_snapshot::{Registers, Snapshot, Tid};
+
+use crate::context::Subject;
+use crate::system::System;
+
+/// For how long a thread whose wait was missed is watched for its next.
+const PATIENCE_NS: u64 = 2_000_000;
+
+/// A thread that is off the CPU.
+#[derive(Clone, Copy)]
+pub struct Off {
+    /// It stands still for as long as these totals do.
+    pub schedule: Schedule,
+    pub wait: Wait,
+    pub registers: Registers,
+    /// The system call that it sleeps in.
+    pub call: Option<Call>,
+}
+
+/// One thread, at the moment of a poll.
+pub struct Look<'a> {
+    pub tid: Tid,
+    pub files: &'a dyn ThreadFiles,
+    pub sampler: &'a dyn Sampler,
+    /// From the thread's start, since an earlier one may have had its id, until we woke.
+    pub switches_ns: std::ops::Range<u64>,
+}
+
+impl Look<'_> {
+    /// `None` if it was on a CPU when we woke, or if that is all that can be told.
+    pub fn off(&self, schedule: Schedule) -> Option<Off> {
+        if let Sleep::At { pc, sp, call } = self.files.sleep()? {
+            return Some(Off {
+                schedule,
+                wait: Wait::Asleep,
+                registers: Registers::at(pc, sp),
+                call,
+            });
+        }
+        let out = self.sampler.switched_out(self.tid, schedule)?;
+        let wait = match out.was_preempted {
+            _ if out.time_ns < self.switches_ns.start => return None,
+            true if out.time_ns >= self.switches_ns.end => return None,
+            true => Wait::Preempted,
+            false => Wait::Woken,
+        };
+        Some(Off { schedule, wait, registers: out.registers, call: None })
+    }
+
+    /// The thread's next sleep, if it begins soon.
+    fn next(&self, missed: Off, system: &dyn System) -> Option<Off> {
+        let deadline_ns = system.now_ns() + PATIENCE_NS;
+        while system.now_ns() < deadline_ns {
+            let schedule = self.files.schedule()?;
+            if let Some(off) = self.off(schedule)
+                && schedule.runs > missed.schedule.runs
+            {
+                return Some(off);
+            }
+        }
+        None
+    }
+}
+
+/// What came of copying a wait.
+pub enum Copied {
+    Whole(Off),
+    /// It ended first, and so did the next.
+    TooShort,
+    /// It ended first, and the thread ran on.
+    Missed,
+}
+
+/// Copies the waits of one program's threads.
+pub struct Waiters {
+    pub sleepers: Sleepers,
+    /// The runtime's threads.
+    pub listed: Vec<ListedThread>,
+}
+
+impl Waiters {
+    pub fn new(subject: &Subject) -> Self {
+        Self { sleepers: Sleepers::new(&subject.program), listed: Vec::new() }
+    }
+
+    /// Every wait is missed if the poll comes in its last microseconds, so short ones would get less
+    /// than their time. The next wait stands in for a missed one: each is as likely to be either.
+    pub fn copy(
+        &mut self,
+        look: &Look<'_>,
+        off: Off,
+        subject: &Subject,
+        system: &dyn System,
+        snapshot: &mut Snapshot,
+    ) -> Copied {
+        if self.copy_once(look, off, subject, snapshot) {
+            return Copied::Whole(off);
+        }
+        if off.wait == Wait::Preempted {
+            return Copied::Missed;
+        }
+        match look.next(off, system) {
+            Some(next) if next.wait == Wait::Preempted => Copied::Missed,
+            Some(next) if self.copy_once(look, next, subject, snapshot) => {
+                Copied::Whole(Off { wait: off.wait, ..next })
+            }
+            Some(_) => Copied::TooShort,
+            None => Copied::Missed,
+        }
+    }
+
+    /// Says whether the thread stood still.
+    pub fn copy_once(
+        &mut self,
+        look: &Look<'_>,
+        off: Off,
+        subject: &Subject,
+        snapshot: &mut Snapshot,
+    ) -> bool {
+        let (tid, sleepers) = (look.tid, &mut self.sleepers);
+        let listed = self.listed.iter().find(|thread| sleepers.carries(tid, thread));
+        let ids = [subject.names.runtime_id(tid), listed.map(|thread| thread.status.id)];
+        let mut candidates = ids.into_iter().filter_map(|id| subject.program.thread(id?));
+        let thread = candidates.find(|thread| sleepers.carries(tid, thread));
+        sleepers.copy(
+            &subject.program,
+            (look.files, off.schedule),
+            off.registers,
+            thread.as_ref(),
+            snapshot,
+        )
+    }
+}
