@@ -11,6 +11,7 @@ mod ticks;
 mod watchpoints;
 
 pub use copy::{StackEnds, copy, copy_waiting};
+pub use perf::unless_ended;
 use stackbraid_process::{Mapping, Process, Schedule};
 use stackbraid_snapshot::{Address, CapturePlan, Pid, Registers, Snapshot, Tid};
 pub use ticks::Ticks;

@@ -14,7 +14,8 @@ pub fn parse(bytes: &[u8]) {
     _ = (
         il::Header::parse(bytes),
         il::outline(bytes),
-        il::catches(bytes),
+        il::Handlers::size(bytes),
+        il::Handlers::parse(bytes),
         il::pointed_to(bytes).count(),
     );
     _ = (

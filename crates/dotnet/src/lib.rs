@@ -1,4 +1,4 @@
-//! .NET's stacks, read from memory alone.
+//! .NET's stacks and its collector (`gc`), read from memory alone.
 //!
 //! `format` parses bytes, `vm` finds them in a process and keeps them as a `model`, and `hidden` works out the callers that the
 //! JIT inlined or made tail calls of. `stack` puts it all in one order with the native frames.
@@ -13,6 +13,7 @@
 mod arch;
 mod format;
 pub mod fuzzing;
+mod gc;
 mod hidden;
 mod model;
 mod runtime;

@@ -1,13 +1,15 @@
 //! Recognising CoreCLR, and reading it as a [`Runtime`].
 
+use std::cell::OnceCell;
 use std::path::Path;
 use std::rc::Rc;
 
-use stackbraid_profile::{RuntimeVersion, Stack};
-use stackbraid_runtime::{Pages, Reading, Runtime, Unsupported};
+use stackbraid_profile::{GcPhase, HeapFigures, RuntimeVersion, Stack};
+use stackbraid_runtime::{CollectionLog, GarbageCollector, Pages, Reading, Runtime, Unsupported};
 use stackbraid_snapshot::{Address, Snapshot};
 use stackbraid_unwind::{Code, Object, native_stack};
 
+use crate::gc::{self, Accessors, Collections, Functions};
 use crate::stack::{Sites, Stacks};
 use crate::vm::{Layout, Vm, VmState};
 
@@ -33,6 +35,9 @@ pub struct Dotnet {
     state: State,
     vm_state: VmState,
     sites: Sites,
+    accessors: Result<Accessors, Unsupported>,
+    /// The collector's. A fork shares them.
+    functions: Rc<OnceCell<Option<Functions>>>,
 }
 
 /// `10.0.12`, from a file version such as `10.0.1226.42308`, whose 26 is a year.
@@ -42,6 +47,13 @@ fn version_in(data: &[u8]) -> Option<String> {
         .split(|&byte| byte == b'.')
         .map(|digits| str::from_utf8(digits).ok()?.parse::<u32>().ok());
     Some(format!("{}.{}.{}", numbers.next()??, numbers.next()??, numbers.next()?? / 100))
+}
+
+fn named(version: &Option<String>) -> RuntimeVersion {
+    RuntimeVersion {
+        name: "dotnet".into(),
+        version: version.as_deref().unwrap_or("unknown").into(),
+    }
 }
 
 impl Dotnet {
@@ -64,11 +76,14 @@ impl Dotnet {
     fn new(object: &Object, version: Option<String>, state: State) -> Self {
         let home = Path::new(&object.binary.module.path).with_file_name("");
         let vm_state = VmState::new(home);
-        Self { object: object.clone(), version, state, vm_state, sites: Sites::default() }
+        let (sites, functions) = Default::default();
+        let accessors = Err(Unsupported::NotStarted(named(&version)));
+        Self { object: object.clone(), version, state, vm_state, sites, accessors, functions }
     }
 
     fn refuse(&mut self, reason: &str) {
         self.state = State::Foreign;
+        self.accessors = Err(Unsupported::OtherVersion(self.version(), reason.to_owned()));
         let warning = format!(
             "the process runs .NET {}, and {reason}. Only native frames are shown",
             self.version().version
@@ -79,10 +94,7 @@ impl Dotnet {
 
 impl Runtime for Dotnet {
     fn version(&self) -> RuntimeVersion {
-        RuntimeVersion {
-            name: "dotnet".into(),
-            version: self.version.clone().unwrap_or_else(|| "unknown".into()),
-        }
+        named(&self.version)
     }
 
     fn discover(&mut self, code: &Code) -> Result<bool, Unsupported> {
@@ -93,6 +105,12 @@ impl Runtime for Dotnet {
                 Err(fault) => {
                     self.refuse(&format!("its contract descriptor is not understood: {fault}"))
                 }
+            }
+        }
+        if let Err(Unsupported::NotStarted(_)) = self.accessors {
+            match Accessors::find(code.memory(), &self.object).transpose() {
+                Some(found) => self.accessors = found,
+                None => return Ok(false),
             }
         }
         Ok(true)
@@ -120,8 +138,18 @@ impl Runtime for Dotnet {
             runtime: &self.object,
             met_new_code: false.into(),
         };
-        let quality = stacks.read(snapshot, stack);
-        Reading { met_new_code: stacks.met_new_code.get(), ..Reading::native(quality) }
+        let frames = stacks.walk(snapshot);
+        let quality = stacks.name(&frames, stack);
+        let functions = self.accessors.as_ref().ok().and_then(|accessors| {
+            self.functions.get_or_init(|| Functions::find(accessors, code)).as_ref()
+        });
+        let gc =
+            functions.is_some_and(|all| all.are_running(&frames)).then_some(GcPhase::Collecting);
+        Reading { gc, met_new_code: stacks.met_new_code.get(), ..Reading::native(quality) }
+    }
+
+    fn collector(&self) -> Option<&dyn GarbageCollector> {
+        Some(self)
     }
 
     fn take_warnings(&mut self) -> Vec<String> {
@@ -129,6 +157,20 @@ impl Runtime for Dotnet {
     }
 
     fn forked(&self) -> Box<dyn Runtime> {
-        Box::new(Self::new(&self.object, self.version.clone(), self.state.clone()))
+        Box::new(Self {
+            accessors: self.accessors.clone(),
+            functions: Rc::clone(&self.functions),
+            ..Self::new(&self.object, self.version.clone(), self.state.clone())
+        })
+    }
+}
+
+impl GarbageCollector for Dotnet {
+    fn heap_figures(&self, code: &Code) -> Result<HeapFigures, Unsupported> {
+        gc::figures(&self.accessors.clone()?, code.memory())
+    }
+
+    fn collection_log(&self, code: &Code) -> Result<Box<dyn CollectionLog>, Unsupported> {
+        Ok(Box::new(Collections::new(self.accessors.clone()?, code.memory())?))
     }
 }

@@ -110,14 +110,19 @@ impl Stacks<'_> {
         frame.location().is_some_and(|location| location.is_in(self.runtime))
     }
 
-    /// Puts a snapshot's frames in `stack`.
-    pub fn read(&self, snapshot: &Snapshot, stack: &mut Stack) -> Quality {
-        let (code, mut frames) = (self.code, Vec::new());
-        Walker { code, stack: &snapshot.memory, anchors: &[], generated: Some(self) }.walk(
+    /// A snapshot's machine frames, root first.
+    pub fn walk(&self, snapshot: &Snapshot) -> Vec<MachineFrame> {
+        let (code, stack, mut frames) = (self.code, &snapshot.memory, Vec::new());
+        Walker { code, stack, anchors: &[], generated: Some(self) }.walk(
             snapshot.registers,
             None,
             &mut frames,
         );
+        frames
+    }
+
+    /// Puts the frames that they stand for in `stack`.
+    pub fn name(&self, frames: &[MachineFrame], stack: &mut Stack) -> Quality {
         let sites: Vec<_> = frames.iter().map(|frame| self.site_of(frame)).collect();
         // The host and the runtime start a thread's first method.
         let first = sites.iter().position(Option::is_some);
@@ -133,7 +138,7 @@ impl Stacks<'_> {
                     if let Some(caller) =
                         frames[..index].last().filter(|caller| caller.location().is_some())
                     {
-                        push_hidden_callers(code, caller, frame, index < start_up, stack);
+                        push_hidden_callers(self.code, caller, frame, index < start_up, stack);
                     }
                     stack.push(location.frame(index < start_up));
                 }

@@ -37,6 +37,17 @@ const STAT_HEAP: &[(&str, &str, &str)] = &[
     ("size_pool_pages", "heap_eden_pages", "Pages in use for one slot size."),
     ("size_pool_slots", "heap_eden_slots", "Slots of one size."),
 ];
+/// The same after `dotnet_gc_`, where seconds come from nanoseconds.
+const DOTNET: &[(&str, &str, &str)] = &[
+    ("gen0_collections_total", "gen0_count", "Collections of generation 0 or older."),
+    ("gen1_collections_total", "gen1_count", "Collections of generation 1 or older."),
+    ("gen2_collections_total", "gen2_count", "Collections of generation 2."),
+    ("pause_seconds_total", "total_pause_ns", "Time for which the collector paused the program."),
+    ("allocated_bytes_total", "total_allocated_bytes", "Bytes allocated."),
+    ("heap_size_bytes", "heap_size_bytes", "The heap after the last collection."),
+    ("fragmented_bytes", "fragmented_bytes", "The free space within it."),
+    ("committed_bytes", "total_committed_bytes", "Memory committed at the last collection."),
+];
 
 fn write_metric(
     name: &str,
@@ -52,6 +63,9 @@ fn write_metric(
         )?;
     }
     values.into_iter().try_for_each(|(labels, value)| match name.contains("_seconds") {
+        true if name.starts_with("dotnet_") => {
+            writeln!(out, "{name}{{{labels}}} {}", value as f64 / 1e9)
+        }
         true => writeln!(out, "{name}{{{labels}}} {}", value as f64 / 1e3),
         false => writeln!(out, "{name}{{{labels}}} {value}"),
     })
@@ -59,17 +73,22 @@ fn write_metric(
 
 /// Writes the metrics of these processes, each with its pid as a label.
 pub fn write(processes: &[(u32, HeapFigures)], out: &mut dyn Write) -> io::Result<()> {
-    let each = |value: &dyn Fn(&HeapFigures) -> Option<u64>| {
-        processes
-            .iter()
-            .filter_map(|(pid, figures)| Some((format!("pid=\"{pid}\""), value(figures)?)))
-            .collect()
-    };
-    for (name, key, help) in STAT {
+    for (runtime, metrics) in [("ruby", STAT), ("dotnet", DOTNET)] {
+        let own =
+            processes.iter().filter(|(_, figures)| figures.is_dotnet() == (runtime == "dotnet"));
+        let each = |value: &dyn Fn(&HeapFigures) -> Option<u64>| {
+            let labelled =
+                |(pid, figures): &(u32, _)| Some((format!("pid=\"{pid}\""), value(figures)?));
+            own.clone().filter_map(labelled).collect()
+        };
+        for (name, key, help) in metrics {
+            let values = each(&|figures| figures.stat.number(key));
+            write_metric(&format!("{runtime}_gc_{name}"), help, values, out)?;
+        }
         write_metric(
-            &format!("ruby_gc_{name}"),
-            help,
-            each(&|figures| figures.stat.number(key)),
+            &format!("{runtime}_process_resident_memory_bytes"),
+            "The whole process's resident memory.",
+            each(&|figures| figures.resident_bytes),
             out,
         )?;
     }
@@ -85,10 +104,5 @@ pub fn write(processes: &[(u32, HeapFigures)], out: &mut dyn Write) -> io::Resul
         });
         write_metric(&format!("ruby_gc_{name}"), help, values.collect(), out)?;
     }
-    write_metric(
-        "ruby_process_resident_memory_bytes",
-        "The whole process's resident memory.",
-        each(&|figures| figures.resident_bytes),
-        out,
-    )
+    Ok(())
 }

@@ -53,6 +53,8 @@ pub enum GcPhase {
     Sweeping,
     /// Moving objects together.
     Compacting,
+    /// Any part of its work, in a runtime whose phases we don't tell apart.
+    Collecting,
 }
 
 /// The circumstances in which a stack was seen.

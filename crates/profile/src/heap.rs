@@ -1,6 +1,6 @@
 //! The garbage collector's figures.
 
-use crate::SourceFrame;
+use crate::{Frame, SourceFrame};
 
 /// Ruby's smallest slot, and the only size where a heap has no `slot_size`.
 pub const SMALLEST_SLOT: u64 = 40;
@@ -40,17 +40,22 @@ impl Figures {
 /// A process's heap at one moment.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct HeapFigures {
-    /// `GC.stat`
+    /// `GC.stat`, or what the methods of .NET's `GC` return.
     pub stat: Figures,
-    /// `GC.stat_heap`, which Ruby 3.1 lacks.
+    /// `GC.stat_heap`, which Ruby 3.1 lacks, or .NET's `GenerationInfo`.
     pub stat_heap: Vec<Figures>,
-    /// `GC.latest_gc_info`
+    /// `GC.latest_gc_info`, or .NET's `GCMemoryInfo`.
     pub latest_gc_info: Figures,
     /// The whole process's resident memory.
     pub resident_bytes: Option<u64>,
 }
 
 impl HeapFigures {
+    /// Whether they are .NET's, and not Ruby's.
+    pub fn is_dotnet(&self) -> bool {
+        self.stat.get("gen0_count").is_some()
+    }
+
     /// `HEAP_PAGE_SIZE` in gc.c, which grew in the version that has heaps of several slot sizes.
     pub fn page_bytes(&self) -> u64 {
         if self.stat_heap.is_empty() { 16 << 10 } else { 64 << 10 }
@@ -89,8 +94,17 @@ pub struct Collection {
     pub major: bool,
     /// Why it ran, in Ruby's word.
     pub reason: Option<String>,
-    /// The Ruby line that triggered it.
+    /// The line that triggered it.
     pub cause: Option<SourceFrame>,
+    /// The oldest of .NET's generations that it collected.
+    pub generation: Option<u32>,
+}
+
+impl From<&Frame> for SourceFrame {
+    fn from(frame: &Frame) -> Self {
+        let file = frame.file.as_deref().map(str::to_owned);
+        Self { name: Some(frame.name.to_string()), file, line: frame.line }
+    }
 }
 
 impl Collection {

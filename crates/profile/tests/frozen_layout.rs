@@ -130,6 +130,7 @@ fn events() -> Vec<Event> {
             major: true,
             reason: Some("malloc".into()),
             cause: Some(place),
+            generation: None,
         }),
         Event::Heap(HeapReading { process: 1, time_ns: 8, figures }),
         file(Ok(Checksum::of(b"puts 1\n"))),

@@ -6,17 +6,17 @@ use std::rc::Rc;
 use stackbraid_arch::glibc::TCB_POINTER_GUARD;
 use stackbraid_profile::{Frame, HeapFigures, Quality, Role, RuntimeVersion, Stack};
 use stackbraid_runtime::{
-    CollectorFields, CollectorLog, GarbageCollector, Gvl, ListedThread, Reading, Runtime,
-    StackLocals, SuspendedFiber, Threads, Unsupported,
+    CollectionLog, GarbageCollector, Gvl, ListedThread, Reading, Runtime, StackLocals,
+    SuspendedFiber, Threads, Unsupported,
 };
 use stackbraid_snapshot::links::Link;
 use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot};
 use stackbraid_unwind::{Code, Object, native_stack};
 
 use crate::accessors::{self, ThreadLocal};
-use crate::gc::pauses::{self, Pauses};
+use crate::gc::collections::Collections;
 use crate::gc::stat::{self, GcStatReader};
-use crate::gc::{Collector, Flags, fields};
+use crate::gc::{Collector, fields};
 use crate::layout::{Layout, Version};
 use crate::object::{Heap, Objects, Symbols};
 use crate::plan::Planner;
@@ -303,19 +303,11 @@ impl GarbageCollector for Ruby {
         self.stat_reader(code).and_then(|(mut reader, stat_heap)| reader.all(stat_heap))
     }
 
-    fn fields_to_watch(&self, code: &Code) -> Result<CollectorFields, Unsupported> {
+    fn collection_log(&self, code: &Code) -> Result<Box<dyn CollectionLog>, Unsupported> {
         let (mut reader, stat_heap) = self.stat_reader(code)?;
         reader.latest_gc_info()?;
         let found =
             self.collector.and_then(|collector| fields::find(&mut reader, collector, stat_heap));
-        found.ok_or(Unsupported::CollectorState)
-    }
-
-    fn collector_log(&self, count: u64, state: u64) -> Box<dyn CollectorLog> {
-        Box::new(Pauses::new(self.layout, count, Flags(state as u8)))
-    }
-
-    fn describe_collection(&self, reason: u64) -> (bool, Option<String>) {
-        pauses::describe(reason as u32)
+        Ok(Box::new(Collections::new(found.ok_or(Unsupported::CollectorState)?, self.layout)))
     }
 }

@@ -1,50 +1,67 @@
-//! What a runtime tells of its garbage collector.
+//! What a runtime tells of its garbage collector. Times are on the monotonic clock.
 
-use stackbraid_profile::{Collection, GcPhase, HeapFigures};
-use stackbraid_snapshot::Address;
-use stackbraid_unwind::{Code, Object};
+use stackbraid_profile::{Collection, GcPhase, HeapFigures, Stack};
+use stackbraid_snapshot::{Address, Registers};
+use stackbraid_unwind::Code;
 
-use crate::Unsupported;
+use crate::{Reading, Unsupported};
+
+/// Gives the time.
+pub type Now<'a> = &'a dyn Fn() -> u64;
 
 /// A word that is written whenever one of the collector's heaps takes its next page.
 #[derive(Debug, Clone, Copy)]
 pub struct AllocationSite(pub Address);
 
-/// The fields of a collector that are worth a watchpoint.
-#[derive(Clone)]
-pub struct CollectorFields {
-    /// The code that writes to them.
-    pub library: Object,
-    /// What it is doing, and that field's length.
-    pub state: (Address, u64),
-    /// Why the last collection ran, and that field's length.
-    pub reason: (Address, u64),
-    /// The number of collections, which is written once at the start of each.
-    pub count: Address,
-    /// In the order of [`HeapFigures::stat_heap`].
-    pub heaps: Vec<AllocationSite>,
+/// The words of a collector that are worth a watchpoint. A thread has room for four.
+#[derive(Debug, Clone, Default)]
+pub struct Watched {
+    /// Those for [`CollectionLog::written`], each with its length.
+    pub words: Vec<(Address, u64)>,
+    /// One that the thread which sets a collection off writes, and whose stack is wanted then.
+    pub trigger: Option<Address>,
+    /// In the order of [`HeapFigures::stat_heap`]; `None` if allocations can't be sampled.
+    pub heaps: Option<Vec<AllocationSite>>,
 }
 
-/// Turns the writes to a collector's fields into collections. Times are on the monotonic clock.
-pub trait CollectorLog {
-    /// Takes the new value of [`CollectorFields::state`]. Returns the phase that the runtime's own
-    /// clock gives the time of that write.
-    fn state_written(&mut self, value: u64, time_ns: u64) -> Option<GcPhase>;
+/// One process's collections: from watchpoints where they can be had, and else by polling. A new
+/// thread has no watchpoints until it has been found, so writes may be missed.
+pub trait CollectionLog {
+    /// What is to be watched.
+    fn watched(&self) -> Watched;
 
-    /// Takes the new value of [`CollectorFields::reason`].
-    fn reason_written(&mut self, value: u64);
+    /// Begins with the collector as it is now, once the watchpoints are set. `is_new` says that its
+    /// earlier collections belong to the recording too. `None` if it can't be read.
+    fn begin(&mut self, code: &Code, is_new: bool, now: Now<'_>) -> Option<()>;
 
-    /// How many collections have begun.
-    fn count(&self) -> u64;
+    /// The log of a fork, which has begun.
+    fn forked(&self, code: &Code, now: Now<'_>) -> Box<dyn CollectionLog>;
 
-    /// Whether the last write left the collector in a pause.
-    fn is_pausing(&self) -> bool;
+    /// Takes a write, with the registers just after it. Returns whether it could be understood.
+    fn written(&mut self, code: &Code, at: Address, registers: &Registers, time_ns: u64) -> bool;
 
-    /// Ends the collection that is under way.
-    fn finish(&mut self, time_ns: u64);
+    /// Goes on after writes were lost.
+    fn restart(&mut self, _code: &Code, _now: Now<'_>) {}
 
-    /// The collections that have ended since the last call.
-    fn take_finished(&mut self) -> Vec<Collection>;
+    /// Says that no more writes will be reported. Returns whether any were still expected.
+    fn stop_watching(&mut self, time_ns: u64) -> bool;
+
+    /// The phase of a sample at this instruction whose own state says `seen`.
+    fn phase_at(&self, _pc: Address, seen: Option<GcPhase>) -> Option<GcPhase> {
+        seen
+    }
+
+    /// Takes a sample. `is_trigger` says that [`Watched::trigger`] set it off.
+    fn sampled(&mut self, reading: &Reading, stack: &Stack, time_ns: u64, is_trigger: bool);
+
+    /// What is done in each round, once its writes have been taken.
+    fn poll(&mut self, code: &Code, now: Now<'_>);
+
+    /// Ends the log. The process may be gone.
+    fn finish(&mut self, code: &Code, time_ns: u64, now: Now<'_>);
+
+    /// The collections that have become known since the last call.
+    fn take_collections(&mut self) -> Vec<Collection>;
 }
 
 /// The garbage collector of one process.
@@ -52,12 +69,6 @@ pub trait GarbageCollector {
     /// The collector's figures as they are now.
     fn heap_figures(&self, code: &Code) -> Result<HeapFigures, Unsupported>;
 
-    /// The collector's fields to watch.
-    fn fields_to_watch(&self, code: &Code) -> Result<CollectorFields, Unsupported>;
-
-    /// A log that begins with this count and state.
-    fn collector_log(&self, count: u64, state: u64) -> Box<dyn CollectorLog>;
-
-    /// Whether a value of [`CollectorFields::reason`] is that of a major collection, and its name.
-    fn describe_collection(&self, reason: u64) -> (bool, Option<String>);
+    /// A log that has not yet begun.
+    fn collection_log(&self, code: &Code) -> Result<Box<dyn CollectionLog>, Unsupported>;
 }

@@ -10,7 +10,7 @@ mod stacks;
 mod threads;
 mod unsupported;
 
-pub use collector::{AllocationSite, CollectorFields, CollectorLog, GarbageCollector};
+pub use collector::{AllocationSite, CollectionLog, GarbageCollector, Now, Watched};
 pub use locals::{FrameLocals, StackLocals};
 pub use pages::Pages;
 pub use stacks::{Reading, Runtime};

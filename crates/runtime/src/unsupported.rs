@@ -17,6 +17,9 @@ pub enum Unsupported {
     /// The same, but newer.
     #[error("{name} is too new: {1}; look for a later stackbraid", name = title(.0))]
     TooNew(RuntimeVersion, &'static str),
+    /// Only its native frames can be read, for this reason.
+    #[error("it runs {name}, and {1}", name = title(.0))]
+    OtherVersion(RuntimeVersion, String),
     /// Its runtime has not made its structures yet.
     #[error("its {} has not started yet; try again later", name(.0))]
     NotStarted(RuntimeVersion),

@@ -154,6 +154,11 @@ impl Binary {
         self.elf.contents(self.elf.section(name)?)
     }
 
+    /// The addresses of a section.
+    pub fn section_range(&self, name: &str) -> Option<Range<u64>> {
+        Some(self.elf.section(name)?.addresses.clone())
+    }
+
     /// Its writable addresses.
     pub fn data_ranges(&self) -> impl Iterator<Item = Range<u64>> {
         self.elf

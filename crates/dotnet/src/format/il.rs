@@ -1,11 +1,11 @@
 //! The calls in a method's IL (ECMA-335, II.25.4 and III).
 
+use std::ops::Range;
+
 use super::Reader;
 use super::metadata::Token;
 
 pub const LONGEST_HEADER: usize = 12;
-/// Enough for the handlers of any method that is small enough to be inlined.
-pub const LONGEST_HANDLERS: usize = 256;
 
 const JMP: u16 = 0x27;
 const CALL: u16 = 0x28;
@@ -70,16 +70,61 @@ impl Header {
     }
 }
 
-/// Whether a table of handlers has a `catch`.
-pub fn catches(table: &[u8]) -> bool {
+/// Where in a method a call lies. The JIT makes each handler a function of its own, a funclet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Region {
+    Main,
+    /// In a `finally`, which may also be copied into the main function.
+    Finally,
+    /// In a `catch`, a filter or a `fault`, which run only once something is thrown.
+    Exceptional,
+}
+
+/// A method's exception handlers.
+#[derive(Debug, Default)]
+pub struct Handlers {
+    regions: Vec<(Range<u32>, Region)>,
+    /// One is a `catch` with no filter.
+    pub catches: bool,
+}
+
+impl Handlers {
     const IS_FAT: u8 = 0x40;
-    const CATCH: u8 = 0;
-    let &[kind, size, _, _, ref clauses @ ..] = table else { return false };
-    let clause_size = if kind & IS_FAT == 0 { 12 } else { 24 };
-    clauses
-        .chunks(clause_size)
-        .take(usize::from(size) / clause_size)
-        .any(|clause| clause[0] == CATCH)
+    /// The clauses after this many are not read.
+    const MAX_CLAUSES: usize = 1000;
+    pub const HEADER: usize = 4;
+
+    /// The size of the table that begins with this header.
+    pub fn size(header: &[u8]) -> Option<usize> {
+        let mut reader = Reader(header);
+        let width = if reader.u8()? & Self::IS_FAT == 0 { 1 } else { 3 };
+        Some((reader.number(width)? as usize).min(Self::HEADER + 24 * Self::MAX_CLAUSES))
+    }
+
+    pub fn parse(table: &[u8]) -> Self {
+        const CATCH: u32 = 0;
+        const FILTER: u32 = 1;
+        const FINALLY: u32 = 2;
+        let is_fat = table.first().is_some_and(|kind| kind & Self::IS_FAT != 0);
+        let widths = if is_fat { [4; 6] } else { [2, 2, 1, 2, 1, 4] };
+        let mut reader = Reader(table.get(Self::HEADER..).unwrap_or_default());
+        let mut handlers = Self::default();
+        while let [Some(kind), _, _, Some(start), Some(length), Some(filter)] =
+            widths.map(|width| reader.number(width))
+        {
+            // A filter lies just before its handler.
+            let range = if kind == FILTER { filter } else { start }..start.saturating_add(length);
+            let region = if kind == FINALLY { Region::Finally } else { Region::Exceptional };
+            handlers.regions.push((range, region));
+            handlers.catches |= kind == CATCH;
+        }
+        handlers
+    }
+
+    pub fn region_at(&self, at: u32) -> Region {
+        let around = self.regions.iter().filter(|(range, _)| range.contains(&at));
+        around.map(|&(_, region)| region).max().unwrap_or(Region::Main)
+    }
 }
 
 fn operand_size(opcode: u16) -> usize {
@@ -134,6 +179,23 @@ pub fn pointed_to(bodies: &[u8]) -> impl Iterator<Item = Token> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_filter_and_its_handler_are_exceptional_and_a_finally_is_not() {
+        let table = [
+            1, 28, 0, 0, // two small clauses
+            1, 0, 0, 0, 10, 20, 0, 5, 10, 0, 0, 0, // try 0..10, filter 10..20, handler 20..25
+            2, 0, 0, 0, 25, 25, 0, 5, 0, 0, 0, 0, // try 0..25, finally 25..30
+        ];
+        assert_eq!(Handlers::size(&table), Some(table.len()));
+        let handlers = Handlers::parse(&table);
+        let regions = [9, 10, 24, 25, 30].map(|at| handlers.region_at(at));
+        use Region::*;
+        assert_eq!(
+            (regions, handlers.catches),
+            ([Main, Exceptional, Exceptional, Finally, Main], false)
+        );
+    }
 
     #[test]
     fn operands_are_not_taken_for_calls() {

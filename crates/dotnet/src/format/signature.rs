@@ -11,13 +11,35 @@ const MAX_DEPTH: u32 = 32;
 const IS_GENERIC: u8 = 0x10;
 const GENERIC_INSTANCE: u8 = 0x15;
 
-/// How many parameters a method has.
-pub fn parameters(signature: &[u8]) -> Option<u32> {
+/// What can be compared of two signatures without resolving any type.
+#[derive(Debug, Clone, Copy)]
+pub struct Form {
+    pub parameters: u32,
+    /// The first element of the type that it returns.
+    result: u8,
+}
+
+impl Form {
+    /// Whether one method could stand for the other, as far as their results go. A generic type or
+    /// an enum may be any other.
+    pub fn returns_like(self, other: Self) -> bool {
+        const VOID: u8 = 0x01;
+        match (self.result, other.result) {
+            // A modifier hides the type.
+            (0x1f | 0x20, _) | (_, 0x1f | 0x20) => true,
+            // These are `void`, `bool`, `char` and the numbers.
+            (one @ VOID..=0x0d, other @ VOID..=0x0d) => one == other,
+            (one, other) => one != VOID && other != VOID,
+        }
+    }
+}
+
+pub fn form(signature: &[u8]) -> Option<Form> {
     let mut reader = Reader(signature);
     if reader.u8()? & IS_GENERIC != 0 {
         reader.compressed()?;
     }
-    reader.compressed()
+    Some(Form { parameters: reader.compressed()?, result: reader.u8()? })
 }
 
 /// The generic type of which a type specification is an instance.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use crate::format::il::Binding;
+use crate::format::il::{Binding, Region};
 use crate::model::{Body, IlCall, Method, MethodDesc, SourceMap};
 use crate::vm::Vm;
 
@@ -46,6 +46,8 @@ pub struct Search<'a> {
     path: Path,
     found: Vec<Path>,
     visits: usize,
+    /// Whether a call on `path` lies in a handler.
+    is_in_handler: bool,
     /// There may be more paths than were found.
     pub is_cut: bool,
 }
@@ -62,6 +64,7 @@ impl<'a> Search<'a> {
             path,
             found,
             visits: 0,
+            is_in_handler: false,
             is_cut: false,
         }
     }
@@ -91,10 +94,24 @@ impl<'a> Search<'a> {
         std::mem::take(&mut self.found)
     }
 
-    pub fn is_goal(&self, call: &IlCall) -> bool {
+    /// Only a funclet has the code that runs once something is thrown.
+    fn may_run(&self, call: &IlCall) -> bool {
+        call.region != Region::Exceptional || self.body.is_funclet()
+    }
+
+    /// And it has no code but a handler's.
+    fn may_end_here(&self) -> bool {
+        self.is_in_handler || !self.body.is_funclet()
+    }
+
+    fn is_goal(&self, call: &IlCall) -> bool {
+        if !self.may_end_here() {
+            return false;
+        }
         match self.goal {
             Goal::Method { method, .. } if call.binding == Binding::Pointer => {
-                *self.is_pointed_to.get_or_init(|| self.vm.is_pointed_to(method))
+                call.may_invoke(method)
+                    && *self.is_pointed_to.get_or_init(|| self.vm.is_pointed_to(method))
             }
             Goal::Method { method, is_computed } => {
                 call.may_dispatch_to(method)
@@ -123,6 +140,11 @@ impl<'a> Search<'a> {
     /// With no record, any method may have been inlined that the JIT would inline. Those in
     /// `skipped` were not, or lead nowhere.
     fn guess(&mut self, caller: &Method, call: &IlCall, skipped: &mut FxHashSet<Method>) {
+        if !self.may_run(call) {
+            return;
+        }
+        let was_in_handler = self.is_in_handler;
+        self.is_in_handler |= call.region != Region::Main;
         let node = self.path.is_empty().then_some(0);
         self.path.push(Step { desc: MethodDesc::Defined(caller.clone()), node, at: Some(call.at) });
         if self.is_goal(call) {
@@ -136,11 +158,12 @@ impl<'a> Search<'a> {
             let before = self.found.len();
             skipped.insert(callee.clone());
             self.vm.calls(callee).iter().for_each(|call| self.guess(callee, call, skipped));
-            if self.found.len() > before {
+            if self.found.len() > before || !self.may_end_here() {
                 skipped.remove(callee);
             }
         }
         self.path.pop();
+        self.is_in_handler = was_in_handler;
     }
 
     fn follow_tree(&mut self, node: usize, stretch: &Range<u32>) {
@@ -148,7 +171,13 @@ impl<'a> Search<'a> {
         let calls = desc.method().map(|method| self.vm.calls(method)).unwrap_or_default();
         let children = inlined_calls(self.map, node, &calls);
         let placed = calls.iter().filter(|call| stretch.contains(&call.at)).map(Some);
+        let was_in_handler = self.is_in_handler;
         for call in placed.chain([None]) {
+            if call.is_some_and(|call| !self.may_run(call)) {
+                continue;
+            }
+            self.is_in_handler =
+                was_in_handler || call.is_none_or(|call| call.region != Region::Main);
             let at = call.map(|call| call.at);
             self.path.push(Step { desc: desc.clone(), node: Some(node), at });
             let mut is_replaced = false;
@@ -165,6 +194,7 @@ impl<'a> Search<'a> {
             }
             self.path.pop();
         }
+        self.is_in_handler = was_in_handler;
     }
 }
 

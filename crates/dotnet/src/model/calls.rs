@@ -4,13 +4,15 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::Method;
-use crate::format::il::Binding;
+use crate::format::il::{Binding, Region};
+use crate::format::signature::Form;
 
 /// A call instruction.
 pub struct IlCall {
     /// Its offset in the IL.
     pub at: u32,
     pub binding: Binding,
+    pub region: Region,
     /// The caller returns right after it.
     pub is_last: bool,
     /// What it names; `None` until the runtime has loaded that method's type.
@@ -20,7 +22,7 @@ pub struct IlCall {
     /// The `TypeRef` that it waits for.
     pub unloaded_type: Option<u32>,
     pub name: Box<str>,
-    pub parameters: Option<u32>,
+    pub form: Option<Form>,
 }
 
 impl IlCall {
@@ -28,7 +30,17 @@ impl IlCall {
         // An explicit implementation has its interface before its name.
         let prefix = method.bare_name().strip_suffix(&*self.name);
         prefix.is_some_and(|prefix| prefix.is_empty() || prefix.ends_with('.'))
-            && self.parameters == method.parameters()
+            && self.form.zip(method.form()).is_some_and(|(own, other)| {
+                own.parameters == other.parameters && own.returns_like(other)
+            })
+    }
+
+    /// Whether its delegate could hold this method. A delegate may bring a static method's first
+    /// argument, or be given an instance method's `this`. A function pointer's form is not known.
+    pub fn may_invoke(&self, method: &Method) -> bool {
+        let Some((own, other)) = self.form.zip(method.form()) else { return true };
+        let arguments = other.parameters + u32::from(!method.is_static());
+        own.returns_like(other) && (own.parameters..=own.parameters + 1).contains(&arguments)
     }
 
     /// Whether it names this very method.

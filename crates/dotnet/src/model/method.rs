@@ -42,8 +42,8 @@ impl Method {
         self.assembly.metadata.blob(Field::METHOD_SIGNATURE, self.row).unwrap_or_default()
     }
 
-    pub fn parameters(&self) -> Option<u32> {
-        signature::parameters(self.signature())
+    pub fn form(&self) -> Option<signature::Form> {
+        signature::form(self.signature())
     }
 
     /// The IL of a module that was built at run time is not kept where we could find it.

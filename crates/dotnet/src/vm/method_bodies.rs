@@ -4,6 +4,7 @@ use std::rc::{Rc, Weak};
 
 use super::Vm;
 use super::references::Member;
+use crate::format::il::Handlers;
 use crate::format::metadata::Field;
 use crate::format::pe::Span;
 use crate::format::{Table, il};
@@ -40,29 +41,32 @@ impl Vm<'_> {
     }
 
     fn summarise(self, method: &Method) -> Summary {
-        let (code, catches) = self.il(method).unwrap_or_default();
+        let (code, handlers) = self.il(method).unwrap_or_default();
         let outline = il::outline(&code).unwrap_or_default();
         let is_small = code.len() <= LARGEST_INLINED || method.is_aggressively_inlined();
         Summary {
             calls: outline
                 .calls
                 .into_iter()
-                .map(|call| self.resolve_call(&method.assembly, call))
+                .map(|call| self.resolve_call(&method.assembly, call, handlers.region_at(call.at)))
                 .collect(),
-            may_inline: is_small && outline.returns && !catches,
+            may_inline: is_small && outline.returns && !handlers.catches,
             checked_in: self.state.sample.clone(),
         }
     }
 
-    /// A method's code, and whether it has a `catch`.
-    fn il(self, Method { assembly, row }: &Method) -> Option<(Vec<u8>, bool)> {
+    /// A method's code, and its handlers.
+    fn il(self, Method { assembly, row }: &Method) -> Option<(Vec<u8>, Handlers)> {
         let rva = assembly.metadata.number(Field::METHOD_BODY, *row).filter(|&rva| rva != 0)?;
         let start = assembly.image.as_ref()?.address(rva)?;
         let header = il::Header::parse(&self.memory.up_to(start, il::LONGEST_HEADER))?;
-        let handlers = start + (header.size + header.code_size).next_multiple_of(4);
-        let catches =
-            header.has_handlers && il::catches(&self.memory.up_to(handlers, il::LONGEST_HANDLERS));
-        Some((self.memory.bytes(start + header.size, header.code_size.min(LARGEST_IL))?, catches))
+        let table = start + (header.size + header.code_size).next_multiple_of(4);
+        let mut handlers = Handlers::default();
+        if header.has_handlers {
+            let size = Handlers::size(&self.memory.up_to(table, Handlers::HEADER))?;
+            handlers = Handlers::parse(&self.memory.up_to(table, size));
+        }
+        Some((self.memory.bytes(start + header.size, header.code_size.min(LARGEST_IL))?, handlers))
     }
 
     /// Whether an assembly that we have met makes a delegate or a pointer of a method of this name.

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::Vm;
-use crate::format::il::{self, Binding};
+use crate::format::il::{self, Binding, Region};
 use crate::format::metadata::{Field, Metadata, Token};
 use crate::format::{Table, signature};
 use crate::model::{Assembly, IlCall, Method};
@@ -47,7 +47,12 @@ impl<'a> Member<'a> {
 }
 
 impl Vm<'_> {
-    pub(super) fn resolve_call(self, assembly: &Rc<Assembly>, call: il::Call) -> IlCall {
+    pub(super) fn resolve_call(
+        self,
+        assembly: &Rc<Assembly>,
+        call: il::Call,
+        region: Region,
+    ) -> IlCall {
         let member = Member::of(&assembly.metadata, call.token);
         let method = member.as_ref().and_then(|member| self.resolve(assembly, member));
         let name = member.as_ref().map_or("", |member| member.name);
@@ -65,6 +70,7 @@ impl Vm<'_> {
         IlCall {
             at: call.at,
             binding,
+            region,
             is_last: call.is_last,
             is_generic: member.as_ref().is_some_and(|member| member.is_generic),
             unloaded_type: member
@@ -73,7 +79,7 @@ impl Vm<'_> {
                 .filter(is_unloaded)
                 .map(|parent| parent.row),
             name: name.into(),
-            parameters: member.and_then(|member| signature::parameters(member.signature)),
+            form: member.and_then(|member| signature::form(member.signature)),
             method,
         }
     }

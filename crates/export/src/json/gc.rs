@@ -50,6 +50,7 @@ pub fn collection(pid: u32, collection: &Collection) -> Value {
         "pause_s": is_timed.then(|| seconds(collection.pause_ns)),
         "longest_pause_s": is_timed.then(|| seconds(collection.longest_pause_ns)),
         "major": collection.major,
+        "generation": collection.generation,
         "reason": collection.reason,
         "cause": collection.cause,
     })

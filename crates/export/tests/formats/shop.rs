@@ -69,6 +69,7 @@ pub fn collection() -> Collection {
         major: true,
         reason: Some("newobj".into()),
         cause: Some(cause),
+        generation: None,
     }
 }
 

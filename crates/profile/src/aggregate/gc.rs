@@ -14,7 +14,7 @@ pub struct HeapSize {
     pub process: u32,
     /// When, counted from the start of the process's recording.
     pub time_ns: u64,
-    /// Ruby's pages.
+    /// Ruby's pages, or .NET's heap after its last collection.
     pub heap: Option<u64>,
     /// The whole process's resident memory.
     pub resident: Option<u64>,
@@ -66,6 +66,7 @@ impl GcHistory {
         let (&HeapReading { process, time_ns, .. }, figures) = (&reading, &reading.figures);
         let pages = figures.stat.number("heap_allocated_pages");
         let heap = pages.map(|pages| pages.saturating_mul(figures.page_bytes()));
+        let heap = heap.or(figures.stat.number("heap_size_bytes"));
         let size = HeapSize { process, time_ns, heap, resident: figures.resident_bytes };
         if detail.timeline {
             self.sizes.push(size);

@@ -66,7 +66,7 @@ fields!(Source { frames: Vec<SourceFrame>, tail_call: bool });
 fields!(Collection {
     process: u32, count: u64, collections: u64, start_ns: u64, pauses: u64, pause_ns: u64,
     longest_pause_ns: u64, major: bool, reason: Option<String>, cause: Option<SourceFrame>,
-});
+} added { generation: Option<u32> });
 fields!(HeapReading { process: u32, time_ns: u64, figures: HeapFigures });
 fields!(SourceFile { path: String, real_path: Option<String>, checksum: Result<Checksum, String> });
 
@@ -111,7 +111,7 @@ variants!(Quality { 0 => Exact, 1 => Transitional, 2 => Partial });
 variants!(State {
     0 => Running, 1 => RunningWithoutGvl, 2 => Runnable, 3 => WaitingForGvl, 4 => Blocked,
 });
-variants!(GcPhase { 0 => Marking, 1 => Sweeping, 2 => Compacting });
+variants!(GcPhase { 0 => Marking, 1 => Sweeping, 2 => Compacting, 3 => Collecting });
 variants!(Figure {
     0 => Number(number: u64), 1 => Symbol(name: String), 2 => Flag(flag: bool), 3 => Nil,
 });

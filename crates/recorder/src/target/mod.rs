@@ -245,7 +245,7 @@ impl Target {
         let stack = self.subject.attribute(Some(tid), &reading, activity::running(&reading), cx);
         self.time.sampled((tid, time_ns, cpu_ns), snapshot.registers.pc(), stack, cx);
         if let Some(gc) = &mut self.gc {
-            gc.sampled(&reading, &self.subject.stack);
+            gc.sampled(&reading, &self.subject.stack, time_ns);
         }
         reading.met_new_code
     }

@@ -19,10 +19,12 @@ pub fn event_line(collection: &Collection) -> String {
     } else {
         String::new()
     };
-    let (kind, reason) = (
-        if collection.major { "major" } else { "minor" },
-        collection.reason.as_deref().unwrap_or("-"),
-    );
+    let kind = match collection.generation {
+        Some(generation) => format!("gen {generation}"),
+        None if collection.major => "major".to_owned(),
+        None => "minor".to_owned(),
+    };
+    let reason = collection.reason.as_deref().unwrap_or("-");
     let time = collection.start_ns as f64 / 1e9;
     printable(&format!("{time:>7.3}s {count:>6}  {kind}  {reason:<7} {:>6} {total:>9} {longest:>9}  {cause}{merged}", timed(pauses.to_string()))).into_owned()
 }

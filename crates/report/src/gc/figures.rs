@@ -66,8 +66,19 @@ fn why(info: &Figures) -> String {
     }
 }
 
-/// Writes the figures for a newcomer, with Ruby's key beside each.
+/// Writes the figures for a newcomer, with the runtime's own name beside each.
 pub fn write_figures(figures: &HeapFigures, out: &mut dyn Write) -> io::Result<()> {
+    if figures.is_dotnet() {
+        super::dotnet::write(figures, out)?;
+    } else {
+        write_ruby(figures, out)?;
+    }
+    figures.resident_bytes.map_or(Ok(()), |resident| {
+        writeln!(out, "\nThe whole process has {} in memory.", bytes(resident))
+    })
+}
+
+fn write_ruby(figures: &HeapFigures, out: &mut dyn Write) -> io::Result<()> {
     let (stat, pools, page) = (&figures.stat, pools(figures), figures.page_bytes());
     let size = |amount: Option<u64>| amount.map(bytes).unwrap_or_default();
     let mut row = |name: &str, value: Option<u64>, detail: String, key: &str| {
@@ -141,7 +152,5 @@ pub fn write_figures(figures: &HeapFigures, out: &mut dyn Write) -> io::Result<(
             live.map_or(("-".into(), "-".into()), |live| (live.to_string(), percent(live, slots)));
         writeln!(out, "{slot_size:>7} B {pages:>9} {slots:>11} {live:>11} {occupancy:>10}")?;
     }
-    figures.resident_bytes.map_or(Ok(()), |resident| {
-        writeln!(out, "\nThe whole process has {} in memory.", bytes(resident))
-    })
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! What `stackbraid gc` prints.
 
 mod collections;
+mod dotnet;
 mod figures;
 pub mod rates;
 

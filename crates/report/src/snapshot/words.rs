@@ -2,7 +2,7 @@
 
 use stackbraid_profile::text::{self, printable};
 use stackbraid_profile::{
-    Descriptor, Frame, InspectedThread, Inspection, Quality, State, WaitReason,
+    Descriptor, Frame, GcPhase, InspectedThread, Inspection, Quality, State, WaitReason,
 };
 
 pub fn who(thread: &InspectedThread) -> String {
@@ -34,7 +34,7 @@ pub fn status(inspection: &Inspection, thread: &InspectedThread) -> String {
     if activity.state == State::Running && activity.holds_gvl == Some(true) {
         notes.push("holds the GVL".to_owned());
     }
-    notes.extend(activity.gc.map(|phase| format!("collecting garbage ({phase:?})").to_lowercase()));
+    notes.extend(activity.gc.map(collecting));
     notes.extend(wait(inspection, thread));
     notes.join(", ")
 }
@@ -65,4 +65,11 @@ pub fn place(frame: &Frame) -> String {
         _ => String::new(),
     };
     printable(&place).into_owned() + if frame.compiled { " (JIT)" } else { "" }
+}
+
+fn collecting(phase: GcPhase) -> String {
+    match phase {
+        GcPhase::Collecting => "collecting garbage".to_owned(),
+        phase => format!("collecting garbage ({phase:?})").to_lowercase(),
+    }
 }

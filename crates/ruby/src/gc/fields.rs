@@ -2,8 +2,9 @@
 //! follows it.
 
 use stackbraid_profile::{Figure, Figures};
-use stackbraid_runtime::{AllocationSite, CollectorFields};
+use stackbraid_runtime::AllocationSite;
 use stackbraid_snapshot::Address;
+use stackbraid_unwind::Object;
 
 use super::pauses::REASONS;
 use super::stat::GcStatReader;
@@ -16,6 +17,19 @@ const NEARBY: u64 = 16 << 10;
 const FREE_PAGES_BEFORE_COUNT: u64 = 56;
 /// A number that no counter has by chance.
 const MARKER: u64 = 0x5eed_5eed;
+
+/// The fields that are worth a watchpoint.
+#[derive(Clone)]
+pub struct CollectorFields {
+    /// The code that writes to them.
+    pub library: Object,
+    pub flags: Address,
+    /// Why the last collection ran.
+    pub reason: Address,
+    /// The number of collections, which is written once at the start of each.
+    pub count: Address,
+    pub heaps: Vec<AllocationSite>,
+}
 
 /// The field of this size whose change to `value` makes `ask` give `expected` under `key`.
 fn field_behind(
@@ -86,8 +100,8 @@ pub fn find(
     };
     Some(CollectorFields {
         library,
-        state: (collector.flags, 1),
-        reason: (reason, 4),
+        flags: collector.flags,
+        reason,
         count: collector.count,
         heaps: (0..32).map_while(site).collect(),
     })

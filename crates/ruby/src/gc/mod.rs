@@ -1,10 +1,11 @@
 //! The garbage collector.
 
+pub mod collections;
 pub mod fields;
 mod lifetime;
-pub mod pauses;
+mod pauses;
 pub mod stat;
 mod state;
 
 pub use lifetime::{Epoch, Lifetime, Moment};
-pub use state::{Collector, Flags};
+pub use state::Collector;

@@ -1,7 +1,6 @@
 //! From the writes to the collector's flags and reason, to collections and their pauses.
 
 use stackbraid_profile::{Collection, GcPhase};
-use stackbraid_runtime::CollectorLog;
 
 use super::state::Flags;
 use crate::layout::Layout;
@@ -37,22 +36,13 @@ impl Pauses {
             collection.longest_pause_ns = collection.longest_pause_ns.max(length);
         }
     }
-}
 
-/// Whether a reason is that of a major collection, and its name.
-pub fn describe(reason: u32) -> (bool, Option<String>) {
-    (
-        reason & MAJOR != 0,
-        REASONS.iter().find(|(bit, _)| reason & bit != 0).map(|&(_, name)| name.to_owned()),
-    )
-}
-
-impl CollectorLog for Pauses {
-    fn reason_written(&mut self, value: u64) {
+    pub fn reason_written(&mut self, value: u64) {
         self.reason = value as u32;
     }
 
-    fn state_written(&mut self, value: u64, time_ns: u64) -> Option<GcPhase> {
+    /// Returns the phase that Ruby's own clock gives the time of that write.
+    pub fn state_written(&mut self, value: u64, time_ns: u64) -> Option<GcPhase> {
         let (before, now) =
             (std::mem::replace(&mut self.flags, Flags(value as u8)), Flags(value as u8));
         if now.is_collecting() && !before.is_collecting() {
@@ -84,20 +74,28 @@ impl CollectorLog for Pauses {
         }
     }
 
-    fn count(&self) -> u64 {
+    pub fn count(&self) -> u64 {
         self.count
     }
 
-    fn is_pausing(&self) -> bool {
+    pub fn is_pausing(&self) -> bool {
         self.flags.is_collecting()
     }
 
-    fn take_finished(&mut self) -> Vec<Collection> {
+    pub fn take_finished(&mut self) -> Vec<Collection> {
         std::mem::take(&mut self.finished)
     }
 
-    fn finish(&mut self, time_ns: u64) {
+    pub fn finish(&mut self, time_ns: u64) {
         self.end_pause(time_ns);
         self.finished.extend(self.current.take());
     }
+}
+
+/// Whether a reason is that of a major collection, and its name.
+pub fn describe(reason: u32) -> (bool, Option<String>) {
+    (
+        reason & MAJOR != 0,
+        REASONS.iter().find(|(bit, _)| reason & bit != 0).map(|&(_, name)| name.to_owned()),
+    )
 }

@@ -45,7 +45,7 @@ pub fn run(
         if is_json {
             first.iter().try_for_each(|(pid, figures)| write_heap_figures(*pid, figures, out))
         } else {
-            writeln!(out, "{}{}", column.cell("pid"), rates::HEADING)
+            writeln!(out, "{}{}", column.cell("pid"), rates::heading(&first[0].1))
         }
     })?;
     let both = |reading: Reading| (reading.clone(), reading);

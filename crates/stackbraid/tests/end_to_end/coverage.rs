@@ -76,12 +76,7 @@ fn the_daemons_of_a_running_process_are_followed() {
     for backend in backends() {
         let workspace = Workspace::new();
         let mut target = Running::ready(&workspace, &script(code));
-        let record = ["record", "--backend", backend, "-f", "none", "-o", "out.braid", "--pid"];
-        let mut recorder =
-            Running::spawn(workspace.stackbraid(&record).arg(&target.pid).stderr(Stdio::null()));
-        wait_until("sampling starts", || {
-            std::fs::metadata(workspace.path("out.braid")).is_ok_and(|file| file.len() > 20)
-        });
+        let mut recorder = workspace.start_recording(backend, &target, &[]);
         target.say("go");
         let daemons: Vec<u32> = (0..5).map(|_| target.line().parse().unwrap()).collect();
         target.say("end");

@@ -150,7 +150,10 @@ fn watching_prints_rates_and_totals_and_events_name_their_line() {
 
 #[test]
 fn allocations_go_to_the_methods_that_make_them() {
-    for ruby in Ruby::all().into_iter().filter(|_| has_ebpf()) {
+    if !has_ebpf() {
+        return;
+    }
+    for ruby in Ruby::all() {
         statistical(|bounds| {
             let (report, _) = Workspace::new()
                 .record(&["--allocations"], &ruby.running(&fixture("heap.rb"), &["taking_turns"]));
@@ -245,24 +248,9 @@ fn another_collector_is_named_and_profiling_goes_on() {
 fn check_collections(ruby: &Ruby, backend: &str) -> f64 {
     let (workspace, context) = (Workspace::new(), format!("{ruby:?} on {backend}"));
     let mut target = start(&workspace, ruby, "collecting");
-    let mut record = workspace.stackbraid(&[
-        "record",
-        "--backend",
-        backend,
-        "--rate",
-        // A tracer that needs half a CPU gets a shared one mostly in the target's system calls.
-        if backend == "ptrace" { "500" } else { "2000" },
-        "-o",
-        "out.braid",
-        "-f",
-        "none",
-        "--pid",
-        &target.pid,
-    ]);
-    let mut recorder = Running::spawn(record.stderr(Stdio::null()));
-    wait_until("sampling starts", || {
-        std::fs::metadata(workspace.path("out.braid")).is_ok_and(|file| file.len() > 20)
-    });
+    // A tracer that needs half a CPU gets a shared one mostly in the target's system calls.
+    let rate = if backend == "ptrace" { "500" } else { "2000" };
+    let mut recorder = workspace.start_recording(backend, &target, &["--rate", rate]);
     let (first, last, share, flags): (u64, u64, f64, Vec<Value>) =
         serde_json::from_str(&target.ask("go")).unwrap();
     recorder.send(Signal::SIGINT);

@@ -1,6 +1,5 @@
 //! The target never notices us.
 
-use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
 use nix::sys::signal::Signal;
@@ -8,26 +7,7 @@ use nix::sys::signal::Signal;
 use crate::support::*;
 
 fn recorder(workspace: &Workspace, backend: &str, target: &Running) -> Running {
-    let _ = std::fs::remove_file(workspace.path("out.braid"));
-    let mut command = workspace.stackbraid(&[
-        "record",
-        "--backend",
-        backend,
-        "--rate",
-        "2000",
-        "-o",
-        "out.braid",
-        "--format",
-        "none",
-        "--pid",
-        &target.pid,
-    ]);
-    // The kernel discards TSTP in a process group that no shell looks after.
-    let recorder = Running::spawn(command.stderr(Stdio::null()).process_group(0));
-    wait_until("sampling starts", || {
-        std::fs::metadata(workspace.path("out.braid")).is_ok_and(|file| file.len() > 0)
-    });
-    recorder
+    workspace.start_recording(backend, target, &["--rate", "2000"])
 }
 
 fn responder(workspace: &Workspace) -> Running {

@@ -111,8 +111,9 @@ fn inlined_frames_have_their_own_lines_and_gdb_knows_no_frame_that_we_lack() {
     for method in ["chain", "diamond", "across", "recursion"] {
         let target = waiting_in(&workspace, method);
         let frames = frames_of(&workspace, &target, &[]);
-        for name in ["holder", "outer", "inner", "first"].into_iter().filter(|_| method == "chain")
-        {
+        let chain: &[&str] =
+            if method == "chain" { &["holder", "outer", "inner", "first"] } else { &[] };
+        for name in chain {
             let line = source
                 .lines()
                 .position(|line| line.contains(&format!(" int {name}(int x)")))

@@ -5,6 +5,16 @@ use iced_x86::{EncodingKind, Instruction, Mnemonic::*, OpKind};
 use super::operands::{bits, signed};
 use super::{Fault, Interpreter, unknown};
 
+fn single(value: u128) -> f32 {
+    f32::from_bits(value as u32)
+}
+
+/// What does not fit becomes the lowest integer of that width.
+fn truncate(value: f64, bits: u32) -> u128 {
+    let limit = 1 << (bits - 1);
+    if value.abs() < limit as f64 { value as i64 as u128 } else { limit }
+}
+
 fn halves(value: u128) -> (u64, u64) {
     (value as u64, (value >> 64) as u64)
 }
@@ -62,6 +72,19 @@ impl Interpreter<'_> {
             Subsd | Vsubsd => double(|a, b| a - b),
             Mulsd | Vmulsd => double(|a, b| a * b),
             Divsd | Vdivsd => double(|a, b| a / b),
+            Movss | Vmovss if i.op_kind(last) == OpKind::Memory => b,
+            Mulss | Vmulss => a >> 32 << 32 | u128::from((single(a) * single(b)).to_bits()),
+            Cvttsd2si | Vcvttsd2si => truncate(f64::from_bits(b_low), bits(i, 0)),
+            Cvttss2si | Vcvttss2si => truncate(single(b).into(), bits(i, 0)),
+            // Compilers turn an unsigned word into a double with these three.
+            Unpcklps | Vunpcklps | Punpckldq | Vpunpckldq => {
+                join(a_low & 0xffff_ffff | b_low << 32, a_low >> 32 | b_low >> 32 << 32)
+            }
+            Unpckhpd | Vunpckhpd => join(a_high, b_high),
+            Subpd | Vsubpd => {
+                let subtract = |a, b| (f64::from_bits(a) - f64::from_bits(b)).to_bits();
+                join(subtract(a_low, b_low), subtract(a_high, b_high))
+            }
             _ => return Err(unknown(i)),
         };
         self.set_wide(i, 0, result)

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use rustix::io::Errno;
-use stackbraid_capture::Watchpoint;
+use stackbraid_capture::{Watchpoint, unless_ended};
 use stackbraid_process::LiveMemory;
-use stackbraid_runtime::CollectorFields;
+use stackbraid_runtime::Watched;
 use stackbraid_snapshot::Tid;
 
 use crate::context::Probes;
@@ -19,7 +18,7 @@ impl Watches {
     pub fn follow(
         &mut self,
         threads: &BTreeSet<Tid>,
-        fields: &CollectorFields,
+        watched: &Watched,
         probes: &mut Probes,
         is_late: impl Fn() -> bool,
     ) -> io::Result<()> {
@@ -31,11 +30,9 @@ impl Watches {
             if self.0.contains_key(&tid) {
                 continue;
             }
-            let watchpoints = match watch(tid, fields, probes) {
-                // perf refuses a thread that is exiting even before that has given up its memory.
-                Err(error) if Errno::from_io_error(&error) == Some(Errno::SRCH) => Vec::new(),
+            let watchpoints = match unless_ended(watch(tid, watched, probes)) {
                 Err(_) if LiveMemory(tid).is_gone() => Vec::new(),
-                opened => opened?,
+                opened => opened?.unwrap_or_default(),
             };
             self.0.insert(tid, watchpoints);
             if is_late() {
@@ -46,10 +43,10 @@ impl Watches {
     }
 }
 
-fn watch(tid: Tid, fields: &CollectorFields, probes: &mut Probes) -> io::Result<Vec<Watchpoint>> {
-    let reason = probes.watchpoints.watch(tid, fields.reason)?;
-    let state = probes.watchpoints.watch(tid, fields.state)?;
+fn watch(tid: Tid, watched: &Watched, probes: &mut Probes) -> io::Result<Vec<Watchpoint>> {
+    let words = watched.words.iter().map(|&word| probes.watchpoints.watch(tid, word));
+    let mut watchpoints = words.collect::<io::Result<Vec<_>>>()?;
     // Without this one, timer samples tell what caused a collection.
-    let cause = probes.sampler.trigger(tid, fields.count).ok();
-    Ok([reason, state].into_iter().chain(cause).collect())
+    watchpoints.extend(watched.trigger.and_then(|at| probes.sampler.trigger(tid, at).ok()));
+    Ok(watchpoints)
 }

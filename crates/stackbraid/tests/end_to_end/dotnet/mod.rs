@@ -1,6 +1,7 @@
 //! .NET. What is expected comes from the programs' source, and from the runtime's own answer.
 
 mod chains;
+mod gc;
 mod generated;
 mod shapes;
 mod unreadable;

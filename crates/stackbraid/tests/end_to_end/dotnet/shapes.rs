@@ -6,7 +6,7 @@ const SPIN: &str = "Library.Work.Spin";
 const NO_RECORD: (&str, &str) = ("DOTNET_RichDebugInfo", "0");
 
 /// Each thread of the fixture, and what may lie between its method and `Spin`.
-const SHAPES: [(&str, &[&str]); 16] = [
+const SHAPES: [(&str, &[&str]); 18] = [
     ("Across", &["Library.Work.Relay[inlined]"]),
     ("Generic", &["Library.Box<T>.Lid<U>.Open[inlined]"]),
     ("Twins", &["App.Shapes.Left[inlined]", "App.Shapes.Right[inlined]"]),
@@ -24,6 +24,8 @@ const SHAPES: [(&str, &[&str]); 16] = [
     ("Async", &["App.Jobs.Later > App.Jobs.Later"]),
     ("Catch", &["App.Shapes.Catch"]),
     ("Finally", &[""]),
+    ("Unthrown", &["App.Shapes.Guarded[inlined] > App.Shapes..cctor (lambda)"]),
+    ("Delegates", &["App.Shapes.Ask[inlined] > App.Shapes..cctor (lambda)"]),
     ("Stacked", &[""]),
     ("Callback", &["App.Shapes.qsort[inlined] > App.Shapes.Compare > App.Shapes.Left[inlined]"]),
 ];
@@ -147,6 +149,5 @@ fn a_snapshot_and_a_core_show_sleeping_and_running_threads() {
         );
         assert!(snapshot.threads.iter().all(|thread| thread.quality == "exact"), "{snapshot:#?}");
     }
-    assert_refused(&workspace.run(&["gc", "--pid", &target.pid]), &["collector"]);
     crate::damage::assert_survives_damage(&core, 100);
 }

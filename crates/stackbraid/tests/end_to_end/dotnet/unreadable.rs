@@ -103,9 +103,10 @@ fn a_pdb_that_is_mostly_a_hole_is_not_read() {
 
 #[test]
 fn each_process_has_its_pdb_opened_with_its_own_rights() {
-    let Some(dotnet) = Dotnet::with_shapes().filter(|_| is_root("giving up capabilities")) else {
+    if !is_root("giving up capabilities") {
         return;
-    };
+    }
+    let Some(dotnet) = Dotnet::with_shapes() else { return };
     let script = format!(
         "chown nobody Shapes.pdb; chmod 600 Shapes.pdb
         {} --pdeathsig=KILL \"$0\" Shapes.dll wait & exec \"$0\" Shapes.dll wait",

@@ -79,6 +79,7 @@ fn collect_garbage(script: &mut Script<File>) {
         major: true,
         reason: Some("newobj".into()),
         cause: Some(cause),
+        generation: None,
     }));
     for (ms, mebibytes) in [(0, 40), (3900, 64)] {
         let figures = HeapFigures { resident_bytes: Some(mebibytes << 20), ..Default::default() };

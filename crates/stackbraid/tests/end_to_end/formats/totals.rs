@@ -123,9 +123,10 @@ fn a_recording_of_another_rate_weighs_by_its_time_and_one_of_another_clock_is_re
     let (other, options) = (other.path("out.braid"), ["--weight", "cpu"]);
     let both = [["out.braid", &other], options].concat();
     for format in FORMATS {
-        let reading = &read_each(&workspace, format, std::slice::from_ref(&both))[0];
-        assert_near(reading.of("Slow#work").0, 100.0, 0.01, format);
-        assert_near(reading.of("Shop#price").0, 1100.0, 0.01, format);
+        for reading in read_each(&workspace, format, std::slice::from_ref(&both)) {
+            assert_near(reading.of("Slow#work").0, 100.0, 0.01, format);
+            assert_near(reading.of("Shop#price").0, 1100.0, 0.01, format);
+        }
     }
     assert!(stderr(&workspace.run(&["report", "out.braid", &other])).contains("--clock cpu"));
 }

@@ -1,6 +1,7 @@
 //! Processes that run beside a test.
 
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -110,6 +111,22 @@ impl Running {
     pub fn wait(&mut self) -> ExitStatus {
         wait_until("the process exits", || self.child.try_wait().unwrap().is_some());
         self.child.wait().unwrap()
+    }
+}
+
+impl Workspace {
+    /// Records a target into `out.braid`, and waits until sampling has started.
+    pub fn start_recording(&self, backend: &str, target: &Running, options: &[&str]) -> Running {
+        let _ = std::fs::remove_file(self.path("out.braid"));
+        let mut record = self.stackbraid(&["record", "-f", "none", "-o", "out.braid"]);
+        record.args(["--backend", backend, "--pid", &target.pid]).args(options);
+        // The kernel discards TSTP in a process group that no shell looks after.
+        let recorder = Running::spawn(record.stderr(Stdio::null()).process_group(0));
+        // More than the file's header.
+        wait_until("sampling starts", || {
+            std::fs::metadata(self.path("out.braid")).is_ok_and(|file| file.len() > 20)
+        });
+        recorder
     }
 }
 
