@@ -66,6 +66,8 @@ pub struct Profile {
     pub sources: BTreeMap<Rc<str>, SourceText>,
     /// Where source text was not asked for, the command that adds it to the page.
     pub source_command: Option<String>,
+    /// What the user calls it, in place of its first process's title.
+    pub heading: Option<String>,
 }
 
 impl Profile {
@@ -131,8 +133,11 @@ impl Profile {
         weights
     }
 
-    /// The short title of the first process that has anything in it.
+    /// Its heading, or the short title of the first process that has anything in it.
     pub fn title(&self) -> String {
+        if let Some(heading) = &self.heading {
+            return crate::text::printable(heading).into();
+        }
         let first = self.rows.iter().map(|row| self.threads[row.thread].process).min();
         let process = self.processes.get(first.unwrap_or(0) as usize);
         crate::text::short_title(process.map_or("stackbraid", |process| &process.title))

@@ -1,50 +1,16 @@
-// The reader's choices, and what follows from them.
+// The state, and what follows from it. Each result is kept until a choice that it depends on changes.
 
-import { lensOf, sumMoments, weightedStacks } from './stacks.js';
-import { counted, duration } from './text.js';
-import { sum, totalsBy } from './totals.js';
+import { CATEGORY } from './categories.js';
+import { foldedFunctions, lensOf } from './lens.js';
+import { remembered } from './remembered.js';
+import { searchOf } from './search.js';
+import { categoryWeights, sumMoments, weightedStacks } from './stacks.js';
+import { Addresses } from './state.js';
+import { amountIn } from './text.js';
+import { totalsBy, weightOf } from './totals.js';
 
-/**
- * Keeps a function's last result until its arguments change.
- * @template {unknown[]} A
- * @template R
- * @param {(...values: A) => R} compute
- * @returns {(...values: A) => R}
- */
-export function remembered(compute) {
-  /** @type {{ values: A, result: R } | undefined} */
-  let last;
-  return (...values) => {
-    if (!last || values.some((value, i) => value !== last?.values[i])) {
-      last = { values, result: compute(...values) };
-    }
-    return last.result;
-  };
-}
-
-/**
- * A search is one or more texts, divided by `|`, any of which a name or a place may hold.
- * @param {Data} data
- * @param {string} search
- */
-function findFunctions({ funcs, files, origins }, search) {
-  const texts = search.split('|').map((text) => text.trim().toLowerCase());
-  const wanted = texts.filter(Boolean);
-  if (wanted.length === 0) return null;
-  return funcs.map(({ name, file, library }) => {
-    const places = [
-      file === null ? '' : files[file].path,
-      library === null ? '' : origins[library].name,
-    ];
-    // Every file of a project has the project's directory in its path.
-    const known =
-      `${name}\n${places.map((path) => path.split('/').at(-1)).join('\n')}`.toLowerCase();
-    const path = places[0].toLowerCase();
-    return wanted.some(
-      (text) => known.includes(text) || (text.includes('/') && path.includes(text)),
-    );
-  });
-}
+/** In a comparison, each recording is one thread. */
+const FIRST_RECORDING = [0];
 
 /**
  * @param {Recording} recording
@@ -52,65 +18,77 @@ function findFunctions({ funcs, files, origins }, search) {
  * @returns {App}
  */
 export function createApp(recording, draw) {
-  const { initial, funcs, frames } = recording;
-  const functionOfFrame = Int32Array.from(frames, (frame) => frame.func);
+  const addresses = new Addresses(recording);
+  const eachFunction = Int32Array.from(recording.funcs.keys());
   const sums = remembered(sumMoments);
+  const categories = remembered(categoryWeights);
+  const folded = remembered(foldedFunctions);
   const lens = remembered(lensOf);
   const stacks = remembered(weightedStacks);
+  const whole = remembered(weightOf);
   const totals = remembered(totalsBy);
-  const matches = remembered(findFunctions);
+  const sumsBefore = remembered(sumMoments);
+  const stacksBefore = remembered(weightedStacks);
+  const totalsBefore = remembered(totalsBy);
+  const search = remembered(searchOf);
+  /** @type {string | undefined} */
+  let lastGesture;
 
-  /** @param {boolean[] | null} folded */
-  function stacksWithout(folded) {
-    const { view, recovered, category } = app.state;
-    return stacks(recording, app.sums(), lens(recording, view, recovered, folded), category);
+  /** @param {string} address */
+  function show(address) {
+    const before = app.state;
+    app.state = addresses.stateAt(address, before);
+    draw(app, before);
   }
 
   /** @type {App} */
   const app = {
     recording,
-    state: {
-      tab: 'overview',
-      weight: initial.weight,
-      view: initial.view,
-      recovered: initial.recovered,
-      folding: initial.fold.length > 0,
-      folded: funcs.map((func) => func.isFolded),
-      span: null,
-      threads: null,
-      category: null,
-      withoutBlocked: false,
-      search: '',
-      inverted: false,
-      shortened: true,
-      zoom: [],
-      window: recording.span,
-      trackLimit: 40,
-      func: null,
-      sort: { by: 'self', descending: true },
-      rowLimit: 100,
+    state: addresses.stateAt(location.hash),
+    addressAfter: (changes) => addresses.of({ ...app.state, ...changes }),
+    update(changes, gesture) {
+      const before = addresses.of(app.state);
+      show(app.addressAfter(changes));
+      const after = addresses.of(app.state);
+      if (after === before) return;
+      if (gesture && gesture === lastGesture) history.replaceState(null, '', after);
+      else history.pushState(null, '', after);
+      lastGesture = gesture;
     },
-    update(changes) {
-      const before = app.state;
-      app.state = { ...before, ...changes };
-      draw(app, before);
+    sums() {
+      const { weight, span, threads, request } = app.state;
+      return sums(recording, weight, span, threads, request);
     },
-    sums: () => {
-      const { weight, span, threads, withoutBlocked } = app.state;
-      return sums(recording, weight, span, threads, withoutBlocked);
+    byCategory: () => categories(recording, app.sums().byGroup, app.state.endpoint),
+    folded: () => folded(recording, app.state.folding, app.state.folded, app.state.unfolded),
+    lens: () => lens(recording, app.state.view, app.state.recovered, app.folded()),
+    stacks() {
+      const { endpoint, category, idle } = app.state;
+      const hasIdle = idle || category === CATEGORY.idle;
+      return stacks(recording, app.sums().byGroup, endpoint, category, hasIdle);
     },
-    stacks: () => stacksWithout(app.state.folding ? app.state.folded : null),
-    unfoldedStacks: () => stacksWithout(null),
-    whole() {
-      const { byCategory } = app.sums();
-      return app.state.category === null ? sum(byCategory) : byCategory[app.state.category];
+    whole: () => whole(app.stacks()),
+    functionTotals: () => totals(app.lens(), app.stacks(), eachFunction, eachFunction.length),
+    sumsBefore: () => sumsBefore(recording, app.state.weight, null, FIRST_RECORDING, null),
+    stacksBefore() {
+      const { endpoint, category } = app.state;
+      if (!recording.comparison) return null;
+      return stacksBefore(recording, app.sumsBefore().byGroup, endpoint, category, true);
     },
-    functionTotals: () => totals(app.stacks(), functionOfFrame, funcs.length),
-    matches: () => matches(recording, app.state.search),
+    functionTotalsBefore() {
+      const before = app.stacksBefore();
+      return before && totalsBefore(app.lens(), before, eachFunction, eachFunction.length);
+    },
+    search: () => search(recording, app.state.search),
+    unit: () => recording.weights.filter(({ name }) => name === app.state.weight)[0].unit,
     amount(weight) {
-      if (app.state.weight === 'allocations') return counted(weight, 'object');
-      return recording.isTimed ? duration(weight) : counted(weight, 'sample');
+      const scale = app.unit() === 'sample' ? recording.sampleScale : 1;
+      return amountIn(app.unit(), weight * scale, !!recording.comparison);
     },
   };
+  addEventListener('popstate', () => {
+    lastGesture = undefined;
+    show(location.hash);
+  });
   return app;
 }

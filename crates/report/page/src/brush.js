@@ -1,6 +1,8 @@
 // Choosing a span of time, by dragging or by keys.
 
+import { placeInWindow } from './charts.js';
 import { h, hideTooltip } from './dom.js';
+import { chosenSpan } from './state.js';
 import { duration } from './text.js';
 
 /** A shorter drag is a click, which clears the span. */
@@ -30,19 +32,19 @@ function moved(span, window, event) {
  * @param {App} app
  * @param {Span} window
  * @param {string} key
+ * @param {(event: PointerEvent) => Partial<State> | null} [clicked] What a click there chooses.
  */
-export function brush(app, window, key) {
+export function brush(app, window, key, clicked) {
   const length = window.to - window.from;
   const shown = h('div', { class: 'span' });
   /** @param {Span | null} span */
   function show(span) {
     shown.hidden = !span;
     if (!span) return;
-    shown.style.left = `${(100 * (span.from - window.from)) / length}%`;
-    shown.style.width = `${(100 * (span.to - span.from)) / length}%`;
+    shown.style.cssText = placeInWindow(span, window);
     shown.dataset.length = duration(span.to - span.from);
   }
-  show(app.state.span);
+  show(chosenSpan(app.recording, app.state));
 
   /** @type {number | null} */
   let anchor = null;
@@ -74,13 +76,17 @@ export function brush(app, window, key) {
       /** @param {PointerEvent} event */
       pointermove: (event) => anchor !== null && show(dragged(event)),
       /** @param {PointerEvent} event */
-      pointerup: (event) => anchor !== null && app.update({ span: dragged(event) }),
+      pointerup(event) {
+        if (anchor === null) return;
+        const span = dragged(event);
+        app.update((!span && clicked?.(event)) || { span, collection: null });
+      },
       pointercancel: () => app.update({}),
       /** @param {KeyboardEvent} event */
       keydown(event) {
         if (event.key !== 'ArrowLeft' && event.key !== 'ArrowRight') return;
         event.preventDefault();
-        app.update({ span: moved(app.state.span, window, event) });
+        app.update({ span: moved(app.state.span, window, event), collection: null }, 'span');
       },
     },
     shown,

@@ -1,4 +1,4 @@
-// What a thread's time goes to, in the order of src/category.rs.
+// What a thread's time goes to, in the order of the `profile` crate's category.rs.
 
 export const CATEGORY = {
   managed: 0,
@@ -9,6 +9,7 @@ export const CATEGORY = {
   hog: 5,
   lock: 6,
   blocked: 7,
+  idle: 8,
 };
 /** Each is also the name of a colour in the style sheet. */
 export const CATEGORY_KEYS = Object.keys(CATEGORY);
@@ -28,7 +29,19 @@ export function categoryName(data, category) {
     'Blocked holding the GVL',
     'Waiting for a lock',
     'Blocked',
+    'Idle',
   ][category];
+}
+
+/**
+ * Such as "Blocked on 10.0.0.5:5432".
+ * @param {Data} data
+ * @param {number} category
+ * @param {number} descriptor One more than its index, or 0.
+ */
+export function waitName(data, category, descriptor) {
+  const name = categoryName(data, category);
+  return descriptor === 0 ? name : `${name} on ${data.descriptors[descriptor - 1]}`;
 }
 
 /** @param {number} category */
@@ -39,4 +52,12 @@ export function categoryColour(category) {
 /** @param {number} category */
 export function isOnCpu(category) {
   return category <= CATEGORY.gc;
+}
+
+/**
+ * Waiting for a turn is the fault of whoever runs, and says nothing about the code that waits.
+ * @param {number} category
+ */
+export function isQueued(category) {
+  return category === CATEGORY.runnable || category === CATEGORY.gvl;
 }

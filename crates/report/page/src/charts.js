@@ -10,20 +10,28 @@ import { h } from './dom.js';
  * @param {number} pixels
  * @param {number[]} trackOf Each thread's track, or -1.
  * @param {number} tracks
+ * @param {number | null} endpoint Only its time counts.
  */
-export function binned({ moments, groups, rateHz }, { from, to }, pixels, trackOf, tracks) {
+export function binned(
+  { moments, groups, rateHz },
+  { from, to },
+  pixels,
+  trackOf,
+  tracks,
+  endpoint,
+) {
   // Bins shorter than a sampling period would show the sampling, and not the program.
   const count = Math.max(1, Math.round(Math.min(pixels / 2, ((to - from) * rateHz) / 1e9)));
-  const length = (to - from) / count;
+  const scale = count / (to - from);
   const bins = Array.from({ length: tracks }, () => new Float32Array(count * CATEGORY_COUNT));
   const { start, wall, thread, group } = moments;
   for (let i = 0; i < start.length && start[i] < to; i++) {
     const track = bins[trackOf[thread[i]]];
-    if (!track) continue;
+    if (!track || (endpoint !== null && groups.endpoint[group[i]] !== endpoint + 1)) continue;
     const category = groups.category[group[i]];
-    const first = Math.max((start[i] - from) / length, 0);
-    const last = Math.min((start[i] + wall[i] - from) / length, count);
-    for (let bin = Math.floor(first); bin < last; bin++) {
+    const first = Math.max((start[i] - from) * scale, 0);
+    const last = Math.min((start[i] + wall[i] - from) * scale, count);
+    for (let bin = first | 0; bin < last; bin++) {
       track[bin * CATEGORY_COUNT + category] += Math.min(bin + 1, last) - Math.max(bin, first);
     }
   }
@@ -96,6 +104,16 @@ export function stackedBins(bins, colours, full) {
       });
     }
   };
+}
+
+/**
+ * Where a span lies in a window, as a style.
+ * @param {Span} span
+ * @param {Span} window
+ */
+export function placeInWindow(span, { from, to }) {
+  const share = (/** @type {number} */ time) => (100 * time) / (to - from);
+  return `left:${share(span.from - from)}%;width:${share(span.to - span.from)}%`;
 }
 
 /**

@@ -3,40 +3,36 @@
 import { CATEGORY, categoryName } from './categories.js';
 import { byId, fill, h } from './dom.js';
 import { VIEWS } from './recording.js';
-import { counted, duration, percent } from './text.js';
-import { button, toggle } from './widgets.js';
+import { requestLength, requestName } from './requests.js';
+import { tabsOf } from './state.js';
+import { counted, duration } from './text.js';
+import { toggle } from './widgets.js';
 
 /**
  * @param {Data} data
- * @returns {[Tab, string][]}
+ * @param {Tab} tab
  */
-export function tabsOf({ isTimed, language }) {
-  const origins = { Ruby: 'Gems', Managed: 'Gems', '.NET': 'Assemblies', native: 'Libraries' }[
-    language ?? 'native'
-  ];
-  /** @type {[Tab, string][]} */
-  const tabs = [
-    ['overview', 'Overview'],
-    ['flame', 'Flame graph'],
-    ['timeline', 'Timeline'],
-    ['functions', 'Functions'],
-    ['origins', origins],
-  ];
-  return tabs.filter(([tab]) => isTimed || tab !== 'timeline');
+function tabName({ language }, tab) {
+  return {
+    overview: 'Overview',
+    flame: 'Flame graph',
+    timeline: 'Timeline',
+    functions: 'Functions',
+    origins: language === '.NET' ? 'Assemblies' : language ? 'Gems' : 'Libraries',
+    endpoints: 'Endpoints',
+  }[tab];
 }
 
 /** @param {App} app */
 function switchTheme(app) {
-  const root = document.documentElement;
-  const isDark = getComputedStyle(root).colorScheme === 'dark';
-  root.style.colorScheme = isDark ? 'light' : 'dark';
-  app.update({});
+  const isDark = getComputedStyle(document.documentElement).colorScheme === 'dark';
+  app.update({ theme: isDark ? 'light' : 'dark' });
 }
 
 /** @param {App} app */
 export function drawHeading(app) {
-  const { processes, threads, span, isTimed, startedMs } = app.recording;
-  const title = processes[0]?.title ?? 'An empty recording';
+  const { processes, threads, span, isTimed, startedMs, comparison } = app.recording;
+  const title = app.recording.title ?? processes[0]?.title ?? 'An empty recording';
   const runtimes = new Set(processes.map((process) => process.runtime));
   const started = new Date(startedMs).toLocaleString([], {
     dateStyle: 'medium',
@@ -56,7 +52,11 @@ export function drawHeading(app) {
     byId('heading'),
     h('span', { class: 'brand' }, 'stack', h('b', {}, 'braid')),
     h('h1', { title }, title),
-    h('span', { class: 'facts' }, isTimed ? facts.filter(Boolean).join(' · ') : 'collapsed stacks'),
+    h(
+      'span',
+      { class: 'facts' },
+      isTimed ? facts.filter(Boolean).join(' · ') : (comparison?.verdict ?? 'collapsed stacks'),
+    ),
     h('button', { ...theme, click: () => switchTheme(app) }),
   );
 }
@@ -66,7 +66,7 @@ export function drawHeading(app) {
  * @param {string} name
  * @param {T[]} values
  * @param {T} current
- * @param {Record<T, [string, string]>} texts Each value's label and explanation.
+ * @param {Record<T, string[]>} texts Each value's label and explanation.
  * @param {(value: T) => void} choose
  */
 function choice(name, values, current, texts, choose) {
@@ -89,12 +89,9 @@ function choice(name, values, current, texts, choose) {
 /** @param {App} app */
 function switches({ recording, state, update }) {
   const { language, initial, funcs, frames } = recording;
-  /** @type {Record<Weight, [string, string]>} */
-  const weights = {
-    wall: ['Wall', 'Wall time: on and off the CPU'],
-    cpu: ['CPU', 'Time on the CPU'],
-    allocations: ['Allocations', 'Objects allocated, as an estimate'],
-  };
+  const weights = Object.fromEntries(
+    recording.weights.map(({ name, label, meaning }) => [name, [label, meaning]]),
+  );
   /** @type {Record<View, [string, string]>} */
   const views = {
     mixed: ['Mixed', "All frames but the runtime's plumbing"],
@@ -102,77 +99,98 @@ function switches({ recording, state, update }) {
     native: ['Native', 'The machine stack'],
     all: ['All', 'Every frame'],
   };
-  const offered = VIEWS.filter((view) => view === initial.view || language || view === 'mixed');
+  const offered = VIEWS.filter(
+    (view) => view === initial.view || (!recording.comparison && (language || view === 'mixed')),
+  );
   const folds = initial.fold.join(', ') || 'frameworks and the standard library';
   return [
-    choice('Weight', recording.weights, state.weight, weights, (weight) =>
+    choice('Weight', Object.keys(weights), state.weight, weights, (weight) =>
       update({ weight, category: null }),
     ),
-    choice('Frames', offered, state.view, views, (view) => update({ view, zoom: [] })),
-    (state.folding || state.folded.includes(true) || funcs.some((func) => func.isFolded)) &&
+    choice('Frames', offered, state.view, views, (view) => update({ view })),
+    (state.folding || funcs.some((func) => func.isFolded)) &&
       toggle('Fold', `Hide ${folds}, and give their time to the caller`, state.folding, (folding) =>
-        update({ folding, zoom: [] }),
+        update({ folding, unfolded: [] }),
       ),
     frames.some((frame) => frame.recovered) &&
       toggle(
         'Recovered',
         'Show the frames that inlining and tail calls hid',
         state.recovered,
-        (recovered) => update({ recovered, zoom: [] }),
+        (recovered) => update({ recovered }),
       ),
   ];
 }
 
-/**
- * In a server, idle threads would fill every view of wall time.
- * @param {App} app
- */
-function idleHint(app) {
-  const { tab, category, threads } = app.state;
-  const [blocked, whole] = [app.sums().byCategory[CATEGORY.blocked], app.whole()];
-  const isAlone = (threads?.size ?? app.recording.threads.length) === 1;
-  if (tab === 'overview' || category !== null || isAlone || blocked <= whole / 2) return null;
-  const leaveOut = button('Leave it out', () => app.update({ withoutBlocked: true, zoom: [] }));
+/** @param {App} app */
+function idleLine(app) {
+  const { idle } = app.state;
+  const weight = app.byCategory()[CATEGORY.idle];
+  if (weight === 0 || app.state.weight !== 'wall') return null;
+  const attributes = {
+    class: 'link',
+    'data-key': 'idle',
+    click: () => app.update({ idle: !idle, category: null }),
+  };
   return h(
     'span',
     { class: 'hint' },
-    `${percent(blocked, whole)} of this is blocked time, as of idle threads. `,
-    leaveOut,
+    `${duration(weight)} of idle time, in threads that wait for work, is ${idle ? 'included' : 'left out'}. `,
+    h('button', attributes, idle ? 'Leave it out' : 'Show it'),
   );
 }
 
 /** @param {App} app */
 function filters({ recording, state, update }) {
-  /** @type {(key: string, text: string, cleared: Partial<State>) => Child} */
-  const chip = (key, text, cleared) =>
+  /** @type {(text: string, cleared: Partial<State>) => Child} */
+  const chip = (text, cleared) =>
     h(
       'button',
-      { class: 'chip', title: 'Remove this filter', 'data-key': key, click: () => update(cleared) },
-      text,
+      { class: 'chip', title: 'Remove this filter', click: () => update(cleared) },
+      h('span', {}, text),
     );
-  const { span, threads, category } = state;
-  const names = [...(threads ?? [])].map((thread) => recording.threads[thread].name);
+  const { span, threads, category, endpoint, folded } = state;
+  const names = threads.map((thread) => recording.threads[thread].name);
+  const request = state.request === null ? null : recording.requests[state.request];
   const chips = [
-    span &&
-      chip('span', `${duration(span.to - span.from)} from ${duration(span.from)}`, { span: null }),
-    threads &&
-      chip('threads', names.length === 1 ? names[0] : counted(names.length, 'thread'), {
-        threads: null,
+    span && chip(`${duration(span.to - span.from)} from ${duration(span.from)}`, { span: null }),
+    names.length > 0 &&
+      chip(names.length === 1 ? names[0] : counted(names.length, 'thread'), { threads: [] }),
+    endpoint !== null && chip(recording.endpoints[endpoint], { endpoint: null }),
+    request &&
+      chip(`Request ${request.id}: ${requestName(recording, request)}, ${requestLength(request)}`, {
+        request: null,
       }),
-    category !== null && chip('category', categoryName(recording, category), { category: null }),
-    state.withoutBlocked && chip('blocked', 'Not blocked', { withoutBlocked: false }),
+    category !== null && chip(categoryName(recording, category), { category: null }),
   ];
-  return chips.some(Boolean) && ['Showing only', chips];
+  const origins = folded.map((id) => recording.origins[id].name).join(', ');
+  return [
+    chips.some(Boolean) && ['Showing only', chips],
+    origins && ['Folded', chip(origins, { folded: [] })],
+  ];
 }
 
 /** @param {App} app */
 export function drawControls(app) {
-  const tabs = tabsOf(app.recording).map(([tab, label], index) => {
+  const tabs = tabsOf(app.recording).map((tab, index) => {
     const current = tab === app.state.tab && 'page';
     const attributes = { 'aria-current': current, 'data-key': tab, title: `Key ${index + 1}` };
-    return h('button', { ...attributes, click: () => app.update({ tab }) }, label);
+    return h(
+      'button',
+      { ...attributes, click: () => app.update({ tab }) },
+      tabName(app.recording, tab),
+    );
   });
   fill(byId('tabs'), tabs);
   fill(byId('switches'), switches(app));
-  fill(byId('filters'), filters(app), idleHint(app));
+  fill(
+    byId('filters'),
+    filters(app),
+    idleLine(app),
+    app.recording.comparison &&
+      app.state.tab !== 'overview' &&
+      h('span', { class: 'hint' }, app.recording.comparison.scale),
+  );
+  const field = /** @type {HTMLInputElement} */ (byId('search'));
+  if (field.value !== app.state.search) field.value = app.state.search;
 }

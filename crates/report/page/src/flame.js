@@ -1,95 +1,29 @@
 // The flame graph, with its root at the top.
 
-import { remembered } from './app.js';
 import { BoxTree, pathTo } from './boxes.js';
-import { CATEGORY_KEYS, categoryName } from './categories.js';
 import { byId, h, hideTooltip, showTooltip } from './dom.js';
-import { KIND_NAMES, percent, placeOf } from './text.js';
-import { sum } from './totals.js';
-import { button, functionLink, note, toggle } from './widgets.js';
+import { amountOfStacks } from './figures.js';
+import { boxClasses, boxName, chainName, describeBox, findsStep, flameKey } from './labels.js';
+import { remembered } from './remembered.js';
+import { button, functionLink, note, nothingHere, toggle } from './widgets.js';
 
 const ROW_HEIGHT = 19;
 const NARROWEST_PIXELS = 2;
 const LABEL_PIXELS = 24;
 const CRUMBS = 3;
 
-/** @type {(data: Data, stacks: Stack[], inverted: boolean) => BoxTree} */
-const treeOf = remembered((data, stacks, inverted) => new BoxTree(data, stacks, inverted));
+/** @type {(recording: Recording, lens: Lens, stacks: Stack[], inverted: boolean) => BoxTree} */
+const rememberedTree = remembered((...values) => new BoxTree(...values));
 
-/**
- * @param {Data} data
- * @param {Box} box
- */
-function boxName(data, box) {
-  if (!box.parent) return 'all';
-  return box.step < 0 ? categoryName(data, ~box.step) : data.funcs[box.step].name;
+/** @param {App} app */
+function treeOf(app) {
+  return rememberedTree(app.recording, app.lens(), app.stacks(), app.state.inverted);
 }
 
-/**
- * @param {Data} data
- * @param {Box[]} chain
- */
-function chainName({ funcs, origins }, chain) {
-  /** @param {'package' | 'library'} field */
-  const namesOf = (field) =>
-    [...new Set(chain.map((box) => funcs[box.step][field]))]
-      .flatMap((id) => (id === null ? [] : origins[id].name))
-      .join(', ');
-  const names = namesOf('package') || namesOf('library');
-  return `⋯ ${chain.length} frames${names && ` of ${names}`}`;
-}
-
-/**
- * @param {App} app
- * @param {Placed} placed
- */
-function boxClasses(app, { box, chain }) {
-  const matches = app.matches();
-  const isFound = matches && box.parent && (chain ?? [box]).some(({ step }) => matches[step]);
-  const found = isFound ? ' found' : '';
-  if (chain) return `chain${found}`;
-  if (!box.parent) return 'root';
-  if (box.step < 0) return `state state-${CATEGORY_KEYS[~box.step]}`;
-  const { kind, isOwn } = app.recording.funcs[box.step];
-  const marks = [
-    isOwn && 'own',
-    box.recovered && 'recovered',
-    box.compiled > box.weight / 2 && 'compiled',
-  ];
-  return [kind, `shade-${box.step % 3}`, ...marks].filter(Boolean).join(' ') + found;
-}
-
-/**
- * @param {App} app
- * @param {BoxTree} tree
- * @param {Placed} placed
- */
-function describeBox(app, tree, { box, chain }) {
-  const { recording } = app;
-  const share = `${app.amount(box.weight)} · ${percent(box.weight, tree.root.weight)}`;
-  if (chain) {
-    const hint = 'Each hands nearly all of its weight to the next. Click to show them.';
-    return [
-      h('b', {}, chainName(recording, chain)),
-      h('div', {}, share),
-      h('div', { class: 'dim' }, hint),
-    ];
-  }
-  const func = box.parent && box.step >= 0 ? recording.funcs[box.step] : null;
-  const own =
-    box.weight - sum(tree.children(box).map((child) => (child.step < 0 ? 0 : child.weight)));
-  const facts = func && [
-    KIND_NAMES[func.kind],
-    func.kind !== 'cfunc' && placeOf(recording, func),
-    box.recovered && `recovered: ${box.recovered}`,
-    box.compiled > 0 && `${percent(box.compiled, box.weight)} as JIT code`,
-  ];
-  return [
-    h('b', { class: 'name' }, boxName(recording, box)),
-    h('div', {}, share, func && !app.state.inverted && ` · self ${app.amount(Math.max(own, 0))}`),
-    facts && h('div', { class: 'dim' }, facts.filter(Boolean).join(' · ')),
-  ];
-}
+/** @type {(data: Data, tree: BoxTree, search: Search) => Box[]} */
+const foundBoxes = remembered((data, tree, search) =>
+  tree.boxesWith((step) => findsStep(data, search, step)),
+);
 
 /**
  * The box that an arrow key leads to.
@@ -117,7 +51,7 @@ function neighbour(all, index, key) {
  * @param {Box} box
  */
 function zoomTo(app, box) {
-  app.update({ zoom: pathTo(box).map(({ step }) => step) });
+  app.update({ zoom: treeOf(app).zoomOf(box) });
 }
 
 /**
@@ -127,13 +61,13 @@ function zoomTo(app, box) {
  */
 function graph(app, tree, top) {
   const pixels = Math.max(byId('view').clientWidth, 300);
-  const all = tree.layout(top, NARROWEST_PIXELS / pixels, app.state.shortened);
+  const all = tree.layout(top, NARROWEST_PIXELS / pixels, app.state);
   /** @type {Element[]} */
   const elements = all.map((placed, index) => {
     const { box, chain, row, left, width } = placed;
     const style = `left:${100 * left}%;width:${100 * width}%;top:${row * ROW_HEIGHT}px`;
     const label = chain ? chainName(app.recording, chain) : boxName(app.recording, box);
-    const focus = index === 0 ? { tabindex: 0, 'data-key': 'flame graph' } : { tabindex: -1 };
+    const focus = { tabindex: index === 0 ? 0 : -1, 'data-key': 'flame graph' };
     const attributes = {
       class: boxClasses(app, placed),
       style,
@@ -148,10 +82,8 @@ function graph(app, tree, top) {
   /** @param {number} index */
   function activate(index) {
     const { box, chain } = all[index];
-    // The focus then stays in the graph when that is drawn again.
-    /** @type {HTMLElement} */ (elements[0]).focus({ preventScroll: true });
-    if (chain) tree.opened.add(box);
-    zoomTo(app, chain ? top : index === 0 ? (box.parent ?? box) : box);
+    if (chain) app.update({ opened: [...app.state.opened, box.step] });
+    else zoomTo(app, index === 0 ? (box.parent ?? box) : box);
   }
 
   const listeners = {
@@ -183,39 +115,49 @@ function graph(app, tree, top) {
     },
   };
   const style = `height:${((all.at(-1)?.row ?? 0) + 1) * ROW_HEIGHT}px`;
-  const attributes = { class: app.matches() ? 'flame searched' : 'flame', style, role: 'tree' };
+  const attributes = { class: app.search() ? 'flame searched' : 'flame', style, role: 'tree' };
   return h('div', { ...attributes, 'aria-label': 'Flame graph', ...listeners }, elements);
 }
 
-/** @param {App} app */
-function foundShare(app) {
-  const matches = app.matches();
-  if (!matches) return null;
-  const isFound = app.recording.frames.map((frame) => matches[frame.func]);
-  const found = app.stacks().filter(({ frames }) => frames.some((frame) => isFound[frame]));
-  const weight = sum(found.map((stack) => stack.weight));
-  const text =
-    weight > 0 ? `Found in ${percent(weight, app.whole())} (${app.amount(weight)})` : 'Not found';
-  return h('span', { class: 'found-share', role: 'status' }, text);
+/**
+ * Zooms to the heaviest match in sight, or from one match to the next.
+ * @param {App} app
+ * @param {1 | -1} direction
+ */
+export function zoomToMatch(app, direction) {
+  const [tree, search] = [treeOf(app), app.search()];
+  const boxes = search ? foundBoxes(app.recording, tree, search) : [];
+  const { top } = tree.boxOf(app.state.zoom);
+  const next = boxes.includes(top)
+    ? boxes.at((boxes.indexOf(top) + direction) % boxes.length)
+    : (boxes.find((box) => pathTo(box).includes(top)) ?? boxes.at(0));
+  if (next) zoomTo(app, next);
 }
 
-/** @param {Data} data */
-function key({ funcs, frames, emptyFrame }) {
-  const kinds = new Set(frames.slice(0, emptyFrame).map((frame) => funcs[frame.func].kind));
-  const own = funcs.find((func) => func.isOwn && func.kind !== 'native');
-  const entries = [
-    own && funcs.some((func) => func.isFramework) && [`${own.kind} own`, 'Your code'],
-    ...Object.entries(KIND_NAMES).filter(([kind]) => kinds.has(/** @type {Kind} */ (kind))),
-    frames.some((frame) => frame.recovered) && [
-      `${kinds.has('dotnet') ? 'dotnet' : 'native'} recovered`,
-      'Recovered',
-    ],
-    frames.some((frame) => frame.compiled) && ['ruby compiled', 'Ran as JIT code'],
-  ];
-  const items = entries.map(
-    (entry) => entry && h('span', {}, h('i', { class: entry[0] }), entry[1]),
-  );
-  return h('span', { class: 'key' }, items);
+/**
+ * @param {App} app
+ * @param {BoxTree} tree
+ * @param {Box} top
+ */
+function foundShare(app, tree, top) {
+  const search = app.search();
+  if (!search) return null;
+  const isFound = (/** @type {number} */ step) => findsStep(app.recording, search, step);
+  /** @param {Box} box */
+  function shareOf(box) {
+    const paths = tree.pathsWith(box, isFound);
+    return paths.length > 0 && amountOfStacks(app, paths, box.weight);
+  }
+  function text() {
+    const overall = shareOf(tree.root);
+    if (!overall) return 'Not found';
+    if (!top.parent || !search) return `Found in ${overall}`;
+    const boxes = isFound(top.step) ? foundBoxes(app.recording, tree, search) : [];
+    if (boxes.includes(top)) return `Match ${boxes.indexOf(top) + 1} of ${boxes.length}`;
+    const inside = shareOf(top);
+    return inside ? `Found in ${inside} of this zoom` : 'Not in this zoom. Enter goes to it';
+  }
+  return h('span', { class: 'found-share', role: 'status' }, text());
 }
 
 /**
@@ -237,15 +179,16 @@ function crumbs(app, tree, top) {
     callers,
     '›',
     top.step >= 0 ? functionLink(app, top.step) : boxName(app.recording, top),
-    h('b', {}, `${app.amount(top.weight)} · ${percent(top.weight, tree.root.weight)}`),
+    h('b', {}, amountOfStacks(app, top.paths, tree.root.weight)),
   );
 }
 
 /** @param {App} app */
 export function flameGraph(app) {
   const { recording, state, update } = app;
-  const tree = treeOf(recording, app.stacks(), state.inverted);
-  const top = tree.follow(state.zoom);
+  if (app.stacks().length === 0) return nothingHere();
+  const tree = treeOf(app);
+  const { top, isMissing } = tree.boxOf(state.zoom);
   const bar = h(
     'div',
     { class: 'bar' },
@@ -260,17 +203,20 @@ export function flameGraph(app) {
         'Shorten chains',
         'Draw a long chain of calls through a framework as one box',
         state.shortened,
-        (shortened) => update({ shortened }),
+        (shortened) => update({ shortened, opened: [] }),
       ),
-    foundShare(app),
-    key(recording),
+    foundShare(app, tree, top),
+    flameKey(recording),
   );
-  if (tree.root.weight === 0) return note('Nothing was recorded in this selection.');
   return h(
     'section',
     { class: 'card', id: 'flame' },
     bar,
     top.parent && crumbs(app, tree, top),
+    isMissing &&
+      note(
+        'This selection has nothing of the frame that was zoomed to, so the zoom ends before it.',
+      ),
     graph(app, tree, top),
   );
 }

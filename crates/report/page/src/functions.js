@@ -2,22 +2,30 @@
 
 import { functionDetails } from './details.js';
 import { h } from './dom.js';
-import { counted, percent, placeOf } from './text.js';
-import { button, categoryMeter, functionName, note } from './widgets.js';
+import { figuresOf } from './figures.js';
+import { counted, placeOf } from './text.js';
+import { button, figureTable, functionName, note } from './widgets.js';
+
+/** In a narrower window, the style sheet has one column, and the details open under their row. */
+const WIDE = matchMedia('(width > 960px)');
+
+/** @param {State['sort']} sort */
+const isByWeight = (sort) => sort === 'self' || sort === 'total';
 
 /**
  * The functions that have weight and fit the search, in the chosen order.
  * @param {App} app
+ * @param {Figures} figures
  */
-function sortedFunctions(app) {
+function sortedFunctions(app, figures) {
   const { recording, state } = app;
-  const { self, total } = app.functionTotals();
-  const matches = app.matches();
+  const { total } = app.functionTotals();
+  const matches = app.search()?.funcs;
   const ids = [...total.keys()].filter((id) => total[id] > 0 && (!matches || matches[id]));
-  const { by, descending } = state.sort;
+  const [by, descending] = [state.sort, isByWeight(state.sort) !== state.reversed];
   const { compare } = new Intl.Collator();
   const keys = recording.funcs.map((func, id) => {
-    if (by === 'self' || by === 'total') return by === 'self' ? self[id] : total[id];
+    if (by === 'self' || by === 'total') return figures.size(by, id);
     return by === 'name' ? func.name : placeOf(recording, func);
   });
   return ids.sort((a, b) => {
@@ -30,89 +38,83 @@ function sortedFunctions(app) {
 
 /**
  * @param {App} app
- * @param {State['sort']['by']} by
- * @param {string} label
- * @param {number} columns
+ * @param {Figures['columns'][number]} column
+ * @returns {[string, Child]}
  */
-function sortingHeader({ state, update }, by, label, columns) {
-  const isCurrent = state.sort.by === by;
-  const descending = isCurrent ? !state.sort.descending : by === 'self' || by === 'total';
-  const order = isCurrent && (state.sort.descending ? 'descending' : 'ascending');
-  const click = () => update({ sort: { by, descending } });
-  return h(
-    'th',
-    { 'aria-sort': order, colspan: columns },
-    h('button', { 'data-key': `sort ${by}`, click }, label),
-  );
+function sortingColumn({ state, update }, [kind, label, sort]) {
+  if (!sort) return [kind, label];
+  const isCurrent = state.sort === sort;
+  const order = isByWeight(sort) === state.reversed ? 'ascending' : 'descending';
+  const click = () => update({ sort, reversed: isCurrent && !state.reversed });
+  const heading = h('button', { 'data-key': `sort ${sort}`, click }, label);
+  return [kind, h('th', { class: kind, 'aria-sort': isCurrent && order }, heading)];
 }
 
-/** @param {App} app */
-export function functionTable(app) {
-  const { recording, state, update } = app;
-  const [totals, whole, ids] = [app.functionTotals(), app.whole(), sortedFunctions(app)];
-  const chosen = state.func ?? ids.at(0);
-  const shown = ids.slice(0, state.rowLimit);
+/**
+ * @param {App} app
+ * @param {Figures} figures
+ * @param {number[]} shown
+ * @param {number | undefined} chosen
+ */
+function functionRows(app, figures, shown, chosen) {
+  const { recording, update } = app;
   const stop = chosen !== undefined && shown.includes(chosen) ? chosen : shown[0];
-  const rows = shown.map((id, index) => {
+  return shown.map((id, index) => {
     const func = recording.funcs[id];
+    const click = () => update({ func: id === chosen && !WIDE.matches ? null : id });
     /** @param {KeyboardEvent} event */
     function keydown(event) {
-      const step = { ArrowUp: -1, ArrowDown: 1, Enter: 0 }[event.key];
-      if (step === undefined) return;
+      const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+      if (event.key === 'Enter') click();
+      else if (step) update({ func: shown[index + step] ?? id }, 'row');
+      else return;
       event.preventDefault();
-      update({ func: shown[index + step] ?? id });
-      document.activeElement?.scrollIntoView({ block: 'nearest' });
     }
     const focus = { tabindex: id === stop ? 0 : -1, 'data-key': 'function' };
     return h(
       'tr',
-      {
-        ...focus,
-        'aria-selected': String(id === chosen),
-        click: () => update({ func: id }),
-        keydown,
-      },
-      h('td', { class: 'number' }, h('b', {}, percent(totals.self[id], whole))),
-      h('td', { class: 'number dim' }, app.amount(totals.self[id])),
-      h('td', { class: 'number' }, h('b', {}, percent(totals.total[id], whole))),
-      h('td', { title: app.amount(totals.total[id]) }, categoryMeter(totals, id, whole)),
-      h('td', { title: func.name }, functionName(func)),
-      h('td', { class: 'dim', title: placeOf(recording, func) }, placeOf(recording, func)),
+      { ...focus, 'aria-selected': String(id === chosen), click, keydown },
+      figures.cells(id),
+      h('td', { class: 'rest', title: func.name }, functionName(func)),
+      h('td', { class: 'where dim', title: placeOf(recording, func) }, placeOf(recording, func)),
     );
   });
-  const headers = [
-    sortingHeader(app, 'self', 'Self', 2),
-    sortingHeader(app, 'total', 'Total', 2),
-    sortingHeader(app, 'name', 'Function', 1),
-    sortingHeader(app, 'place', 'Where', 1),
-  ];
-  const columns = ['share', 'amount', 'share', 'length', 'rest', 'where'].map((name) =>
-    h('col', { class: name }),
-  );
+}
+
+/** @param {App} app */
+export function functionTable(app) {
+  const { state, update } = app;
+  const figures = figuresOf(app, app.functionTotals(), app.functionTotalsBefore());
+  const ids = sortedFunctions(app, figures);
+  const chosen = state.func ?? (WIDE.matches ? ids.at(0) : undefined);
+  const shown = ids.filter((id, index) => index < state.rows || id === chosen);
+  const rows = functionRows(app, figures, shown, chosen);
+  /** @type {Figures['columns']} */
+  const named = [...figures.columns, ['rest', 'Function', 'name'], ['where', 'Where', 'place']];
+  const columns = named.map((column) => sortingColumn(app, column));
+  const details = chosen !== undefined && functionDetails(app, chosen);
+  if (details && !WIDE.matches) {
+    rows.splice(
+      shown.indexOf(chosen) + 1,
+      0,
+      h('tr', { class: 'opened' }, h('td', { colspan: columns.length }, details)),
+    );
+  }
   const more = ids.length - shown.length;
   const table = h(
     'section',
     { class: 'card' },
-    h(
-      'table',
-      { class: 'figures', id: 'functions' },
-      h('colgroup', {}, columns),
-      h('thead', {}, h('tr', {}, headers)),
-      h('tbody', {}, rows),
-    ),
+    figureTable('functions', columns, rows),
     ids.length === 0 &&
       note(
-        app.matches() ? 'No function fits the search.' : 'Nothing was recorded in this selection.',
+        app.search()
+          ? 'No function fits the search. Enter looks in the flame graph.'
+          : 'Nothing was recorded in this selection.',
       ),
     more > 0 &&
       button(`Show more of the ${counted(more, 'other function')}`, () =>
-        update({ rowLimit: state.rowLimit + 400 }),
+        update({ rows: state.rows + 400 }),
       ),
   );
-  return h(
-    'div',
-    { class: 'columns wide-left' },
-    table,
-    chosen !== undefined && functionDetails(app, chosen),
-  );
+  return h('div', { class: 'columns wide-left' }, table, WIDE.matches && details);
 }

@@ -1,10 +1,14 @@
 // Starts the page, and draws it again after each choice.
 
 import { createApp } from './app.js';
-import { drawControls, drawHeading, tabsOf } from './controls.js';
+import { comparisonOverview } from './comparison.js';
+import { drawControls, drawHeading } from './controls.js';
+import { showHottestLine } from './details.js';
 import { byId, fill, hideTooltip, keepingFocus } from './dom.js';
+import { endpointTables } from './endpoints.js';
 import { flameGraph } from './flame.js';
 import { functionTable } from './functions.js';
+import { listenToKeys } from './keys.js';
 import { originTables } from './origins.js';
 import { overview } from './overview.js';
 import { readRecording } from './recording.js';
@@ -13,91 +17,98 @@ import { timeline } from './timeline.js';
 
 /** @type {Record<Tab, (app: App) => Child>} */
 const TABS = {
-  overview,
+  overview: (app) =>
+    app.recording.comparison ? comparisonOverview(app, app.recording.comparison) : overview(app),
   flame: flameGraph,
   timeline: (app) => [timeline(app), flameGraph(app)],
   functions: functionTable,
   origins: originTables,
+  endpoints: (app) => [endpointTables(app), flameGraph(app)],
 };
 
-const searchField = /** @type {HTMLInputElement} */ (byId('search'));
+/**
+ * Brings what the last choice changed into sight.
+ * @param {State} state
+ * @param {State} before
+ */
+function reveal(state, before) {
+  /** @param {string} selector */
+  const scrollToFirst = (selector) =>
+    document.querySelector(selector)?.scrollIntoView({ block: 'nearest' });
+  if (state.zoom !== before.zoom) scrollToFirst('#flame .bar');
+  if (state.func !== before.func || state.tab !== before.tab) {
+    scrollToFirst('#functions #details');
+    scrollToFirst('#functions [aria-selected="true"]');
+  }
+  showHottestLine();
+}
 
 /**
  * @param {App} app
  * @param {State} before
  */
 function draw(app, before) {
-  const { tab, search, zoom } = app.state;
-  const scrolled = scrollY;
+  const { tab, theme } = app.state;
+  const [scrolled, hadFocus] = [scrollY, document.activeElement !== document.body];
+  document.documentElement.style.colorScheme = theme ?? '';
+  document.body.style.setProperty('--amounts', `${app.amount(app.whole()).length + 3}ch`);
   hideTooltip();
   keepingFocus(() => {
     drawControls(app);
     drawStrip(app);
     fill(byId('view'), TABS[tab](app));
   });
-  if (searchField.value !== search) searchField.value = search;
-  document.body.style.setProperty('--top', `${byId('top').offsetHeight}px`);
-  document.body.style.setProperty('--amounts', `${app.amount(app.whole()).length + 3}ch`);
-  scrollTo(0, tab === before.tab ? scrolled : 0);
-  if (zoom.join() !== before.zoom.join()) {
-    document.querySelector('#flame .bar')?.scrollIntoView({ block: 'nearest' });
+  // What had the focus may be gone, as a filter's chip is once it is removed.
+  if (hadFocus && document.activeElement === document.body) {
+    byId('view').focus({ preventScroll: true });
   }
-  if (tab !== tabInAddress(app.recording)) location.hash = `#/${tab}`;
+  document.body.style.setProperty('--top', `${byId('top').offsetHeight}px`);
+  scrollTo(0, tab === before.tab ? scrolled : 0);
+  reveal(app.state, before);
 }
 
 /**
- * Escape undoes one thing at a time.
- * @param {State} state
- * @returns {Partial<State>}
+ * The second half of a double click would land on whatever the first has put under the pointer.
+ * @param {App} app
  */
-function undone({ search, zoom, span, category, threads }) {
-  if (search) return { search: '' };
-  if (zoom.length > 0) return { zoom: [] };
-  if (span) return { span: null };
-  if (category !== null) return { category: null };
-  return threads ? { threads: null } : { withoutBlocked: false };
+function ignoreSecondClicks(app) {
+  let before = app.state;
+  /** @param {MouseEvent} event */
+  function click(event) {
+    const { tab, zoom, opened, func } = app.state;
+    const hasMoved =
+      tab !== before.tab ||
+      zoom !== before.zoom ||
+      opened !== before.opened ||
+      func !== before.func;
+    if (event.detail <= 1) before = app.state;
+    else if (hasMoved) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+  }
+  addEventListener('mousedown', click, { capture: true });
+  addEventListener('click', click, { capture: true });
 }
 
 /** @param {App} app */
-function listen(app) {
-  searchField.addEventListener('input', () => {
-    const { tab } = app.state;
-    const showsNoMatches = tab === 'overview' || tab === 'origins';
-    app.update({ search: searchField.value, func: null, tab: showsNoMatches ? 'functions' : tab });
-    searchField.focus();
-  });
-  addEventListener('keydown', (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const numbered = tabsOf(app.recording)[Number(event.key) - 1];
-    if (event.key === 'Escape') {
-      searchField.blur();
-      app.update(undone(app.state));
-    } else if (event.target === searchField) return;
-    else if (event.key === '/') searchField.focus();
-    else if (numbered) app.update({ tab: numbered[0] });
-    else return;
-    event.preventDefault();
-  });
-  let frame = 0;
+function followWindow(app) {
+  let [frame, width] = [0, innerWidth];
   const redraw = () => {
     cancelAnimationFrame(frame);
     frame = requestAnimationFrame(() => app.update({}));
   };
-  addEventListener('resize', redraw);
+  // A phone's window changes its height all the time as it scrolls.
+  addEventListener('resize', () => {
+    if (innerWidth !== width) redraw();
+    width = innerWidth;
+  });
   matchMedia('(prefers-color-scheme: dark)').addEventListener('change', redraw);
 }
 
-/** @param {Data} data */
-function tabInAddress(data) {
-  return tabsOf(data).find(([tab]) => location.hash === `#/${tab}`)?.[0] ?? 'overview';
-}
-
 const app = createApp(await readRecording(), draw);
-app.state.tab = tabInAddress(app.recording);
-addEventListener('hashchange', () => {
-  const tab = tabInAddress(app.recording);
-  if (tab !== app.state.tab) app.update({ tab });
-});
-listen(app);
+listenToKeys(app);
+ignoreSecondClicks(app);
+followWindow(app);
 drawHeading(app);
-app.update({});
+draw(app, { ...app.state, func: null });

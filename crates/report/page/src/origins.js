@@ -1,36 +1,38 @@
 // Totals by gem or assembly, and by native library.
 
 import { h } from './dom.js';
-import { percent } from './text.js';
+import { figuresOf } from './figures.js';
+import { lensOf } from './lens.js';
+import { remembered } from './remembered.js';
 import { totalsBy } from './totals.js';
-import { card, categoryMeter, note } from './widgets.js';
+import { card, figureTable, note } from './widgets.js';
+
+/** A folded gem keeps its row, so that it can be unfolded. */
+const unfoldedLens = remembered(lensOf);
 
 /**
- * A box that says whether folding hides an origin.
+ * A box that says whether an origin is folded. It makes an exception to the Fold switch, and
+ * leaves that as it is.
  * @param {App} app
  * @param {'package' | 'library'} field
  * @param {number} id
  */
-function foldBox({ recording, state, update }, field, id) {
-  const isIts = recording.funcs.map((func) => func[field] === id);
-  const checked = state.folding && isIts.every((its, func) => !its || state.folded[func]);
-  const change = () => {
-    const folded = isIts.map((its, func) => (its ? !checked : state.folding && state.folded[func]));
-    const folding = folded.includes(true);
+function foldBox(app, field, id) {
+  const { recording, state, update } = app;
+  const folded = app.folded().filter((_, func) => recording.funcs[func][field] === id);
+  const checked = folded.every(Boolean);
+  /** @type {(ids: number[], isIn: boolean) => number[]} */
+  const changed = (ids, isIn) => [...ids.filter((other) => other !== id), ...(isIn ? [id] : [])];
+  const change = () =>
     update({
-      folding,
-      folded: folding ? folded : recording.funcs.map((func) => func.isFolded),
-      zoom: [],
+      folded: changed(state.folded, !checked),
+      unfolded: changed(state.unfolded, checked && state.folding),
     });
-  };
   const label = `Fold ${recording.origins[id].name}`;
-  return h('input', {
-    type: 'checkbox',
-    checked,
-    'aria-label': label,
-    'data-key': `${field} ${id}`,
-    change,
-  });
+  const attributes = { type: 'checkbox', checked, 'aria-label': label };
+  const box = h('input', { ...attributes, 'data-key': `${field} ${id}`, change });
+  box.indeterminate = !checked && folded.includes(true);
+  return box;
 }
 
 /**
@@ -40,51 +42,45 @@ function foldBox({ recording, state, update }, field, id) {
  * @param {string} remark
  */
 function originTable(app, field, what, remark) {
-  const { frames, funcs, origins } = app.recording;
+  const { funcs, origins } = app.recording;
   const ids = [...new Set(funcs.map((func) => func[field]))].filter((id) => id !== null);
   if (ids.length === 0) return null;
   // A library's own time ends where it calls back into the runtime's code.
   const other = origins.length;
-  const keys = Int32Array.from(
-    frames,
-    ({ func }) => funcs[func][field] ?? (field === 'library' ? other : -1),
-  );
-  const [totals, whole] = [totalsBy(app.unfoldedStacks(), keys, other + 1), app.whole()];
+  const keys = Int32Array.from(funcs, (func) => func[field] ?? (field === 'library' ? other : -1));
+  const lens = unfoldedLens(app.recording, app.state.view, app.state.recovered, null);
+  const totals = totalsBy(lens, app.stacks(), keys, other + 1);
+  const before = app.stacksBefore();
+  const figures = figuresOf(app, totals, before && totalsBy(lens, before, keys, other + 1));
+  const search = app.search();
   const rows = ids
-    .filter((id) => totals.total[id] > 0)
-    .sort((a, b) => totals.self[b] - totals.self[a] || totals.total[b] - totals.total[a])
+    .filter((id) => totals.total[id] > 0 && (!search || search.finds(origins[id].name)))
+    .sort(
+      (a, b) =>
+        figures.size('self', b) - figures.size('self', a) || totals.total[b] - totals.total[a],
+    )
     .map((id) =>
       h(
         'tr',
         {},
-        h('td', { class: 'number' }, h('b', {}, percent(totals.self[id], whole))),
-        h('td', { class: 'number dim' }, app.amount(totals.self[id])),
-        h('td', { class: 'number' }, h('b', {}, percent(totals.total[id], whole))),
-        h('td', { title: app.amount(totals.total[id]) }, categoryMeter(totals, id, whole)),
-        h('td', { class: origins[id].kind === 'app' ? 'name own' : 'name' }, origins[id].name),
-        h('td', {}, foldBox(app, field, id)),
+        figures.cells(id),
+        h(
+          'td',
+          { class: origins[id].kind === 'app' ? 'rest name own' : 'rest name' },
+          origins[id].name,
+        ),
+        h('td', { class: 'box' }, foldBox(app, field, id)),
       ),
     );
-  const columns = ['share', 'amount', 'share', 'length', 'rest', 'share'].map((name) =>
-    h('col', { class: name }),
-  );
-  const headers = [
-    h('th', { colspan: 2 }, 'Self'),
-    h('th', { colspan: 2 }, 'Total'),
-    h('th', {}, 'Name'),
-    h('th', {}, 'Fold'),
-  ];
-  const table = h(
-    'table',
-    { class: 'figures', id: field },
-    h('colgroup', {}, columns),
-    h('thead', {}, h('tr', {}, headers)),
-    h('tbody', {}, rows),
-  );
+  /** @type {Figures['columns']} */
+  const columns = [...figures.columns, ['rest', 'Name'], ['box', 'Fold']];
+  const none = search
+    ? 'No name here fits the search.'
+    : 'This view and selection have no such frames.';
   return card(
     `By ${what}`,
     remark,
-    rows.length > 0 ? table : note('This view and selection have no such frames.'),
+    rows.length > 0 ? figureTable(field, columns, rows) : note(none),
   );
 }
 
@@ -96,6 +92,6 @@ export function originTables(app) {
     originTable(app, 'library', 'native library', ''),
   ].filter(Boolean);
   if (tables.length === 0)
-    return note('These stacks do not say which files their frames are from.');
-  return h('div', { class: 'columns' }, tables);
+    return card('These stacks do not say which files their frames are from.', null);
+  return h('div', { class: 'columns tables' }, tables);
 }

@@ -1,237 +1,169 @@
-// The first view: how the time divides, and where each part of it goes.
+// The first view: where each part of the time goes, the program's own code first.
 
 import { CATEGORY, categoryColour, categoryName, isOnCpu } from './categories.js';
+import { chosenCollections, pauseList } from './collections.js';
+import { division } from './division.js';
 import { h } from './dom.js';
-import { heaviestPlaces } from './places.js';
-import { bytes, counted, duration, grouped, percent } from './text.js';
-import { sum } from './totals.js';
-import { card, functionLink, meter, note, swatch } from './widgets.js';
+import { endpointCards } from './endpoints.js';
+import { holdersDuring } from './holders.js';
+import { ownCard } from './own.js';
+import { heaviestMethods, heaviestWaits, placeName } from './places.js';
+import { qualityCard } from './quality.js';
+import { ALL_TIME } from './stacks.js';
+import { chosenSpan } from './state.js';
+import { bytes, counted, grouped } from './text.js';
+import { sum, weightOf } from './totals.js';
+import { card, meter, note, nothingHere, shareList, swatch } from './widgets.js';
 
-const METHODS = 8;
+const METHODS = 6;
 const WAITS = 3;
-
-/** @param {App} app */
-function headline(app) {
-  const { byCategory } = app.sums();
-  const whole = sum(byCategory);
-  const working = sum(byCategory.filter((_, category) => isOnCpu(category)));
-  /** @param {number} weight */
-  const strong = (weight) => h('strong', {}, app.amount(weight));
-  if (app.state.weight === 'allocations') return ['About ', strong(whole), ' were allocated.'];
-  if (!app.recording.isTimed) return [strong(whole)];
-  const threads = app.state.threads?.size ?? app.recording.threads.length;
-  const shares = [CATEGORY.managed, CATEGORY.native, CATEGORY.gc]
-    .filter((category) => byCategory[category] > 0)
-    .map((category) => {
-      const name =
-        category === CATEGORY.native ? 'native code' : categoryName(app.recording, category);
-      return `${percent(byCategory[category], working)} ${name}`;
-    });
-  return [
-    threads === 1 ? 'The thread spent ' : `${grouped(threads)} threads spent `,
-    strong(working),
-    ' on the CPU',
-    whole > working && shares.length > 1 && h('span', { class: 'dim' }, ` (${shares.join(', ')})`),
-    whole > working && [' and ', strong(whole - working), ' waiting'],
-    '.',
-  ];
-}
-
-/** @param {App} app */
-function division(app) {
-  const { byCategory } = app.sums();
-  const whole = sum(byCategory);
-  const present = [...byCategory.keys()].filter((category) => byCategory[category] > 0);
-  const parts = present.map((category) => {
-    const style = `flex-grow:${byCategory[category] / whole};background:${categoryColour(category)}`;
-    return h('i', { style, title: categoryName(app.recording, category) });
-  });
-  const legend = present.map((category) => {
-    const isChosen = app.state.category === category;
-    const attributes = {
-      title: isChosen ? 'Show everything' : 'Show only this, in every view',
-      'aria-pressed': String(isChosen),
-      'data-key': `category ${category}`,
-      click: () => app.update({ category: isChosen ? null : category }),
-    };
-    return h(
-      'button',
-      attributes,
-      h('span', {}, swatch(categoryColour(category)), categoryName(app.recording, category)),
-      h('b', {}, percent(byCategory[category], whole)),
-      h('span', { class: 'dim' }, ` ${app.amount(byCategory[category])}`),
-    );
-  });
-  return h(
-    'section',
-    { class: 'card division' },
-    h('p', { class: 'headline' }, headline(app)),
-    app.state.weight !== 'allocations' && [
-      h('div', { class: 'parts' }, parts),
-      h('div', { class: 'legend' }, legend),
-    ],
-  );
-}
+/** A card or a row with less than this share is left out. */
+const NEGLIGIBLE = 1 / 200;
 
 /**
  * @param {App} app
- * @param {Stack[]} stacks
- * @param {number} count
- * @param {number | null} wait The category, if it is one of waiting.
+ * @param {(Place & { weight: number })[]} places
+ * @param {number} whole
+ * @param {number | null} category What colours the bars, if not the kind of each method.
  */
-function placeList(app, stacks, count, wait) {
-  const whole = sum(stacks.map((stack) => stack.weight));
-  const places = heaviestPlaces(
-    app.recording,
-    stacks,
-    count,
-    wait !== null && wait !== CATEGORY.gc,
-  );
-  const items = places
-    .filter(({ weight }) => weight >= whole / 200 || wait === null)
-    .map(({ method, caller, weight, share }) => {
-      const colour =
-        wait === null ? `var(--${app.recording.funcs[method].kind}-strong)` : categoryColour(wait);
-      return h(
-        'li',
-        {},
-        h('b', { class: 'number' }, percent(weight, whole)),
-        meter(weight / whole, colour),
-        h('span', { class: 'number dim' }, app.amount(weight)),
-        h(
-          'span',
-          { class: 'place' },
-          functionLink(app, method),
-          caller !== null &&
-            h(
-              'span',
-              { class: 'from' },
-              share < 0.9 ? 'mostly under' : 'under',
-              functionLink(app, caller),
-            ),
-        ),
-      );
+function placeItems(app, places, whole, category) {
+  return places
+    .filter(({ weight }, index) => index === 0 || weight >= whole * NEGLIGIBLE)
+    .map((place) => {
+      const { kind } = app.recording.funcs[place.method];
+      const colour = category === null ? `var(--${kind}-strong)` : categoryColour(category);
+      const { weight } = place;
+      return { weight, bar: meter(weight / whole, colour), name: placeName(app, place) };
     });
-  return h('ol', { class: 'places' }, items);
 }
 
 /** @param {App} app */
 function methodsCard(app) {
-  const isAll = app.state.weight === 'allocations';
-  const stacks = app.stacks().filter((stack) => isAll || isOnCpu(stack.category));
-  const { language, isTimed } = app.recording;
-  const what = language && app.state.view !== 'native' ? 'methods' : 'functions';
-  const title = `Top ${what}${isAll ? ' by allocations' : isTimed ? ' on the CPU' : ''}`;
-  const aside = what === 'methods' && !isAll && 'each with the native code that it calls';
-  return stacks.length > 0 && card(title, aside, placeList(app, stacks, METHODS, null));
+  const isTime = app.unit() === 'time';
+  const stacks = app.stacks().filter((stack) => !isTime || isOnCpu(stack.category));
+  if (stacks.length === 0) return null;
+  const what = app.recording.language && app.state.view !== 'native' ? 'methods' : 'functions';
+  const by = app.unit() === 'sample' ? '' : ` by ${app.state.weight}`;
+  const whole = weightOf(stacks);
+  return card(
+    `Top ${what}${isTime ? ' on the CPU' : by}`,
+    what === 'methods' && isTime && 'each with the native code that it calls',
+    shareList(app, placeItems(app, heaviestMethods(app, stacks, METHODS), whole, null), whole),
+  );
 }
 
 /**
  * @param {App} app
  * @param {number} category
- * @param {string} remark
+ * @param {string} name
+ * @param {number} weight
  */
-function waitCard(app, category, remark) {
-  const { recording, state } = app;
-  const weight = app.sums().byCategory[category];
-  const span = state.span ?? recording.span;
-  const stacks = app.stacks().filter((stack) => stack.category === category);
-  if (stacks.length === 0 || weight < (span.to - span.from) / 200) return null;
-  // Where a thread waits for the GVL says little. What matters is who has it.
-  const holders = category === CATEGORY.gvl ? app.stacks().filter((stack) => stack.holdsGvl) : [];
-  const isContended = holders.length > 0 && recording.threads.length > 1 && !state.threads;
-  const title = [
-    swatch(categoryColour(category)),
-    categoryName(recording, category),
-    h('b', {}, duration(weight)),
+function categoryTitle(app, category, name, weight) {
+  return [swatch(categoryColour(category)), name, h('b', {}, ` ${app.amount(weight)}`)];
+}
+
+/**
+ * Where a thread waits for the GVL says little. What matters is who has it.
+ * @param {App} app
+ * @param {Stack[]} stacks
+ */
+function holderItems(app, stacks) {
+  const holders = holdersDuring(app, stacks);
+  const places = heaviestMethods(app, holders.stacks, WAITS);
+  /** @type {Parameters<typeof shareList>[1]} */
+  const items = placeItems(app, places, holders.waited, CATEGORY.gvl);
+  const seen = weightOf(holders.stacks);
+  const rest = [
+    { weight: seen - sum(items.map(({ weight }) => weight)), text: 'other methods' },
+    { weight: holders.waited - seen, text: 'no sample saw the holder' },
   ];
-  const list = placeList(
-    app,
-    isContended ? holders : stacks,
-    category === CATEGORY.blocked ? 2 * WAITS : WAITS,
-    category,
-  );
-  return card(title, isContended ? 'it was held by' : remark, list);
+  for (const { weight, text } of rest) {
+    if (weight < holders.waited * NEGLIGIBLE) continue;
+    const bar = meter(weight / holders.waited, 'var(--blocked)');
+    items.push({ weight, bar, name: h('span', { class: 'dim' }, text) });
+  }
+  return items;
+}
+
+/** @type {Record<number, string>} */
+const WAIT_REMARKS = {
+  [CATEGORY.hog]: 'all other Ruby threads stand still',
+  [CATEGORY.lock]: '',
+  [CATEGORY.blocked]: 'I/O and sleeps',
+  [CATEGORY.gvl]: 'it was held by',
+  [CATEGORY.runnable]: 'ready to run, but preempted or throttled',
+  [CATEGORY.idle]: 'waiting for work',
+};
+
+/**
+ * @param {App} app
+ * @param {number} category
+ */
+function waitCard(app, category) {
+  const { recording, state } = app;
+  const stacks = app.stacks().filter((stack) => stack.category === category);
+  const weight = weightOf(stacks);
+  const span = chosenSpan(recording, state) ?? recording.span;
+  const least = Math.min(span.to - span.from, app.whole()) * NEGLIGIBLE;
+  if (app.unit() !== 'time' || weight === 0 || weight < least) return null;
+  const heaviest = category === CATEGORY.runnable ? heaviestMethods : heaviestWaits;
+  const count = category === CATEGORY.blocked ? 2 * WAITS : WAITS;
+  const items =
+    category === CATEGORY.gvl
+      ? holderItems(app, stacks)
+      : placeItems(app, heaviest(app, stacks, count), weight, category);
+  const title = categoryTitle(app, category, categoryName(recording, category), weight);
+  return card(title, WAIT_REMARKS[category], shareList(app, items, weight));
 }
 
 /** @param {App} app */
 function collectorCard(app) {
   const { recording, state } = app;
-  const { from, to } = state.span ?? { from: 0, to: Number.POSITIVE_INFINITY };
-  const chosen = new Set(
-    [...(state.threads ?? [])].map((thread) => recording.threads[thread].process),
-  );
-  const processes = recording.processes.filter((_, index) => !state.threads || chosen.has(index));
-  const all = processes
-    .flatMap((process) => process.collections)
-    .filter(({ start }) => from <= start && start < to);
+  const all = chosenCollections(app).map((id) => recording.collections[id]);
   const stacks = app.stacks().filter((stack) => stack.category === CATEGORY.gc);
-  if (state.weight === 'allocations' || all.length + stacks.length === 0) return null;
-  const longest = all.reduce((most, { longest }) => Math.max(most, longest), 0);
-  const readings =
-    processes.length === 1 ? processes[0].heap.filter(({ time }) => from <= time && time < to) : [];
+  if (app.unit() !== 'time' || all.length + stacks.length === 0) return null;
+  const { from, to } = chosenSpan(recording, state) ?? ALL_TIME;
+  const processes = new Set(all.map(({ process }) => process));
+  const process = recording.processes[processes.size === 1 ? all[0].process : 0];
+  const isAlone = processes.size === 1 || recording.processes.length === 1;
+  const readings = isAlone ? process.heap.filter(({ time }) => from <= time && time < to) : [];
   const [first, last] = [readings[0]?.resident, readings.at(-1)?.resident];
-  const facts = [
-    all.length > 0 && counted(sum(all.map((one) => one.collections)), 'collection'),
-    all.length > 0 && `${grouped(sum(all.map((one) => one.majors)))} major`,
-    longest > 0 && `longest pause ${duration(longest)}`,
+  const [count, majors] = [
+    sum(all.map((one) => one.collections)),
+    sum(all.map((one) => one.majors)),
   ];
-  const weight = app.amount(app.sums().byCategory[CATEGORY.gc]);
+  const weight = weightOf(stacks);
   return card(
-    [swatch(categoryColour(CATEGORY.gc)), 'Garbage collection', h('b', {}, weight)],
-    facts.filter(Boolean).join(', '),
-    placeList(app, stacks, WAITS, CATEGORY.gc),
+    categoryTitle(app, CATEGORY.gc, 'Garbage collection', weight),
+    count > 0 && `${counted(count, 'collection')}, ${grouped(majors)} major`,
+    shareList(
+      app,
+      placeItems(app, heaviestMethods(app, stacks, WAITS), weight, CATEGORY.gc),
+      weight,
+    ),
+    pauseList(app),
     first && last ? note(`Resident memory went from ${bytes(first)} to ${bytes(last)}.`) : null,
   );
 }
 
 /** @param {App} app */
-function qualityCard(app) {
-  const { backend, rateHz, lost, notes, isTimed } = app.recording;
-  const counts = app.sums().byQuality;
-  const taken = sum(counts);
-  const meanings = [
-    ['exact', 'The stack reaches its root, with no gap'],
-    ['transitional', 'Caught inside a call or return: only the leaf may be off'],
-    ['partial', 'The stack has a gap'],
-  ];
-  const shares = meanings.map(([name, title], quality) =>
-    h('span', { title }, h('b', {}, percent(counts[quality], taken)), ` ${name}`),
-  );
-  const losses = h(
-    'span',
-    { title: 'Due and not taken, in the whole recording' },
-    h('b', {}, grouped(lost)),
-    ' lost',
-  );
-  return card(
-    'Quality of the samples',
-    isTimed &&
-      `${counted(taken, 'sample')} by ${backend === 'ebpf' ? 'eBPF' : backend} at ${rateHz} Hz`,
-    isTimed
-      ? h('p', { class: 'quality' }, taken > 0 && shares, losses)
-      : note(
-          'Collapsed stacks have counts alone: no times, threads or quality. A frame’s kind is told from its name.',
-        ),
-    isTimed && taken < 100 && note('With so few samples on the CPU, its shares are rough.'),
-    notes.map((text) => note(text)),
-  );
-}
-
-/** @param {App} app */
 export function overview(app) {
-  if (sum(app.sums().byCategory) === 0)
-    return [note('Nothing was recorded in this selection.'), qualityCard(app)];
-  const waits = [
-    waitCard(app, CATEGORY.hog, 'all other Ruby threads stand still'),
-    waitCard(app, CATEGORY.lock, ''),
-    waitCard(app, CATEGORY.gvl, ''),
-    waitCard(app, CATEGORY.blocked, 'I/O, sleeps and idle threads'),
-  ].filter(Boolean);
-  const others = [qualityCard(app), collectorCard(app)];
-  const [left, right] = waits.length > 1 ? [others, waits] : [[], [waits, others]];
+  if (app.stacks().length === 0) return [nothingHere(), qualityCard(app)];
+  const { hog, lock, blocked, gvl, runnable, idle } = CATEGORY;
+  const weights = app.byCategory();
+  // What the code itself waits for comes before its waits for a turn.
+  const causes = [hog, lock, blocked].sort((a, b) => weights[b] - weights[a]);
+  const waits = [...causes, gvl, runnable, idle].map((category) => waitCard(app, category));
+  const others = [collectorCard(app), qualityCard(app)];
+  const [left, right] = waits.filter(Boolean).length > 2 ? [others, waits] : [[], [waits, others]];
   return [
     division(app),
-    h('div', { class: 'columns' }, h('div', {}, methodsCard(app), left), h('div', {}, right)),
+    endpointCards(app),
+    h(
+      'div',
+      { class: 'columns' },
+      h('div', {}, ownCard(app), methodsCard(app), left),
+      h('div', {}, right),
+    ),
   ];
 }

@@ -1,5 +1,7 @@
 // Reads what the report wrote into the page.
 
+import { remembered } from './remembered.js';
+
 /** @type {View[]} */
 export const VIEWS = ['mixed', 'ruby', 'native', 'all'];
 
@@ -12,87 +14,91 @@ function embedded(id) {
   return (element instanceof HTMLTemplateElement ? element.content : element)?.textContent ?? '';
 }
 
-/**
- * @param {string} base64
- * @returns {Promise<Uint8Array>}
- */
-async function unpack(base64) {
+/** @param {string} base64 */
+function decoded(base64) {
+  // Browsers have had this since 2025, and it is ten times as fast.
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(base64);
   const text = atob(base64);
-  const packed = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
-  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream('gzip'));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return bytes;
 }
 
-/** The columns of src/html/columns.rs: each is a length and that many LEB128 numbers. */
-class Columns {
-  #position = 0;
-  #bytes;
+/** @param {string} base64 */
+function unpack(base64) {
+  const stream = new Blob([decoded(base64)]).stream().pipeThrough(new DecompressionStream('gzip'));
+  return new Response(stream).arrayBuffer();
+}
 
-  /** @param {Uint8Array} bytes */
-  constructor(bytes) {
-    this.#bytes = bytes;
-  }
+/**
+ * Returns a function that takes the next column of src/html/columns.rs, which it does not copy.
+ * @param {ArrayBuffer} buffer
+ * @returns {() => Column}
+ */
+function columnReader(buffer) {
+  let position = 0;
+  return () => {
+    const [length, width] = new Uint32Array(buffer, position, 2);
+    const start = position + 8;
+    position = start + Math.ceil((length * width) / 8) * 8;
+    if (width === 0) return new Uint8Array(length);
+    const Numbers = { 1: Uint8Array, 2: Uint16Array, 4: Uint32Array }[width] ?? Float64Array;
+    return new Numbers(buffer, start, length);
+  };
+}
 
-  /**
-   * It fills one kind of array only, which the engine compiles far better than two.
-   * @param {number} length
-   */
-  #numbers(length) {
-    const [bytes, column] = [this.#bytes, new Float64Array(length)];
-    let position = this.#position;
-    for (let i = 0; i < length; i++) {
-      let byte = bytes[position++];
-      // A column of zeros is never written, and so takes no memory.
-      if (byte === 0) continue;
-      let value = byte & 127;
-      for (let scale = 128; byte >= 128; scale *= 128) {
-        byte = bytes[position++];
-        value += (byte & 127) * scale;
-      }
-      column[i] = value;
-    }
-    this.#position = position;
-    return column;
-  }
+/** @param {Column} microseconds */
+function nanoseconds(microseconds) {
+  const column = new Float64Array(microseconds.length);
+  for (let i = 0; i < column.length; i++) column[i] = microseconds[i] * 1000;
+  return column;
+}
 
-  indices() {
-    return new Int32Array(this.amounts());
+/** @param {Column} gaps In microseconds. */
+function startsAfter(gaps) {
+  const column = new Float64Array(gaps.length);
+  for (let i = 0, start = 0; i < column.length; i++) {
+    start += gaps[i];
+    column[i] = start * 1000;
   }
+  return column;
+}
 
-  amounts() {
-    return this.#numbers(this.#numbers(1)[0]);
-  }
+/**
+ * @param {Column} times One more than the microseconds, or 0 for the same as the wall time.
+ * @param {Float64Array} wall
+ */
+function timesBeside(times, wall) {
+  return wall.map((ns, i) => (times[i] === 0 ? ns : (times[i] - 1) * 1000));
+}
+
+/** @param {Column} distances */
+function parentsAt(distances) {
+  const parent = new Int32Array(distances.length);
+  for (let node = 0; node < parent.length; node++) parent[node] = node - distances[node];
+  return parent;
 }
 
 /** @returns {Promise<Recording>} */
 export async function readRecording() {
-  const columns = new Columns(await unpack(embedded('columns')));
-  const parent = columns.indices();
-  for (let node = 0; node < parent.length; node++) parent[node] = node - parent[node];
-  const nodes = { parent, frame: columns.indices() };
-  const groups = {
-    node: columns.indices(),
-    category: columns.indices(),
-    holdsGvl: columns.indices(),
-  };
-  const moments = {
-    group: columns.indices(),
-    thread: columns.indices(),
-    quality: columns.indices(),
-    start: columns.amounts(),
-    samples: columns.amounts(),
-    wall: columns.amounts(),
-    cpu: columns.amounts(),
-    allocations: columns.amounts(),
-  };
-  const { start, cpu, wall } = moments;
-  for (let i = 0, microseconds = 0; i < start.length; i++) {
-    microseconds += start[i];
-    start[i] = microseconds * 1000;
-    cpu[i] = cpu[i] === 0 ? wall[i] : cpu[i] - 1;
-  }
+  const next = columnReader(await unpack(embedded('columns')));
   /** @type {Data} */
   const data = JSON.parse(embedded('data'));
+  const nodes = { parent: parentsAt(next()), frame: next() };
+  const groups = {
+    node: next(),
+    category: next(),
+    holdsGvl: next(),
+    endpoint: next(),
+    descriptor: next(),
+  };
+  const labels = { group: next(), thread: next(), request: next(), quality: next() };
+  const [start, wall, samples] = [startsAfter(next()), nanoseconds(next()), next()];
+  const weights = data.weights.map(({ name }) => {
+    if (name === 'wall') return [name, () => wall];
+    const column = next();
+    return [name, name === 'cpu' ? remembered(() => timesBeside(column, wall)) : () => column];
+  });
+  const moments = { ...labels, start, wall, samples, weights: Object.fromEntries(weights) };
   return { ...data, nodes, groups, moments };
 }

@@ -1,18 +1,19 @@
 // The strip above every view: what the threads did over the whole recording.
 
-import { remembered } from './app.js';
 import { brush } from './brush.js';
 import { CATEGORY, CATEGORY_COUNT } from './categories.js';
 import { axis, binned, chart, palette, stackedBins } from './charts.js';
 import { byId, fill, h } from './dom.js';
+import { remembered } from './remembered.js';
+import { threadMask } from './stacks.js';
 import { sum } from './totals.js';
 
 const STRIP_HEIGHT = 34;
 
-/** @type {(recording: Recording, threads: Set<number> | null, pixels: number) => Float32Array} */
-const stripBins = remembered((recording, threads, pixels) => {
-  const trackOf = recording.threads.map((_, thread) => (!threads || threads.has(thread) ? 0 : -1));
-  return binned(recording, recording.span, pixels, trackOf, 1)[0];
+/** @type {(recording: Recording, threads: number[], endpoint: number | null, pixels: number) => Float32Array} */
+const stripBins = remembered((recording, threads, endpoint, pixels) => {
+  const trackOf = Array.from(threadMask(recording, threads), (isChosen) => (isChosen ? 0 : -1));
+  return binned(recording, recording.span, pixels, trackOf, 1, endpoint)[0];
 });
 
 /** @param {App} app */
@@ -22,14 +23,10 @@ export function drawStrip(app) {
   strip.hidden = !recording.isTimed || state.tab === 'timeline';
   if (strip.hidden) return fill(strip);
   const pixels = strip.clientWidth;
-  const bins = stripBins(recording, state.threads, pixels);
-  // Among many threads most are idle, and would dwarf the rest.
-  const isAlone = (state.threads?.size ?? recording.threads.length) === 1;
-  const drawn = isAlone
-    ? CATEGORY_COUNT
-    : state.weight === 'wall'
-      ? CATEGORY.blocked
-      : CATEGORY.runnable;
+  const bins = stripBins(recording, state.threads, state.endpoint, pixels);
+  const isAlone = (state.threads.length || recording.threads.length) === 1;
+  // Idle threads would dwarf the rest.
+  const drawn = isAlone || state.weight === 'wall' ? CATEGORY.idle : CATEGORY.runnable;
   const heights = Array.from({ length: bins.length / CATEGORY_COUNT }, (_, bin) =>
     sum(bins.subarray(bin * CATEGORY_COUNT, bin * CATEGORY_COUNT + drawn)),
   ).sort((a, b) => a - b);

@@ -1,8 +1,8 @@
 // Small parts that several views use.
 
-import { CATEGORY_COUNT, categoryColour } from './categories.js';
+import { categoryColour, categoryName } from './categories.js';
 import { h } from './dom.js';
-import { KIND_NAMES } from './text.js';
+import { KIND_NAMES, percent } from './text.js';
 
 /** @param {string} colour */
 export function swatch(colour) {
@@ -32,7 +32,27 @@ export function button(label, click) {
 /** @param {Func} func */
 export function functionName(func) {
   const dot = h('i', { class: `dot ${func.kind}`, title: KIND_NAMES[func.kind] });
-  return [dot, h('span', { class: func.isOwn ? 'name own' : 'name' }, func.name)];
+  const name = h('span', { class: func.isOwn ? 'name own' : 'name' }, func.name);
+  const title = 'A significant change';
+  return [dot, name, func.change && h('span', { class: `arrow ${func.change}`, title })];
+}
+
+/**
+ * A link to the view after some changes. Like any link, it can be copied or opened in a new tab.
+ * @param {App} app
+ * @param {Partial<State>} changes
+ * @param {Record<string, string | boolean>} attributes
+ * @param {Child[]} children
+ */
+export function link(app, changes, attributes, ...children) {
+  /** @param {MouseEvent} event */
+  function click(event) {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    app.update(changes);
+  }
+  const href = app.addressAfter(changes);
+  return h('a', { class: 'link', href, draggable: 'false', click, ...attributes }, children);
 }
 
 /**
@@ -42,8 +62,7 @@ export function functionName(func) {
  */
 export function functionLink(app, id) {
   const func = app.recording.funcs[id];
-  const click = () => app.update({ tab: 'functions', func: id });
-  return h('button', { class: 'link', title: func.name, click }, functionName(func));
+  return link(app, { tab: 'functions', func: id }, { title: func.name }, functionName(func));
 }
 
 /**
@@ -60,18 +79,52 @@ export function meter(share, colour) {
 }
 
 /**
- * A bar as long as a key's total, divided by what the time went to.
- * @param {Totals} totals
- * @param {number} key
- * @param {number} whole
+ * A bar that is divided by what the time went to.
+ * @param {App} app
+ * @param {number[]} weights By category.
+ * @param {number} whole What would fill it.
  */
-export function categoryMeter(totals, key, whole) {
-  const weights = totals.byCategory.subarray(key * CATEGORY_COUNT, (key + 1) * CATEGORY_COUNT);
-  const parts = [...weights].map((weight, category) => {
+export function categoryMeter(app, weights, whole) {
+  const parts = weights.map((weight, category) => {
+    if (weight === 0) return null;
     const style = `width:${(100 * weight) / whole}%;background:${categoryColour(category)}`;
-    return weight > 0 && h('i', { style });
+    return h('i', { style, title: categoryName(app.recording, category) });
   });
   return h('span', { class: 'meter' }, parts);
+}
+
+/**
+ * A list whose items each have a share, a bar, an amount and a name.
+ * @param {App} app
+ * @param {{ weight: number, bar: Child, name: Child }[]} items
+ * @param {number} whole
+ */
+export function shareList(app, items, whole) {
+  const rows = items.map(({ weight, bar, name }) =>
+    h(
+      'li',
+      {},
+      h('b', { class: 'number' }, percent(weight, whole)),
+      bar,
+      h('span', { class: 'number dim' }, app.amount(weight)),
+      h('span', { class: 'place' }, name),
+    ),
+  );
+  return h('ol', { class: 'places' }, rows);
+}
+
+/**
+ * A table of figures. Each column has a class, by which a narrow card drops it.
+ * @param {string} id
+ * @param {[string, Child, ...unknown[]][]} columns Each one's class and heading.
+ * @param {Child} rows
+ */
+export function figureTable(id, columns, rows) {
+  const headings = columns.map(([kind, heading]) =>
+    heading instanceof HTMLTableCellElement ? heading : h('th', { class: kind }, heading),
+  );
+  const head = h('thead', {}, h('tr', {}, headings));
+  return h('table', { class: 'figures', id }, head, h('tbody', {}, rows));
 }
 
 /**
@@ -87,4 +140,8 @@ export function card(title, aside, ...children) {
 /** @param {Child[]} children */
 export function note(...children) {
   return h('p', { class: 'note' }, children);
+}
+
+export function nothingHere() {
+  return card('Nothing was recorded in this selection.', null);
 }

@@ -1,11 +1,17 @@
-// Opens files from disk in the system's Chromium.
+// Opens files from disk in the system's Chromium or Firefox.
 
 import assert from 'node:assert/strict';
 import { pathToFileURL } from 'node:url';
-import { chromium } from 'playwright-core';
+import { chromium, firefox } from 'playwright-core';
 
-export async function withBrowser(use) {
-  const browser = await chromium.launch({ executablePath: '/usr/bin/chromium' });
+const LAUNCHERS = {
+  chromium: () => chromium.launch({ executablePath: '/usr/bin/chromium' }),
+  // This channel speaks WebDriver BiDi. Playwright 1.66 uses a command that Firefox 153 lacks.
+  firefox: () => firefox.launch({ channel: 'moz-firefox', executablePath: '/usr/bin/firefox-esr' }),
+};
+
+export async function withBrowser(use, name = 'chromium') {
+  const browser = await LAUNCHERS[name]();
   try {
     return await use(browser);
   } finally {
@@ -14,7 +20,12 @@ export async function withBrowser(use) {
 }
 
 /** Fails if the page logs an error, opens a dialog, or asks for a URL that it may not. */
-export async function withPage(browser, file, use, mayAsk = (url, own) => url === own) {
+export async function withPage(
+  browser,
+  file,
+  use,
+  mayAsk = (url, own) => url.split('#')[0] === own,
+) {
   const page = await browser.newPage({ viewport: { width: 1280, height: 720 } });
   const own = pathToFileURL(file).href;
   const faults = [];
@@ -33,9 +44,13 @@ export async function withPage(browser, file, use, mayAsk = (url, own) => url ==
   }
 }
 
+export function drawn(page) {
+  return page.locator('#view .card').first().waitFor();
+}
+
 export function withReport(browser, file, use) {
   return withPage(browser, file, async (page) => {
-    await page.locator('#view .card').first().waitFor();
+    await drawn(page);
     return use(page);
   });
 }

@@ -1,211 +1,40 @@
-// drive.js PAGE PAGE-WITHOUT-SOURCE
-// Uses the page as a person would. The figures are those of the end-to-end tests' made-up shop.
+// drive.js chromium|firefox DIRECTORY [PATTERN]
+// Uses the pages that the end-to-end tests wrote there, as a person would. PATTERN chooses checks.
 
-import assert from 'node:assert/strict';
-import { amount, functionRows, openTab, withBrowser, withReport } from './browser.js';
+import { join } from 'node:path';
+import { drawn, withBrowser, withReport } from './browser.js';
+import { COMPARISON } from './comparison.js';
+import { LAYOUT } from './layout.js';
+import { SERVER } from './server.js';
+import { SHOP, SHOP_WITHOUT_SOURCE } from './shop.js';
+import { STATE } from './state.js';
+import { go, resize } from './steps.js';
 
-const box = (page, name) => page.getByRole('treeitem', { name, exact: true }).first();
-const choose = (page, name) => page.getByLabel(name, { exact: true }).click();
-const boxes = (page, level) => page.locator(`.flame [aria-level="${level}"]`).allTextContents();
-const hasClass = (element, name) =>
-  element.evaluate((one, name) => one.classList.contains(name), name);
-
-async function shareOf(page, name) {
-  const [part, whole] = [
-    await box(page, name).boundingBox(),
-    await page.locator('.flame').boundingBox(),
-  ];
-  return Math.round((100 * part.width) / whole.width);
-}
-
-async function selfTimes(page) {
-  return Object.fromEntries((await functionRows(page)).map(([name, self]) => [name, self]));
-}
-
-async function drag(page, layer, from, to) {
-  const { x, y, width } = await page.locator(layer).boundingBox();
-  await page.mouse.move(x + width * from, y + 5);
-  await page.mouse.down();
-  await page.mouse.move(x + width * to, y + 5, { steps: 3 });
-  await page.mouse.up();
-}
-
-const CHECKS = {
-  async 'the overview divides the time'(page) {
-    const parts = await page
-      .locator('.legend button')
-      .evaluateAll((all) =>
-        all.map(({ children }) => [children[0].textContent, children[2].textContent]),
-      );
-    assert.deepEqual(Object.fromEntries(parts.map(([name, time]) => [name, amount(time)])), {
-      'Managed code': 1000 + 300 + 50 + 700,
-      'Native code': 500 + 200 + 50 + 300,
-      GC: 100,
-      'Waiting for the GVL': 2000,
-      'Blocked holding the GVL': 400,
-      Blocked: 1900,
-    });
-    assert.match(await page.locator('.places li').first().innerText(), /1\.10 s\s+Shop#price/);
-    assert.match(await page.innerText('#view'), /1 collection, 1 major, longest pause 100 ms/);
-    await page.locator('.legend').getByText('GC').click();
-    assert.deepEqual(await selfTimes(page), { gc_mark: 100, '<main>': 0, 'Shop#price': 0 });
-  },
-
-  async 'the flame graph zooms, searches and inverts'(page) {
-    await openTab(page, 'Flame graph');
-    await choose(page, 'CPU');
-    assert.equal(await shareOf(page, 'Rack::Builder#call'), Math.round((100 * 1700) / 3200));
-    assert(await hasClass(box(page, 'longest_match'), 'recovered'));
-    assert(await hasClass(box(page, 'Cart.Sum'), 'recovered'));
-    assert(await hasClass(box(page, 'Shop#price'), 'compiled'));
-    const colour = (name) =>
-      box(page, name).evaluate((one) => getComputedStyle(one).getPropertyValue('--strong'));
-    const colours = await Promise.all(
-      ['Shop#pack', 'Array#each', 'deflate', 'Program.Main'].map(colour),
-    );
-    assert.equal(new Set(colours).size, 4);
-
-    await box(page, 'Rack::Builder#call').click();
-    assert.equal(await shareOf(page, 'Shop#pack'), Math.round((100 * 500) / 1700));
-    await page.getByRole('button', { name: 'Zoom out' }).click();
-    await page.fill('#search', 'DEFLATE');
-    assert.deepEqual(await page.locator('.flame .found').allTextContents(), [
-      'Zlib.deflate',
-      'deflate',
-      'longest_match', // By its file.
-    ]);
-    assert.match(await page.innerText('.found-share'), /15\.6% \(500 ms\)/);
-    await choose(page, 'Inverted');
-    assert.deepEqual((await boxes(page, 2)).slice(0, 3), [
-      'Shop#price',
-      'Cart.Sum',
-      'longest_match',
-    ]);
-  },
-
-  async 'the switches change the frames and the weight'(page) {
-    const seen = async (...names) => {
-      const times = await selfTimes(page);
-      return names.map((name) => times[name]);
-    };
-    const names = ['vm_exec_core', 'Shop#pack', 'deflate', 'Program.Main', 'Cart.Sum', 'Shop#walk'];
-    const none = undefined;
-    assert.deepEqual(await seen(...names), [none, 0, 0, 0, 700, 0]);
-    await choose(page, 'All');
-    assert.deepEqual(await seen(...names), [0, 0, 0, 0, 700, 0]);
-    await choose(page, 'Managed');
-    assert.deepEqual(await seen(...names), [none, 0, none, 0, 700, 300]);
-    await choose(page, 'Native');
-    assert.deepEqual(await seen(...names.slice(1)), [none, 0, 700, none, none]);
-    await choose(page, 'Mixed');
-    await choose(page, 'Recovered');
-    assert.deepEqual(await seen('deflate', 'longest_match'), [500, none]);
-    await choose(page, 'Fold');
-    assert.deepEqual(await seen('<main>', 'Rack::Builder#call', 'Array#each'), [200, none, none]);
-    await choose(page, 'Allocations');
-    assert.deepEqual(await seen('deflate', 'Shop#price'), [3000, none]);
-  },
-
-  async 'a dragged span and a chosen thread hold in every view'(page) {
-    await openTab(page, 'Timeline');
-    assert.equal(await page.locator('.track').count(), 2 + 3);
-    await drag(page, '#timeline .brush', 1100 / 4000, 1400 / 4000);
-    assert.deepEqual((await boxes(page, 2)).sort(), ['<main>', 'Shop#wait']);
-    const times = await selfTimes(page);
-    assert(Math.abs(times.longest_match - 300) < 12 && Math.abs(times['Shop#wait'] - 300) < 12);
-    assert(!('Shop#price' in times) && !('Cart.Sum' in times));
-    await page.keyboard.press('Escape');
-    await openTab(page, 'Timeline');
-    await page.locator('.track').getByText('cart', { exact: true }).click();
-    assert.deepEqual(await selfTimes(page), {
-      'Cart.Sum': 700,
-      memcpy: 300,
-      'Program.Main': 0,
-      'Enumerable.Sum': 0,
-    });
-  },
-
-  async 'the timeline tells of pauses and of memory'(page) {
-    await openTab(page, 'Timeline');
-    const { x, y, width } = await page.locator('.track.process canvas').first().boundingBox();
-    await page.mouse.move(x + (width * 2050) / 4000, y + 10);
-    assert.match(
-      await page.innerText('#tooltip'),
-      /resident 40\.0 MiB\s+Major GC \(newobj\): paused 100 ms/,
-    );
-  },
-
-  async 'a function shows its lines, callers and callees'(page) {
-    await openTab(page, 'Functions');
-    await page.getByRole('button', { name: 'Total' }).click();
-    assert.deepEqual((await functionRows(page))[0], ['<main>', 0, 4000]);
-    await page.locator('#functions').getByText('Shop#price').click();
-    assert.match(
-      await page.innerText('.source'),
-      /1\.10 s\s+2\s+items\.sum\(&:price\) # <\/script>\\u\{1b\}/,
-    );
-    assert.match(await page.innerText('.callers'), /1\.00 s\s+Array#each[^<]+100 ms\s+<main>/);
-    assert.match(await page.innerText('.callees'), /100 ms\s+gc_mark/);
-  },
-
-  async 'gems and libraries have totals, and can be folded'(page) {
-    await openTab(page, 'Gems');
-    assert.match(await page.innerText('#package'), /200 ms\s+22\.7%\s+rack/);
-    assert.match(await page.innerText('#library'), /500 ms\s+6\.7%\s+libz\.so\.1/);
-    await choose(page, 'Fold libz.so.1');
-    assert.equal((await selfTimes(page))['Zlib.deflate'], 500);
-  },
-
-  async 'the keyboard is enough'(page) {
-    const press = async (...keys) => {
-      for (const key of keys) await page.keyboard.press(key);
-    };
-    await press('2');
-    for (let tabs = 0; tabs < 30 && !(await page.locator('.flame :focus').count()); tabs++)
-      await press('Tab');
-    await press('ArrowDown', 'ArrowDown', 'ArrowRight', 'Enter');
-    assert.deepEqual(await boxes(page, 1), ['Rack::Builder#call']);
-    await press('Escape', '/', 'p', 'a', 'c', 'k');
-    assert.deepEqual(await page.locator('.flame .found').allTextContents(), ['Shop#pack']);
-    await press('Escape');
-    await page.locator('#strip .brush').focus();
-    await press('ArrowRight', 'ArrowRight');
-    assert.equal(await page.innerText('.chip'), '400 ms from 100 ms');
-  },
-
-  async "it fits a laptop's width, in light and in dark"(page) {
-    const brightness = () =>
-      page.evaluate(() => Number(getComputedStyle(document.body).backgroundColor.match(/\d+/)));
-    assert((await brightness()) > 200);
-    await page.emulateMedia({ colorScheme: 'dark' });
-    assert((await brightness()) < 50);
-    for (const name of await page.locator('#tabs button').allTextContents()) {
-      await openTab(page, name);
-      const cut = await page
-        .locator('html, td.number')
-        .evaluateAll((all) => all.filter((one) => one.scrollWidth > one.clientWidth).length);
-      assert.equal(cut, 0, name);
-      assert.equal(await page.locator('img').count(), 0, 'a hostile name became an element');
-    }
-  },
+const PAGES = {
+  'shop.html': SHOP,
+  'plain.html': SHOP_WITHOUT_SOURCE,
+  'diff.html': COMPARISON,
+  'server.html': { ...SERVER, ...STATE, ...LAYOUT },
 };
+const [browserName, directory, pattern = ''] = process.argv.slice(2);
 
-/** For the same page made without `--source`. */
-async function givesTheCommandThatAddsSource(page) {
-  await openTab(page, 'Functions');
-  await page.locator('#functions').getByText('Shop#price').click();
-  const details = await page.innerText('#details');
-  assert.match(details, /1\.10 s\s+2\s/);
-  assert.match(details, /stackbraid report out\.braid --source --output out\.html/);
-  assert.doesNotMatch(await page.content(), /items\.sum/);
-}
-
-await withBrowser(async (browser) => {
-  await withReport(browser, process.argv[3], givesTheCommandThatAddsSource);
-  for (const [name, check] of Object.entries(CHECKS)) {
-    await withReport(browser, process.argv[2], check).catch((error) => {
+/** The address holds all the state, so the checks can share a page. */
+async function runAll(page, checks) {
+  for (const [name, check] of Object.entries(checks)) {
+    if (!name.match(pattern)) continue;
+    await go(page, `#/overview?check=${encodeURIComponent(name)}`);
+    await page.evaluate(() => document.activeElement.blur());
+    await drawn(page);
+    await check(page).catch((error) => {
       console.error(`FAILED: ${name}\n${error.stack}`);
       process.exitCode = 1;
     });
+    if (page.viewportSize().width !== 1280) await resize(page, 1280);
   }
-});
+}
+
+await withBrowser(async (browser) => {
+  for (const [file, checks] of Object.entries(PAGES)) {
+    await withReport(browser, join(directory, file), (page) => runAll(page, checks));
+  }
+}, browserName);

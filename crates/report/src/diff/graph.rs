@@ -4,13 +4,12 @@
 use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
-use inferno::flamegraph::{Direction, Options, TextTruncateDirection, from_lines};
+use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
 use stackbraid_profile::collapsed::safe_name;
 use stackbraid_profile::text::printable;
 
 use super::comparison::Diff;
 use super::stacks::Stacks;
-use super::table;
 
 const LEGEND: &str = "red: grew · blue: shrank · pale: their callees · grey: no significant change of its own · labels: before → after";
 /// A frame narrower than this share of the picture is not drawn.
@@ -72,10 +71,6 @@ fn lines(diff: &Diff<'_>, stacks: &Stacks<'_>, palette: &mut PaletteMap) -> Vec<
 }
 
 pub fn write_svg(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
-    draw(diff, Direction::Straight, out)
-}
-
-fn draw(diff: &Diff<'_>, direction: Direction, out: &mut dyn Write) -> io::Result<()> {
     let mut palette = PaletteMap::default();
     palette.insert("all", GREY);
     palette.insert("", GREY);
@@ -83,29 +78,10 @@ fn draw(diff: &Diff<'_>, direction: Direction, out: &mut dyn Write) -> io::Resul
     let [before, after] = diff.inputs.map(|input| printable(input.name));
     let mut options = Options::default();
     options.title = format!("{before} → {after}: {}", diff.verdict().to_lowercase());
-    options.direction = direction;
     options.subtitle = Some(LEGEND.to_owned());
     options.count_name = "millionths of the whole, on average".to_owned();
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 252, g: 252, b: 250 }));
     options.text_truncate_direction = TextTruncateDirection::Right;
     options.palette_map = Some(&mut palette);
     from_lines(&mut options, lines.iter().map(String::as_str), out).map_err(io::Error::other)
-}
-
-pub fn write_page(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let (mut text, mut picture) = (Vec::new(), Vec::new());
-    table::write(diff, &mut text)?;
-    // With the roots on top, they are next to the table however deep the stacks are.
-    draw(diff, Direction::Inverted, &mut picture)?;
-    let text = String::from_utf8_lossy(&text).replace('&', "&amp;").replace('<', "&lt;");
-    let picture = String::from_utf8_lossy(&picture);
-    // A page has no place for the XML prologue.
-    let picture = &picture[picture.find("<svg").unwrap_or(0)..];
-    writeln!(
-        out,
-        "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\"><title>stackbraid diff</title>\n\
-         <style>body > svg {{ width: 100% }}</style>\n\
-         <body style=\"background: #fcfcfa; color: #222\"><pre style=\"margin: 1em; overflow: auto\">{text}</pre>\n\
-         {picture}</body></html>"
-    )
 }

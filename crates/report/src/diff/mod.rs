@@ -10,6 +10,7 @@ mod graph;
 mod input;
 mod json;
 mod names;
+mod page;
 mod search;
 mod significance;
 mod stacks;
@@ -33,7 +34,7 @@ pub enum Format {
     Summary,
     /// A differential flame graph, as SVG.
     Flamegraph,
-    /// A page with both.
+    /// The HTML report, with both recordings in it.
     Html,
     /// Every function, with its verdict.
     Json,
@@ -45,7 +46,7 @@ impl Diff<'_> {
         match format {
             Format::Summary => table::write(self, out),
             Format::Flamegraph => graph::write_svg(self, out),
-            Format::Html => graph::write_page(self, out),
+            Format::Html => page::write(self, out),
             Format::Json => json::write(self, out),
         }
     }

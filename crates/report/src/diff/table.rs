@@ -54,7 +54,7 @@ fn figures(amounts: [f64; 2], format: impl Fn(f64) -> String) -> String {
     format!("{change:>8} {before:>9} {after:>9}")
 }
 
-fn write_totals(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
+pub fn listed_totals<'a>(diff: &'a Diff<'_>) -> impl Iterator<Item = &'a Total> {
     // Only the whole gets its queues, and only what is a hundredth of the work is listed.
     let is_work =
         |total: &Total| !matches!(total.measure, Measure::WaitingForGvl | Measure::WaitingForCpu);
@@ -65,8 +65,12 @@ fn write_totals(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
             || size(total) >= least && (is_work(total) || total.endpoint.is_none())
     });
     let (whole, endpoints): (Vec<_>, Vec<_>) = listed.partition(|total| total.endpoint.is_none());
+    whole.into_iter().chain(endpoints.into_iter().take(ENDPOINT_ROWS))
+}
+
+fn write_totals(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "\n{HEADING}  total")?;
-    for total in whole.into_iter().chain(endpoints.into_iter().take(ENDPOINT_ROWS)) {
+    for total in listed_totals(diff) {
         let endpoint = total.endpoint.as_ref().map(|name| format!("{}, ", printable(name)));
         let figures = figures(total.amounts, |amount| total.measure.format(amount));
         writeln!(out, "{figures}  {}{}", endpoint.unwrap_or_default(), total.measure.words())?;
@@ -101,6 +105,11 @@ pub fn write(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "\n{HEADING}       p  function")?;
     }
     diff.changes.iter().try_for_each(|change| write_change(change, diff.basis, out))?;
+    meaning(diff).map_or(Ok(()), |meaning| writeln!(out, "\n{meaning}"))
+}
+
+/// How to read the changes, or why there are none.
+pub fn meaning(diff: &Diff<'_>) -> Option<&'static str> {
     let meaning = match (diff.basis, diff.changes.is_empty()) {
         (Basis::Absolute, true) => {
             "The totals differ by no more than noise and the machine's speed explain."
@@ -119,7 +128,7 @@ pub fn write(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
         }
     };
     if diff.changes.is_empty() && diff.elapsed_change().is_some() {
-        return Ok(());
+        return None;
     }
-    writeln!(out, "\n{meaning}")
+    Some(meaning)
 }

@@ -11,6 +11,8 @@ pub struct Function {
     pub name: String,
     pub kind: Kind,
     pub tier: Tier,
+    /// The first frame that it was met in.
+    pub frame: Frame,
     /// How far from the root it is first met, at the least.
     pub depth: u32,
 }
@@ -47,7 +49,8 @@ impl Tree {
                     if uses_files { names::stable_name(frame) } else { names::stable(&frame.name) };
                 *function_ids.entry(name).or_insert_with_key(|name| {
                     let (name, kind, tier) = (name.clone(), frame.kind, names::tier(frame));
-                    tree.functions.push(Function { name, kind, tier, depth: u32::MAX });
+                    let frame = frame.clone();
+                    tree.functions.push(Function { name, kind, tier, frame, depth: u32::MAX });
                     tree.functions.len() - 1
                 })
             };

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use stackbraid_profile::aggregate::{
-    Fold, FunctionIndex, Origin, OriginKind, Profile, SourceText, Table, number,
+    Fold, FunctionIndex, Origin, OriginKind, Profile, SourceText, Table, is_own, number,
 };
 use stackbraid_profile::collapsed::EMPTY_STACK;
 use stackbraid_profile::text::printable;
@@ -17,9 +17,14 @@ struct PageFunction {
     file: Option<u32>,
     package: Option<u32>,
     library: Option<u32>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_own: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_framework: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_folded: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -59,6 +64,7 @@ pub struct Code<'a> {
     funcs: Vec<PageFunction>,
     frames: Vec<PageFrame>,
     empty_frame: usize,
+    language: Option<&'static str>,
 }
 
 fn recovery(frame: &Frame) -> Option<&'static str> {
@@ -102,33 +108,41 @@ impl<'a> Code<'a> {
         let fold = Fold::new(patterns, &functions);
         let funcs = index.functions.iter().zip(0..).map(|(frame, id)| {
             let package = Origin::package(frame);
-            let is_framework =
-                if frame.kind == Kind::Native { None } else { package.map(Origin::is_framework) };
+            let is_installed = package.is_some_and(Origin::is_framework);
             PageFunction {
                 name: printable(&frame.name).into(),
                 kind: frame.kind,
                 file: frame.file.as_deref().map(|path| number(&mut files, path)),
                 package: package.map(|origin| number(&mut origins, origin)),
                 library: Origin::library(frame).map(|origin| number(&mut origins, origin)),
-                is_own: is_framework == Some(false),
-                is_framework: is_framework == Some(true),
-                is_folded: if patterns.is_empty() {
-                    is_framework == Some(true)
-                } else {
-                    fold.matches(id)
-                },
+                is_own: is_own(frame),
+                change: None,
+                is_framework: is_installed && frame.kind != Kind::Native,
+                is_folded: if patterns.is_empty() { is_installed } else { fold.matches(id) },
             }
         });
         let funcs = funcs.collect();
         let origin = |Origin { kind, name }| PageOrigin { kind, name: printable(name).into() };
         let file =
             |path| PageFile { path: printable(path).into(), text: profile.sources.get(path) };
+        let has = |kind| profile.frames.iter().any(|frame| frame.kind == kind);
         Self {
+            language: match (has(Kind::Ruby), has(Kind::Dotnet)) {
+                (true, true) => Some("Managed"),
+                (is_ruby, is_dotnet) => is_ruby.then_some("Ruby").or(is_dotnet.then_some(".NET")),
+            },
             origins: origins.into_iter().map(origin).collect(),
             files: files.into_iter().map(file).collect(),
             funcs,
             empty_frame: frames.len() - 1,
             frames,
         }
+    }
+
+    /// Marks a frame's function as a significant change, and returns its number.
+    pub fn mark_change(&mut self, frame: usize, has_grown: bool) -> usize {
+        let func = self.frames[frame].func;
+        self.funcs[func].change.get_or_insert(if has_grown { "grown" } else { "shrunk" });
+        func
     }
 }

@@ -1,101 +1,96 @@
 //! What the page knows apart from its columns. `page/src/types.d.ts` describes it.
 
-use std::collections::BTreeSet;
-
 use serde::Serialize;
 use serde_json::{Value, json};
-use stackbraid_profile::aggregate::{Profile, Table, Weight};
+use stackbraid_profile::Clock;
+use stackbraid_profile::aggregate::{Profile, SLOW_REQUEST_NS, SeenRequest, Table, Weight, number};
 use stackbraid_profile::text::{duration, printable, short_title};
-use stackbraid_profile::{Clock, Collection, Kind};
 
 use super::code::Code;
-
-/// Of each process, the page gets about this many collections and this many readings of the heap.
-const POINTS: usize = 5000;
-
-/// The threads and processes that have anything in the profile, renumbered.
-pub struct Population {
-    threads: Table<usize>,
-    processes: Table<u32>,
-}
-
-impl Population {
-    pub fn of(profile: &Profile) -> Self {
-        let threads: BTreeSet<usize> = profile.rows.iter().map(|row| row.thread).collect();
-        let processes: BTreeSet<u32> =
-            threads.iter().map(|&id| profile.threads[id].process).collect();
-        Self { threads: threads.into_iter().collect(), processes: processes.into_iter().collect() }
-    }
-
-    pub fn thread(&self, id: usize) -> u32 {
-        self.threads.get_index_of(&id).expect("a row's thread has a row") as u32
-    }
-}
+use super::heap_track;
+use super::population::Population;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Data<'a> {
     is_timed: bool,
+    title: Option<String>,
     span: Value,
     started_ms: u64,
     backend: String,
     rate_hz: u32,
+    sample_scale: f64,
     lost: u64,
     notes: Vec<String>,
     source_command: Option<&'a str>,
-    language: Option<&'static str>,
-    weights: Vec<&'static str>,
+    weights: Vec<Value>,
     initial: Value,
     processes: Vec<Value>,
     threads: Vec<Value>,
+    collections: Vec<Value>,
+    endpoints: Vec<String>,
+    descriptors: Vec<String>,
+    requests: Vec<Value>,
+    slow_request_ms: u64,
     #[serde(flatten)]
     code: Code<'a>,
 }
 
-fn weight_name(weight: Weight) -> &'static str {
-    match weight {
-        Weight::Wall => "wall",
-        Weight::Cpu | Weight::Samples => "cpu",
-        Weight::Allocations => "allocations",
+/// The weights that the page can switch between. `first` is the one that it opens with.
+pub fn offered_weights(profile: &Profile, first: Weight) -> Vec<Weight> {
+    let has_waits = profile.is_timed() && profile.start.clock == Clock::Wall;
+    let mut weights = profile.measures();
+    weights.retain(|&weight| weight != Weight::Wall || has_waits);
+    if !weights.contains(&first) {
+        weights.push(first);
     }
+    weights.sort_by_key(|&weight| weight != Weight::Wall);
+    weights
 }
 
-/// In a long recording, neighbours of one kind stand as the one that paused longest.
-fn collections(profile: &Profile, process: u32) -> Vec<Value> {
-    let own = profile.gc.collections.iter().filter(|one| one.process == process);
-    let (major, minor): (Vec<&Collection>, Vec<_>) = own.partition(|one| one.major);
-    let groups = [&major, &minor].map(|all| all.chunks(all.len().div_ceil(POINTS).max(1)));
-    let merged = groups.into_iter().flatten().filter_map(|group| {
-        let sum =
-            |figure: fn(&&Collection) -> u64| group.iter().map(figure).fold(0, u64::saturating_add);
-        let longest = group.iter().max_by_key(|one| one.longest_pause_ns)?;
-        Some(json!({
-            "start": profile.timeline.place(process, longest.start_ns),
-            "collections": sum(|one| one.collections),
-            "majors": sum(|one| one.major.into()),
-            "pause": longest.pause_ns,
-            "longest": longest.longest_pause_ns,
-            "reason": longest.reason.as_deref().map(printable),
-            "cause": longest.cause_text().as_deref().map(printable),
-        }))
-    });
-    merged.collect()
+fn describe_weight(weight: Weight) -> Value {
+    let (name, label, unit, meaning) = match weight {
+        Weight::Wall => ("wall", "Wall", "time", "Wall time: on and off the CPU"),
+        Weight::Cpu => ("cpu", "CPU", "time", "Time on the CPU"),
+        Weight::Samples => ("samples", "Samples", "sample", "The number of samples"),
+        Weight::Allocations => {
+            ("allocations", "Allocations", "object", "Objects allocated, as an estimate")
+        }
+    };
+    json!({ "name": name, "label": label, "unit": unit, "meaning": meaning })
 }
 
 fn process(profile: &Profile, index: u32) -> Value {
     let process = &profile.processes[index as usize];
-    let sizes: Vec<_> = profile.gc.sizes.iter().filter(|size| size.process == index).collect();
-    let heap = sizes.iter().step_by(sizes.len().div_ceil(POINTS).max(1)).map(|size| {
-        let time = profile.timeline.place(index, size.time_ns);
-        json!({ "time": time, "heap": size.heap, "resident": size.resident })
-    });
     let runtime = process.runtime.as_ref().map(|one| format!("{} {}", one.name, one.version));
     json!({
         "pid": process.pid,
         "title": short_title(&process.title),
         "runtime": runtime.as_deref().map(printable),
-        "collections": collections(profile, index),
-        "heap": heap.collect::<Vec<_>>(),
+        "heap": heap_track::sizes(profile, index),
+    })
+}
+
+fn request(profile: &Profile, population: &Population, request: &SeenRequest) -> Value {
+    let stall = profile.stall(request).map(|stall| {
+        json!({
+            "category": stall.category as u8,
+            "time": stall.ns,
+            "own": stall.own,
+            "method": stall.method,
+            "descriptor": stall.descriptor,
+        })
+    });
+    json!({
+        "id": request.id,
+        "endpoint": request.endpoint,
+        "thread": population.thread(request.thread),
+        // The address holds times to the microsecond.
+        "from": request.start_ns / 1000 * 1000,
+        "to": request.start_ns.saturating_add(request.duration_ns) / 1000 * 1000,
+        "isOver": request.is_over,
+        "path": request.path.as_deref().map(printable),
+        "stall": stall,
     })
 }
 
@@ -114,40 +109,45 @@ fn notes(profile: &Profile) -> Vec<String> {
 impl<'a> Data<'a> {
     pub fn new(profile: &'a Profile, weight: Weight, population: &Population) -> Self {
         let (selection, start) = (&profile.selection, &profile.start);
-        let has = |kind| profile.frames.iter().any(|frame| frame.kind == kind);
-        let is_offered = |&other: &Weight| match other {
-            _ if other == weight => true,
-            Weight::Wall => profile.is_timed() && start.clock == Clock::Wall,
-            other => profile.measures().contains(&other),
-        };
-        let weights = [Weight::Wall, Weight::Cpu, Weight::Allocations, Weight::Samples];
+        let mut gvls = Table::default();
         let threads = population.threads.iter().map(|&id| &profile.threads[id]).map(|thread| {
             let process = population.processes.get_index_of(&thread.process);
-            json!({ "process": process, "tid": thread.tid, "name": printable(&thread.name) })
+            let gvl = number(&mut gvls, (thread.process, thread.ractor));
+            let name = printable(&thread.name);
+            json!({ "process": process, "tid": thread.tid, "name": name, "gvl": gvl })
         });
+        let collections = population.processes.iter().enumerate();
+        let collections = collections
+            .flat_map(|(number, &index)| heap_track::collections(profile, index, number));
+        let descriptors = profile.descriptors.iter().map(|one| printable(one.name()).into());
+        let requests = population.requests.iter().map(|&index| &profile.requests[index]);
         let from = selection.span.start;
         Self {
             is_timed: profile.is_timed(),
+            title: profile.heading.as_deref().map(|text| printable(text).into()),
             span: json!({ "from": from, "to": from.saturating_add(profile.duration_ns.max(1)) }),
             started_ms: start.unix_ns / 1_000_000,
             backend: printable(&start.backend).into(),
             rate_hz: start.rate_hz,
+            sample_scale: profile.unscaled(1),
             lost: profile.lost,
             notes: notes(profile),
             source_command: profile.source_command.as_deref(),
-            language: match (has(Kind::Ruby), has(Kind::Dotnet)) {
-                (true, true) => Some("Managed"),
-                (is_ruby, is_dotnet) => is_ruby.then_some("Ruby").or(is_dotnet.then_some(".NET")),
-            },
-            weights: weights.into_iter().filter(is_offered).map(weight_name).collect(),
+            weights: offered_weights(profile, weight).into_iter().map(describe_weight).collect(),
             initial: json!({
-                "weight": weight_name(weight),
+                "weight": describe_weight(weight)["name"],
                 "view": selection.filter.view.name(),
                 "recovered": selection.filter.recovered,
+                "idle": selection.idle,
                 "fold": selection.fold,
             }),
             processes: population.processes.iter().map(|&index| process(profile, index)).collect(),
             threads: threads.collect(),
+            collections: collections.collect(),
+            endpoints: profile.endpoints.iter().map(|name| printable(name).into()).collect(),
+            descriptors: descriptors.collect(),
+            requests: requests.map(|one| request(profile, population, one)).collect(),
+            slow_request_ms: SLOW_REQUEST_NS / 1_000_000,
             code: Code::new(profile),
         }
     }

@@ -7,7 +7,7 @@ mod shop;
 
 use std::io::Cursor;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use stackbraid_profile::aggregate::{Loader, Selection, Weight};
 use stackbraid_profile::view::{FrameFilter, View};
 use stackbraid_profile::{Wait, WaitReason};
@@ -54,10 +54,10 @@ fn the_page_holds_the_frames_of_every_view_as_data_with_no_markup() {
         assert!(data["funcs"].as_array().unwrap().iter().any(|function| function["name"] == name));
     }
     assert_eq!(
-        (&data["weights"], &data["initial"]["weight"]),
-        (&json!(["wall", "cpu"]), &json!("cpu"))
+        [&data["weights"][0]["name"], &data["weights"][1]["name"], &data["initial"]["weight"]],
+        ["wall", "cpu", "cpu"]
     );
-    assert_eq!(data["processes"][0]["collections"][0]["pause"], 100 * MS);
+    assert_eq!(data["collections"][0]["pause"], 100 * MS);
 }
 
 fn snapshot(inspection: &stackbraid_profile::Inspection, side_by_side: bool) -> String {
@@ -128,7 +128,7 @@ fn each_format_of_a_diff_has_the_shares_of_the_method_that_grew() {
     for (format, phrases) in [
         (diff::Format::Summary, &[row][..]),
         (diff::Format::Flamegraph, &[label]),
-        (diff::Format::Html, &[row, label]),
+        (diff::Format::Html, &[r#""amounts":[200000000.0,500000000.0]"#, r#""change":"grown""#]),
         (
             diff::Format::Json,
             &[

@@ -25,6 +25,9 @@ pub struct Report {
     /// Put the source text around the sampled lines in the page
     #[arg(long)]
     pub source: bool,
+    /// The heading of the page or the flame graph [default: the first process's title]
+    #[arg(long, value_name = "TEXT")]
+    pub title: Option<String>,
     /// Show the whole command lines that a recording by stackbraid 0.1.0 holds
     #[arg(long)]
     pub values: bool,

@@ -180,6 +180,7 @@ pub fn run(arguments: &Report) -> Result<ExitCode> {
         debug.source(&at.module, at.offset, at.spot, || None)
     })?;
     profile.warnings.iter().chain(&debug.take_warnings()).for_each(warn);
+    profile.heading.clone_from(&arguments.title);
     let weight = choose_weight(&profile, arguments.weight)?;
     if wants_source(format, arguments.source) {
         profile.read_sources(&mut |path| sources.open(path));

@@ -21,8 +21,7 @@ use std::fs::File;
 
 use stackbraid_profile::*;
 
-use self::script::{MS, compiled};
-pub use self::script::{RUNNING, Script, ruby};
+pub use self::script::{MS, RUNNING, Script, compiled, ruby};
 use crate::support::Workspace;
 
 pub const HOSTILE: &str =

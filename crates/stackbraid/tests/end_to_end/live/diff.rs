@@ -133,7 +133,7 @@ fn collapsed_stacks_of_two_deploys_match_in_every_format() {
     let page = run(&["-f", "html"]);
     assert!(
         page.contains("2 significant changes")
-            && page.contains("<svg")
+            && page.contains(r#""change":"grown""#)
             && !page.contains("</script>&")
     );
 }
