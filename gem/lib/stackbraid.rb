@@ -28,6 +28,18 @@ module Stackbraid
     # Ends the recording, and returns a Result once its files are whole; or nil, if none is running.
     def stop = Session.current&.stop
 
+    # Reads recordings again, as in `report('import.braid', focus: 'Order', idle: true)`. The options are
+    # the flags of `stackbraid report`. Returns the report, or nil if `output` names a file for it.
+    def report(*recordings, quiet: false, **options)
+      raise ArgumentError, 'Stackbraid.report needs the path of a recording' if recordings.empty?
+
+      text, warnings = Program.report(recordings.map { File.path(_1) }, options)
+      warn(warnings) unless quiet
+      return if options[:output]
+
+      options[:format].to_s == 'pprof' ? text : text.force_encoding(Encoding::UTF_8)
+    end
+
     def running? = !Session.current.nil?
 
     # The path of the program.

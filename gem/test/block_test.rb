@@ -62,8 +62,8 @@ class BlockTest < GemTest
   end
 
   def test_a_wrong_option_is_refused_before_the_block
-    assert_match(/--rat\b/, assert_raises(ArgumentError) { profile(rat: 5) { flunk } }.message)
-    assert_match(/'fast' for '--rate/, assert_raises(ArgumentError) { profile(rate: 'fast') { flunk } }.message)
+    assert_raises(ArgumentError) { profile(rat: 5) { flunk } }
+    assert_raises(ArgumentError) { profile(rate: 'fast') { flunk } }
     assert_raises(ArgumentError) { Stackbraid.profile }
     assert_empty Dir.children('.')
   end

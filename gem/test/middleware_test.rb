@@ -21,6 +21,16 @@ class MiddlewareTest < GemTest
     assert_equal ['Work.in_request'], work_on(response.body)
   end
 
+  Orders = Struct.new(:action_name)
+
+  def test_the_page_names_the_request_and_its_status_but_its_path_only_if_asked
+    routed = ->(env) { env.merge!('action_controller.instance' => Orders.new('show')) && [404, {}, []] }
+    pages = [[HELLO, false], [routed, false], [routed, true]].map { |app, values| page_of_order(app, values) }
+    assert_equal ['POST request, status 201', 'POST MiddlewareTest::Orders#show, status 404',
+                  'POST /orders/17 MiddlewareTest::Orders#show, status 404'], pages.map { _1[/"title":"(.*?)"/, 1] }
+    assert_equal [[], [], ['orders/17']], pages.map { _1.scan(%r{orders/17|token=secret}).uniq }
+  end
+
   def test_shows_the_requests_thread_alone
     bystander = Thread.new { loop { Work.in_bystander } }.tap { |thread| thread.priority = -3 }
     assert_equal ['Work.in_request'], work_on(Thread.new { ask(HELLO, authorize: ALLOW).body }.value)
@@ -91,6 +101,11 @@ class MiddlewareTest < GemTest
       run inner
     end
     Rack::MockRequest.new(app).request(method, '/', 'HTTP_X_PROFILE' => 'yes')
+  end
+
+  def page_of_order(app, values)
+    env = Rack::MockRequest.env_for('/orders/17?token=secret', method: 'POST')
+    Stackbraid::Middleware.new(app, authorize: proc { true }, values:).call(env).last.first
   end
 
   # The frames' names are whole strings of the page's JSON, unlike a mention in source text.

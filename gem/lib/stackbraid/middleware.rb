@@ -1,8 +1,8 @@
 # frozen_string_literal: true
 
-require 'open3'
 require 'tmpdir'
 require_relative 'body'
+require_relative 'heading'
 require_relative 'session'
 
 module Stackbraid
@@ -25,7 +25,8 @@ module Stackbraid
     def initialize(app, options = {})
       @app = app
       @authorize = options[:authorize]
-      @report = options.slice(:source).merge(options.fetch(:report, {}))
+      # The thread's every wait is the request's, so none is idle.
+      @report = { idle: true, **options.slice(:source), **options.fetch(:report, {}) }
       @record = DEFAULTS.merge(options.except(:authorize, :report, :source))
       return if @authorize.nil? || @authorize.respond_to?(:call)
 
@@ -39,8 +40,10 @@ module Stackbraid
     def profile(env)
       Dir.mktmpdir('stackbraid') do |directory|
         recording = File.join(directory, 'request.braid')
+        heading = Heading.new(env, values: @record[:values])
         thread, status = identified { record(recording) { serve(env) } }
-        answer(env, 200, 'text/html', page(recording, thread), 'x-stackbraid-status' => status.to_s)
+        page, = Program.report([recording], { title: heading.text(status), **@report, format: :html, thread: })
+        answer(env, 200, 'text/html', page, 'x-stackbraid-status' => status.to_s)
       end
     rescue Error => e
       answer(env, e.is_a?(BusyError) ? 503 : 500, 'text/plain', "stackbraid: #{e.message}\n")
@@ -74,12 +77,6 @@ module Stackbraid
       status, _headers, body = @app.call(env)
       Body.drain(body, PATIENCE)
       status
-    end
-
-    def page(recording, thread)
-      flags = Program.flags(@report.merge(format: :html, thread:))
-      html, messages, status = Open3.capture3(Program.path, 'report', recording, *flags, binmode: true)
-      status.success? ? html : raise(Program.failure(status.exitstatus, messages.force_encoding(Encoding::UTF_8).scrub))
     end
 
     def answer(env, status, type, text, headers = {})

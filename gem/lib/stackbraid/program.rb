@@ -1,12 +1,15 @@
 # frozen_string_literal: true
 
+require 'open3'
 require_relative 'error'
+require_relative 'keywords'
 
 module Stackbraid
   # The stackbraid program: where it is, how it is given options, and how it fails.
   module Program
     CARRIED = File.expand_path('../../libexec/stackbraid', __dir__)
-    FAILED = 1
+    # A program that has refused to start may get the supervisor's TERM before it has exited.
+    FAILED = [1, 128 + 15].freeze
     WRONG_ARGUMENTS = 2
     # Switches that are on unless the command line says `--no-…`.
     ON_BY_DEFAULT = %i[subprocesses recovered].freeze
@@ -30,15 +33,28 @@ module Stackbraid
         end
       end
 
+      # Runs `stackbraid report`. Returns what it printed, and its warnings.
+      def report(recordings, options)
+        text, errors, status = Open3.capture3(path, 'report', *flags(options), '--', *recordings, binmode: true)
+        messages = errors.force_encoding(Encoding::UTF_8).scrub
+        raise failure(status.exitstatus, messages) unless status.success?
+
+        [text, warnings(messages)]
+      end
+
+      def warnings(messages) = messages.lines.grep(/\Astackbraid: warning: /).map { Keywords.in_advice(_1.chomp) }
+
       # The exception for a run that ended with `status`, having written `messages` to standard error.
       def failure(status, messages)
         if status == WRONG_ARGUMENTS
           reasons = messages.split("\n\n").grep_v(/\A(Usage:|For more information)/)
-          return ArgumentError.new(reasons.map(&:strip).join("\n").delete_prefix('error: '))
+          return ArgumentError.new(Keywords.in_usage(reasons.join("\n").delete_prefix('error: ')).strip)
         end
 
-        reason = messages.scan(/^stackbraid: (?!warning: )(.*)/).flatten.last if status == FAILED
-        Error.new(reason || "the program ended early, with status #{status || 'unknown'}\n#{messages}".strip)
+        reason = messages.scan(/^stackbraid: (?!warning: )(.*)/).flatten.last if FAILED.include?(status)
+        return Error.new(Keywords.in_advice(reason)) if reason
+
+        Error.new("the program ended early, with status #{status || 'unknown'}\n#{messages}".strip)
       end
 
       private

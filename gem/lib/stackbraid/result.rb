@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative 'program'
+
 module Stackbraid
   # What a recording has left.
   class Result
@@ -11,9 +13,8 @@ module Stackbraid
     attr_reader :warnings
 
     def initialize(messages, directory)
-      remarks, summary = messages.lines.partition { |line| line.start_with?('stackbraid: ') }
-      @warnings = remarks.grep(/\Astackbraid: warning: /).map(&:chomp)
-      @summary = summary.join.strip
+      @warnings = Program.warnings(messages)
+      @summary = messages.lines.grep_v(/\Astackbraid: /).join.strip
       @recording, @report = [/^Recording: (.*)  \(`/, /^Report: {4}(?!-$)(.*)/].map do |pattern|
         @summary[pattern, 1]&.then { |path| File.absolute_path(path, directory) }
       end
