@@ -5,7 +5,7 @@ use stackbraid_process::{
     AccessError, Call, LiveMemory, Process, Schedule, Sleep, ThreadFiles, ThreadWatch,
 };
 use stackbraid_profile::{Frame, Inspection, Quality, Role, Stack};
-use stackbraid_program::{Descriptors, Error, Loader, Program, Sleepers, activity};
+use stackbraid_program::{Awaited, Descriptors, Error, Loader, Program, Sleepers, activity};
 use stackbraid_runtime::{ListedThread, Reading};
 use stackbraid_snapshot::{Pid, Snapshot, Tid};
 
@@ -151,16 +151,16 @@ impl Live<'_> {
     ) -> Option<(Seen, bool)> {
         let (thread, mut frames) = (self.carried_by(tid), Stack::new());
         let Self { program, loader, sleepers, .. } = self;
+        let is_still_asleep = || watch.schedule() == Some(schedule);
+        let awaited = Awaited::in_call(program, tid, call, is_still_asleep);
         let reading =
             sleepers.read(program, loader, watch, schedule, thread.as_ref(), &mut frames)?;
-        let is_still_asleep = || watch.schedule() == Some(schedule);
-        let descriptors = call
-            .map(|call| self.descriptors.of_call(program, (tid, call), &reading, is_still_asleep));
+        let descriptors = self.descriptors.names(awaited.files(program, &reading));
         let locals = self.options.read_locals(program, sleepers.snapshot());
         let (activity, stood_still) = (activity::asleep(&reading), is_still_asleep());
         let seen =
             Seen::new(Some(tid), reading, activity, with_locals(frames, locals, stood_still));
-        Some((Seen { descriptors: descriptors.unwrap_or_default(), ..seen }, stood_still))
+        Some((Seen { descriptors, ..seen }, stood_still))
     }
 
     fn running(&mut self, tid: Tid, tracee: &mut Tracee) -> Result<Option<Seen>, StopError> {

@@ -5,7 +5,7 @@ use stackbraid_profile::{
     Activity, CodeAddress, Descriptor, InspectedStack, InspectedThread, Inspection, Source, Stack,
     Wait,
 };
-use stackbraid_program::{Descriptors, Loader, Program, activity, runtime_name};
+use stackbraid_program::{Awaited, Descriptors, Loader, Program, activity, runtime_name};
 use stackbraid_runtime::{ListedThread, Reading, StackLocals};
 use stackbraid_snapshot::{Address, Pid, Snapshot, Tid};
 use stackbraid_symbols::DebugInfo;
@@ -118,8 +118,9 @@ impl Inspector {
             if !seen.iter().any(|seen| seen.id() == Some(thread.status.id))
                 && let Some(snapshot) = program.copy_parked(thread)
             {
-                let descriptors = self.descriptors.of_parked(program, thread);
+                let awaited = Awaited::parked(program, thread);
                 let (reading, stack) = self.options.read(program, &snapshot);
+                let descriptors = self.descriptors.names(awaited.files(program, &reading));
                 let activity = activity::asleep(&reading);
                 seen.push(Seen { descriptors, ..Seen::new(None, reading, activity, stack) });
             }

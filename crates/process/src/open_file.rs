@@ -18,8 +18,6 @@ pub enum OpenFile {
     Pipe(String),
     /// The path of a file or device.
     File(String),
-    /// An eventfd, timerfd or signalfd, by which a wait for something else is ended.
-    Waker,
 }
 
 /// A socket, and where it was found. By now, the descriptor may lead elsewhere.
@@ -33,23 +31,24 @@ pub struct Socket {
 }
 
 impl Process {
-    /// What one of a thread's descriptors leads to now. The file is not opened.
-    pub fn open_file(self, tid: Tid, fd: u32) -> io::Result<OpenFile> {
+    /// What one of a thread's descriptors leads to now. The file is not opened. `None` for an eventfd,
+    /// timerfd or signalfd, by which a wait for something else is ended.
+    pub fn open_file(self, tid: Tid, fd: u32) -> io::Result<Option<OpenFile>> {
         let link = self.path(&format!("task/{tid}/fd/{fd}"));
         let name = escaped(link.read_link()?.as_os_str().as_bytes());
         if let Some(inode) = name.strip_prefix("socket:[").and_then(|rest| rest.strip_suffix(']')) {
             let inode = inode.parse().map_err(|_| io::ErrorKind::InvalidData)?;
-            return Ok(OpenFile::Socket(Socket { inode, process: self, fd, link }));
+            return Ok(Some(OpenFile::Socket(Socket { inode, process: self, fd, link })));
         }
         if let Some("[eventfd]" | "[timerfd]" | "[signalfd]") = name.strip_prefix("anon_inode:") {
-            return Ok(OpenFile::Waker);
+            return Ok(None);
         }
         // The target may be stuck on a file server, which we must not ask too.
         let status = statx(CWD, &link, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE);
-        Ok(match status.map(|status| FileType::from_raw_mode(status.stx_mode.into())) {
+        Ok(Some(match status.map(|status| FileType::from_raw_mode(status.stx_mode.into())) {
             Ok(FileType::Fifo) => OpenFile::Pipe(name),
             _ => OpenFile::File(name),
-        })
+        }))
     }
 }
 

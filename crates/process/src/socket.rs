@@ -142,7 +142,7 @@ mod tests {
     fn socket(own: &impl AsRawFd) -> Socket {
         let pid = std::process::id();
         match Process(pid).open_file(pid, own.as_raw_fd() as u32).unwrap() {
-            OpenFile::Socket(socket) => socket,
+            Some(OpenFile::Socket(socket)) => socket,
             other => panic!("{other:?}"),
         }
     }

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod activity;
+mod awaited;
 mod descriptors;
 mod error;
 mod loader;
@@ -10,6 +11,7 @@ mod program;
 mod sleepers;
 
 pub use activity::runtime_name;
+pub use awaited::Awaited;
 pub use descriptors::Descriptors;
 pub use error::Error;
 pub use loader::Loader;

@@ -6,10 +6,11 @@ use std::rc::Rc;
 use stackbraid_capture::{Sampler, Watchpoints};
 use stackbraid_process::Process;
 use stackbraid_profile::{Activity, Labels, Sample, Sink, Stack, ThreadKey, Weights};
-use stackbraid_program::{Loader, Program};
+use stackbraid_program::{Awaited, Loader, Program, activity};
 use stackbraid_runtime::Reading;
 use stackbraid_snapshot::Tid;
 
+use crate::descriptor_keys::DescriptorKeys;
 use crate::output::{Out, Output};
 use crate::source_files::NamedFiles;
 use crate::system::System;
@@ -19,6 +20,7 @@ use crate::thread_names::ThreadNames;
 pub struct Recording<S: ?Sized> {
     pub system: Box<dyn System>,
     pub loader: Loader,
+    pub descriptors: DescriptorKeys,
     pub out: Output<S>,
 }
 
@@ -62,6 +64,20 @@ impl Subject {
             labels: Labels::default(),
             stack: Rc::new(self.stack.clone()),
         }
+    }
+
+    /// The same for a thread that is asleep or parked.
+    pub fn attribute_wait(
+        &mut self,
+        tid: Option<Tid>,
+        reading: &Reading,
+        awaited: &Awaited,
+        cx: &mut Context<'_>,
+    ) -> ThreadStack {
+        let mut stack = self.attribute(tid, reading, activity::asleep(reading), cx);
+        stack.labels.descriptor =
+            cx.descriptors.key(awaited.files(&self.program, reading), &mut cx.out);
+        stack
     }
 
     /// The key for time that has no stack.

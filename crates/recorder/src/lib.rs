@@ -8,6 +8,7 @@
 mod backend;
 mod context;
 mod debug_thread;
+mod descriptor_keys;
 mod error;
 mod observers;
 mod options;

@@ -84,7 +84,7 @@ impl<S: Sink> Recorder<S> {
             allocations,
         }));
         let mut recorder = Self {
-            cx: Recording { system, loader, out },
+            cx: Recording { system, loader, descriptors: Default::default(), out },
             probes: Probes { sampler, watchpoints: Watchpoints::default() },
             settings,
             wanted: Wanted { clock, period_ns: settings.period_ns, allocations, values },

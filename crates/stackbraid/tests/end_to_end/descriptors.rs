@@ -67,6 +67,30 @@ fn so_it_does_in_another_network_namespace_without_root() {
 }
 
 #[test]
+fn a_recording_names_each_waits_own_peer() {
+    let multiplexed = Ruby::conda("3.4.8").map(|ruby| (ruby, "1", "ptrace"));
+    let plain = backends().iter().map(|&backend| (Ruby::system(), "0", backend));
+    for (ruby, m_n, backend) in plain.chain(multiplexed) {
+        let workspace = Workspace::new();
+        let mut record = workspace.stackbraid(&["record", "-o", "out.braid", "-f", "none"]);
+        record.args(["--backend", backend, "--"]).args(ruby.fixture("peers.rb", &[]));
+        let ports = stdout(&succeed(record.env("RUBY_MN_THREADS", m_n)));
+        let report: Value = serde_json::from_str(&workspace.text(&["-f", "json"])).unwrap();
+        let mut named_s = [0.0; 2];
+        for row in report["stacks"].as_array().unwrap() {
+            let methods = ["Object#ask_slow", "Object#ask_quick"].into_iter().zip(ports.lines());
+            for (index, (method, port)) in methods.enumerate() {
+                if row["frames"].to_string().contains(method) && !row["waits_for"].is_null() {
+                    assert_eq!(row["waits_for"]["peer"], format!("127.0.0.1:{port}"), "{backend}");
+                    named_s[index] += row["wall_s"].as_f64().unwrap();
+                }
+            }
+        }
+        assert!(named_s[0] > 0.0, "{ruby:?} on {backend}: {named_s:?}");
+    }
+}
+
+#[test]
 fn many_threads_get_a_line_each_and_equal_stacks_are_written_once() {
     let workspace = Workspace::new();
     let script = "def idle = sleep\nall = Array.new(6) { Thread.new { idle } }\n\

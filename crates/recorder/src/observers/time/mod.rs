@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, VecDeque};
 use stackbraid_capture::{Sampler, Wait};
 use stackbraid_process::{Backoff, Schedule, ThreadFiles};
 use stackbraid_profile::{Activity, Clock, Quality, Weights};
-use stackbraid_program::activity;
+use stackbraid_program::{Awaited, activity};
 use stackbraid_runtime::Reading;
 use stackbraid_snapshot::{Address, Snapshot, Tid};
 
@@ -50,7 +50,7 @@ struct Waiting {
 enum Found {
     Running,
     SameWait,
-    NewWait(Off, Snapshot),
+    NewWait(Off, Snapshot, Awaited),
     TooShort(Wait),
 }
 
@@ -269,7 +269,12 @@ impl Time {
                 _ => look.off(schedule).map_or(Found::Running, |off| {
                     let mut snapshot = Snapshot::default();
                     match self.waiters.copy(&look, off, subject, &*cx.system, &mut snapshot) {
-                        Copied::Whole(off) => Found::NewWait(off, snapshot),
+                        Copied::Whole(off) => {
+                            let is_in_call = || files.schedule() == Some(off.schedule);
+                            let awaited =
+                                Awaited::in_call(&subject.program, tid, off.call, is_in_call);
+                            Found::NewWait(off, snapshot, awaited)
+                        }
                         Copied::TooShort => Found::TooShort(off.wait),
                         Copied::Missed => Found::Running,
                     }
@@ -300,15 +305,16 @@ impl Time {
                 Found::SameWait => {
                     thread.waiting.iter_mut().for_each(|it| it.refresh(tid, subject, cx))
                 }
-                Found::NewWait(off, snapshot) => {
+                Found::NewWait(off, snapshot, awaited) => {
                     let look = thread.files.as_deref().map(|files| Look {
                         tid,
                         files,
                         sampler,
                         switches_ns: 0..0,
                     });
-                    thread.waiting = look
-                        .and_then(|look| self.read(&look, off, snapshot, round_ns, subject, cx));
+                    thread.waiting = look.and_then(|look| {
+                        self.read(&look, (off, snapshot, awaited), round_ns, subject, cx)
+                    });
                     has_new_sleep = true;
                 }
             }
@@ -351,8 +357,7 @@ impl Time {
     fn read(
         &mut self,
         look: &Look<'_>,
-        off: Off,
-        mut snapshot: Snapshot,
+        (off, mut snapshot, awaited): (Off, Snapshot, Awaited),
         round_ns: u64,
         subject: &mut Subject,
         cx: &mut Context<'_>,
@@ -376,7 +381,7 @@ impl Time {
             self.sleep_pcs.push_front(pc);
             self.sleep_pcs.truncate(MAX_SLEEP_PCS);
         }
-        let stack = subject.attribute(Some(look.tid), &reading, activity::asleep(&reading), cx);
+        let stack = subject.attribute_wait(Some(look.tid), &reading, &awaited, cx);
         Some(Waiting { off, found_ns: round_ns, reading, stack })
     }
 }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use stackbraid_process::{Backoff, Schedule};
 use stackbraid_profile::Weights;
-use stackbraid_program::activity;
+use stackbraid_program::{Awaited, activity};
 use stackbraid_runtime::{Carrier, ListedThread, Reading};
 use stackbraid_snapshot::Address;
 
@@ -106,7 +106,8 @@ impl Multiplexed {
             before.clone().filter(|(carrier, ..)| *carrier == thread.carrier && !may_have_moved);
         self.parked = kept.or_else(|| {
             let reading = subject.program.read_parked(&thread, &mut subject.stack)?;
-            let stack = subject.attribute(None, &reading, activity::asleep(&reading), cx);
+            let awaited = Awaited::parked(&subject.program, &thread);
+            let stack = subject.attribute_wait(None, &reading, &awaited, cx);
             Some((thread.carrier, reading, stack))
         });
         if let Some((_, reading, stack)) = &mut self.parked {
