@@ -74,6 +74,13 @@ pub enum EventKind {
     },
     /// It was sampled as it wrote to this word; see [`Sampler::trigger`].
     Triggered(Address),
+    /// It was sampled as it touched a page that was not resident.
+    Touched {
+        /// The page. Each later time that it is touched anew is sampled too.
+        page: Address,
+        /// The memory that the sample stands for.
+        bytes: u64,
+    },
     /// It began.
     Started {
         /// The process that started it: its own, unless this is a fork.

@@ -75,6 +75,7 @@ fn event(weight: Weight) -> &'static str {
         Weight::Cpu => "CpuNs",
         Weight::Wall => "WallNs",
         Weight::Allocations => "Allocations",
+        Weight::Memory => "MemoryBytes",
         Weight::Samples => "Samples",
     }
 }

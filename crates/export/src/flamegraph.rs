@@ -66,6 +66,9 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
     let total = profile.total(weight) - idle_ns;
     let (unit, per_unit, what) = match weight {
         Weight::Allocations => ("objects", 1.0, format!("about {total} objects allocated")),
+        Weight::Memory => {
+            ("bytes", 1.0, format!("{} of memory first touched", weight.format(total)))
+        }
         Weight::Samples => ("samples", 1.0, format!("{total} samples")),
         Weight::Cpu => ("µs", 1e3, format!("{} on the CPU", duration(total))),
         Weight::Wall if idle_ns > 0 => {

@@ -123,7 +123,11 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
         Thread {
             r#type: "sampled",
             name,
-            unit: if matches!(weight, Weight::Cpu | Weight::Wall) { "nanoseconds" } else { "none" },
+            unit: match weight {
+                Weight::Cpu | Weight::Wall => "nanoseconds",
+                Weight::Memory => "bytes",
+                Weight::Allocations | Weight::Samples => "none",
+            },
             start_value: 0,
             end_value: weights.iter().copied().fold(0, u64::saturating_add),
             samples: Stacks { profile, index: &index, stacks },

@@ -107,7 +107,10 @@ pub fn try_backends(pid: Pid) -> Vec<Finding> {
         period_ns: 1_000_000_000,
     };
     vec![
-        outcome("eBPF backend", Loaded::new(1).and_then(|loaded| Ebpf::attach(loaded, settings))),
+        outcome(
+            "eBPF backend",
+            Loaded::new(1, false).and_then(|loaded| Ebpf::attach(loaded, settings)),
+        ),
         outcome("ptrace backend", Tracer::check(Process(pid))),
     ]
 }

@@ -81,6 +81,8 @@ pub struct Weights {
     pub wall_ns: u64,
     /// An estimate of the objects allocated.
     pub allocations: u64,
+    /// The memory that it made resident, by touching it first.
+    pub memory_bytes: u64,
 }
 
 impl std::ops::AddAssign for Weights {
@@ -89,6 +91,7 @@ impl std::ops::AddAssign for Weights {
         self.cpu_ns = self.cpu_ns.saturating_add(other.cpu_ns);
         self.wall_ns = self.wall_ns.saturating_add(other.wall_ns);
         self.allocations = self.allocations.saturating_add(other.allocations);
+        self.memory_bytes = self.memory_bytes.saturating_add(other.memory_bytes);
     }
 }
 
@@ -153,6 +156,8 @@ pub struct Start {
     pub clock: Clock,
     /// Whether allocations were sampled.
     pub allocations: bool,
+    /// Whether growth was sampled.
+    pub memory: bool,
 }
 
 /// A language runtime.

@@ -69,6 +69,7 @@ fn sample(index: usize) -> (Sample, Stack) {
         cpu_ns: 4000 * (number % 3),
         wall_ns: 4000 * (number % 4),
         allocations: 300 * (number / 6),
+        memory_bytes: 0,
     };
     let (thread, start_ns) = (index as u32 / 4, 1000 * (number * 7 % 9));
     (
@@ -85,6 +86,7 @@ fn events() -> Vec<Event> {
         rate_hz: 249,
         clock,
         allocations: true,
+        memory: false,
     };
     let runtime = Some(RuntimeVersion { name: "ruby".into(), version: "3.4.8".into() });
     let place = SourceFrame { name: Some("f".into()), file: Some("f.c".into()), line: Some(7) };

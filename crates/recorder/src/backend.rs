@@ -33,9 +33,12 @@ fn attach_with(backend: Backend, root: Process, options: &Options) -> Result<Att
         waits: options.clock == Clock::Wall,
     };
     let sampler: Box<dyn Sampler> = match backend {
-        // Allocations are sampled beside the clock, as often as they come.
+        // Allocations and page faults are sampled beside the clock, as often as they come.
         Backend::Ebpf => Box::new(Ebpf::attach(
-            Loaded::new(if options.allocations { HIGHEST_EBPF_RATE } else { served_hz })?,
+            Loaded::new(
+                if options.allocations || options.memory { HIGHEST_EBPF_RATE } else { served_hz },
+                options.memory,
+            )?,
             settings,
         )?),
         Backend::Ptrace => Box::new(Ptrace::attach(settings)?),

@@ -18,6 +18,11 @@ pub enum Error {
     /// Allocations were asked for, without eBPF.
     #[error("--allocations needs the eBPF backend; {0}")]
     AllocationsNeedEbpf(String),
+    /// So was growth. ptrace hears of no page fault.
+    #[error(
+        "--memory needs the eBPF backend; {0}. Without it, `stackbraid heap` says what holds the memory"
+    )]
+    MemoryNeedsEbpf(String),
 }
 
 // `#[from]` would make it the source too, and the reason would be printed twice.

@@ -44,6 +44,8 @@ pub struct Options {
     pub launched: bool,
     /// Whether to find the stacks that allocate.
     pub allocations: bool,
+    /// Whether to find the stacks that make a process grow.
+    pub memory: bool,
     /// Whether a process's title keeps its command's arguments.
     pub values: bool,
     /// Where to look for debug information first; `None` if none is wanted.

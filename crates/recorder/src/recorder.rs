@@ -56,10 +56,12 @@ impl<S: Sink> Recorder<S> {
             false => Program::open(root, &mut loader).map_err(Error::from)?,
         };
         let attached = backend::attach(root, options)?;
-        if options.allocations && attached.backend != Backend::Ebpf {
+        if (options.allocations || options.memory) && attached.backend != Backend::Ebpf {
             let reason =
                 attached.fallback_reason.unwrap_or_else(|| "leave out `--backend ptrace`".into());
-            return Err(Error::AllocationsNeedEbpf(reason).into());
+            let error =
+                if options.memory { Error::MemoryNeedsEbpf } else { Error::AllocationsNeedEbpf };
+            return Err(error(reason).into());
         }
         Ok(Self::new(Box::new(Linux), attached, program, loader, options, sink()?))
     }
@@ -82,6 +84,7 @@ impl<S: Sink> Recorder<S> {
             rate_hz,
             clock,
             allocations,
+            memory: options.memory,
         }));
         let mut recorder = Self {
             cx: Recording { system, loader, descriptors: Default::default(), out },
@@ -273,6 +276,10 @@ impl<S: Sink> Recorder<S> {
             EventKind::Paused { wall_ns } => target.paused(tid, wall_ns),
             EventKind::Triggered(at) => {
                 met_new_code = target.triggered((tid, time_ns, at), &self.snapshot, probes, cx);
+            }
+            EventKind::Touched { page, bytes } => {
+                met_new_code =
+                    target.touched((tid, time_ns), (page, bytes), &self.snapshot, probes, cx);
             }
             EventKind::Started { .. } => target.thread_started(tid, time_ns, true, cx),
             EventKind::Exec => {

@@ -77,7 +77,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let start_ns = |number: usize| number as u64 * PERIOD_NS / u64::from(THREADS);
     for number in 0..samples {
         let ns = PERIOD_NS - 5000 + random.u64(..10_000);
-        let weights = Weights { samples: 1, cpu_ns: ns, wall_ns: ns, allocations: 0 };
+        let weights = Weights { samples: 1, cpu_ns: ns, wall_ns: ns, ..Weights::default() };
         let start_ns = start_ns(number) + random.u64(..10_000);
         // Each stack comes once, and after that all are equally likely, which is the worst case.
         let stack = stacks.get(number).unwrap_or_else(|| &stacks[random.usize(..count)]);

@@ -138,6 +138,7 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
         Weight::Cpu => "on the CPU",
         Weight::Wall => "of wall time over all threads",
         Weight::Allocations => "objects allocated (estimated)",
+        Weight::Memory => "memory first touched",
         Weight::Samples => "samples",
     };
     writeln!(out, "Hot lines in {} {what}.", weight.format(whole))?;

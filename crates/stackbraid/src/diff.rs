@@ -17,6 +17,7 @@ use crate::{files, report};
 fn weight_of(profile: &Profile, other: &Profile, chosen: Option<arguments::Weight>) -> Weight {
     match chosen {
         Some(arguments::Weight::Allocations) => Weight::Allocations,
+        Some(arguments::Weight::Memory) => Weight::Memory,
         _ if !profile.is_timed() => Weight::Samples,
         Some(arguments::Weight::Cpu) => Weight::Cpu,
         Some(arguments::Weight::Wall) => Weight::Wall,
@@ -29,6 +30,10 @@ fn check(Input { name, profile, weight }: Input<'_>) -> Result<()> {
     ensure!(
         weight != Weight::Allocations || profile.has_allocations(),
         "{name} has no allocations; record it with `stackbraid record --allocations`"
+    );
+    ensure!(
+        weight != Weight::Memory || profile.start.memory,
+        "{name} has no memory weights; record it with `stackbraid record --memory`"
     );
     ensure!(
         weight != Weight::Wall || profile.default_weight() == Weight::Wall,

@@ -30,6 +30,13 @@ pub enum Notice {
     Orphaned,
 }
 
+/// What `record` can sample beside time.
+#[derive(Default, Clone, Copy)]
+pub struct Extras {
+    pub allocations: bool,
+    pub memory: bool,
+}
+
 pub struct Session<'a> {
     sampling: &'a Sampling,
     signals: Signals,
@@ -66,7 +73,7 @@ impl<'a> Session<'a> {
         self.has_started && self.child.is_some_and(|child| child.status().is_none())
     }
 
-    fn options(&self, allocations: bool) -> Options {
+    fn options(&self, Extras { allocations, memory }: Extras) -> Options {
         let backend = match self.sampling.backend {
             arguments::Backend::Auto => None,
             arguments::Backend::Ebpf => Some(Backend::Ebpf),
@@ -83,6 +90,7 @@ impl<'a> Session<'a> {
             subprocesses: !self.sampling.no_subprocesses,
             launched: self.child.is_some(),
             allocations,
+            memory,
             values: self.sampling.values,
             debug_directories: Some(self.sampling.debug.directories.clone()),
         }
@@ -91,11 +99,11 @@ impl<'a> Session<'a> {
     /// Attaches, makes the sink, and lets the command run. Call it on the tracing thread.
     pub fn start<S: Sink>(
         &mut self,
-        allocations: bool,
+        extras: Extras,
         sink: impl FnOnce() -> Result<S>,
     ) -> Result<Recorder<S>> {
         let gate = self.gate.take();
-        let recorder = Recorder::start(self.pid(), &self.options(allocations), sink)?;
+        let recorder = Recorder::start(self.pid(), &self.options(extras), sink)?;
         let name = || self.sampling.command[0].to_string_lossy().into_owned();
         gate.map_or(Ok(()), Gate::open).map_err(|error| ExecFailed(name(), error))?;
         self.has_started = true;

@@ -58,7 +58,7 @@ pub fn run(arguments: &Top) -> Result<ExitCode> {
         Ok(())
     })?;
     let result = on_tracing_thread(|| {
-        let mut recorder = session.start(false, || Ok(Segmenter::default()))?;
+        let mut recorder = session.start(Default::default(), || Ok(Segmenter::default()))?;
         let display = Display::start(arguments.frames.filter(), is_interactive);
         let reason = session.follow(&mut recorder, |recorder, time_ns, _| {
             let is_first = is_interactive && recorder.sink().began_ns() == 0;

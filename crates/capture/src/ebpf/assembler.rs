@@ -76,6 +76,8 @@ pub enum Helper {
     MapUpdate = 2,
     Time = 5,
     Cpu = 8,
+    TailCall = 12,
+    CurrentIds = 14,
     ReadUser = 112,
     ReadKernel = 113,
     RingOutput = 130,

@@ -20,6 +20,7 @@ const PERF_EVENT_PROGRAM: u32 = 7;
 #[derive(Clone, Copy)]
 pub enum MapKind {
     Array = 2,
+    Programs = 3,
     LruHash = 9,
     Ring = 27,
 }

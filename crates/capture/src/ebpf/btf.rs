@@ -36,6 +36,7 @@ pub struct KernelOffsets {
     /// Only a kernel that has `/proc/PID/schedstat` counts them.
     pub task_runs: Option<u64>,
     pub mm_start_stack: u64,
+    pub mm_anonymous_pages: Option<u64>,
     pub pid_numbers: u64,
     pub upid_size: u64,
     pub upid_number: u64,
@@ -55,6 +56,7 @@ impl KernelOffsets {
             task_state: btf.offset(task, &["__state"])?,
             task_runs: btf.offset(task, &["sched_info", "pcount"]),
             mm_start_stack: btf.offset(btf.find("mm_struct")?, &["start_stack"])?,
+            mm_anonymous_pages: btf.anonymous_pages(),
             pid_numbers: btf.offset(btf.find("pid")?, &["numbers"])?,
             upid_size: upid.size.into(),
             upid_number: btf.offset(upid, &["nr"])?,
@@ -116,6 +118,16 @@ impl<'a> Btf<'a> {
             .iter()
             .copied()
             .find(|found| found.kind == STRUCT && self.is_named(found.name, name))
+    }
+
+    /// `rss_stat[MM_ANONPAGES]` in `mm_struct`: a plain number, and since Linux 6.2 a `percpu_counter`.
+    fn anonymous_pages(&self) -> Option<u64> {
+        let mm = self.find("mm_struct")?;
+        self.offset(mm, &["rss_stat", "count"]).map(|counts| counts + 8).or_else(|| {
+            let counter = self.find("percpu_counter")?;
+            let second = self.offset(mm, &["rss_stat"])? + u64::from(counter.size);
+            Some(second + self.offset(counter, &["count"])?)
+        })
     }
 
     /// The offset of a nested field. Fields of unnamed structs and unions count as the parent's.

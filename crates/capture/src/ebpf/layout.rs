@@ -42,6 +42,8 @@ pub struct Commit {
     pub period: u64,
     /// For a watchpoint, whose period is 1: the address that it watches.
     pub address: u64,
+    /// For a page fault at `address`: the bytes that it stands for. Else 0.
+    pub faulted_bytes: u64,
     pub registers: [u8; PT_REGS_SIZE as usize],
 }
 
@@ -95,6 +97,8 @@ pub struct Scratch {
     pub main_stack_end: u64,
     /// The ring had no room for a part of this sample.
     pub dropped: u64,
+    /// What a program for page faults passes to the sample that it sets off.
+    pub faulted_bytes: u64,
     pub first_page: u64,
     pub frame_size: u64,
     pub frame_environment: u64,

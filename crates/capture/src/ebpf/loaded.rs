@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use super::bpf::{self, Map, MapKind};
 use super::btf::KernelOffsets;
+use super::faults::Faults;
 use super::layout::{Plan, PlanKey, Scratch};
 use super::link_tables::LinkTables;
 use super::program::{self, Maps, Switch};
@@ -59,6 +60,7 @@ pub struct Loaded {
     pub(super) program: OwnedFd,
     pub(super) switch_program: Option<OwnedFd>,
     pub(super) switches: Map,
+    pub(super) faults: Option<Faults>,
     pub(super) plans: Map,
     pub(super) link_tables: LinkTables,
     pub(super) lost: Map,
@@ -67,8 +69,9 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    /// Loads the program, for up to this many samples a second on each CPU.
-    pub fn new(rate_hz: u32) -> Result<Self, Unavailable> {
+    /// Loads the program, for up to this many samples a second on each CPU. With `memory`, it
+    /// also samples the page faults by which a process grows.
+    pub fn new(rate_hz: u32, memory: bool) -> Result<Self, Unavailable> {
         let lost = Map::new(MapKind::Array, size_of::<u32>(), size_of::<u64>(), 1)?;
         let btf = fs::read(KERNEL_BTF).ok();
         let kernel = btf.and_then(|btf| KernelOffsets::from_btf(&btf)).ok_or(Unavailable::NoBtf)?;
@@ -91,12 +94,13 @@ impl Loaded {
         };
         let pid_namespace = fs::metadata("/proc/self/ns/pid")?.ino();
         let program = bpf::load(&program::emit(maps, &kernel, pid_namespace))?;
+        let faults = memory.then(|| Faults::load(program.as_fd(), maps, &kernel)).transpose()?;
         let switches =
             Map::new(MapKind::LruHash, size_of::<u64>(), size_of::<Switch>(), MAX_SWITCHES)?;
         let switch_program =
             program::emit_for_switches(maps, switches.as_fd(), &kernel, pid_namespace);
         let switch_program = switch_program.as_ref().map(bpf::load).transpose()?;
         let ring = SampleRing::new(ring.as_fd(), ring_size)?;
-        Ok(Self { program, switch_program, switches, ring, plans, link_tables, lost, cpus })
+        Ok(Self { program, faults, switch_program, switches, ring, plans, link_tables, lost, cpus })
     }
 }

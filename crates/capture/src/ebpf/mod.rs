@@ -6,6 +6,7 @@ mod assembly;
 mod bpf;
 mod btf;
 mod duty;
+mod faults;
 mod layout;
 mod link_tables;
 mod loaded;
@@ -121,7 +122,7 @@ impl Ebpf {
         {
             self.clocks.push(PerfEvent::switches(&self.settings, tid, program.as_fd())?);
         }
-        Ok(())
+        self.loaded.faults.as_mut().map_or(Ok(()), |faults| faults.follow(&self.settings, tid))
     }
 
     fn next_sample(&mut self) -> Option<Event> {
@@ -131,6 +132,10 @@ impl Ebpf {
                 continue;
             };
             let (pid, tid) = (commit.pid as Pid, commit.tid as Tid);
+            if commit.faulted_bytes > 0 {
+                let (page, bytes) = (Address(commit.address).page(), commit.faulted_bytes);
+                return Some(Event { pid, tid, time_ns, kind: EventKind::Touched { page, bytes } });
+            }
             if commit.period == 1 {
                 return Some(Event {
                     pid,
@@ -201,7 +206,11 @@ impl Sampler for Ebpf {
             // The end of any of them may have been lost.
             self.threads.retain(|&tid, _| Process(tid).is_alive());
         }
-        let round_ns = SHORTEST_ROUND_NS.max(PERIODS_IN_ROUND * self.settings.period_ns);
+        let round_ns = match self.loaded.faults {
+            // Faults come in bursts of thousands of samples a second.
+            Some(_) => 2 * SHORTEST_ROUND_NS,
+            None => SHORTEST_ROUND_NS.max(PERIODS_IN_ROUND * self.settings.period_ns),
+        };
         self.next_round_ns =
             self.round_start_ns + if filling_up { URGENT_ROUND_NS } else { round_ns };
         let total = self.loaded.lost.get(0u32).unwrap_or(self.lost);

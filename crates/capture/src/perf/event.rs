@@ -54,6 +54,19 @@ impl PerfEvent {
         Self::counting(settings, tid, (bindings::PERF_COUNT_SW_CONTEXT_SWITCHES, 1), program)
     }
 
+    /// Runs one program as each page fault of the thread begins, and another once it is handled.
+    pub fn faults(
+        settings: &Settings,
+        tid: Tid,
+        before: BorrowedFd<'_>,
+        after: BorrowedFd<'_>,
+    ) -> io::Result<[Self; 2]> {
+        Ok([
+            Self::counting(settings, tid, (bindings::PERF_COUNT_SW_PAGE_FAULTS, 1), before)?,
+            Self::counting(settings, tid, (bindings::PERF_COUNT_SW_PAGE_FAULTS_MIN, 1), after)?,
+        ])
+    }
+
     fn counting(
         settings: &Settings,
         tid: Tid,

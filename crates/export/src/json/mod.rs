@@ -1,5 +1,6 @@
 //! Our own JSON. `docs/json.md` describes it.
 
+mod descriptor;
 mod frame;
 mod gc;
 pub(crate) mod line;

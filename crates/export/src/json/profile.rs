@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 use stackbraid_profile::aggregate::{Detail, Profile, SeenRequest, Weight};
 use stackbraid_profile::text::seconds;
-use stackbraid_profile::{Clock, Descriptor, GcPhase, Quality, State};
+use stackbraid_profile::{Clock, GcPhase, Quality, State};
 
+use super::descriptor::WaitsFor;
 use super::frame::JsonFrame;
 use super::gc;
 use super::line::write_line;
@@ -54,25 +55,8 @@ struct JsonRow<'a> {
     cpu_s: f64,
     wall_s: f64,
     allocations: Option<u64>,
+    memory_bytes: Option<u64>,
     frames: Vec<JsonFrame<'a>>,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "reason", rename_all = "snake_case")]
-enum WaitsFor<'a> {
-    Socket { peer: &'a str },
-    File { path: &'a str },
-    Pipe { path: &'a str },
-}
-
-impl<'a> From<&'a Descriptor> for WaitsFor<'a> {
-    fn from(descriptor: &'a Descriptor) -> Self {
-        match descriptor {
-            Descriptor::Socket(peer) => Self::Socket { peer },
-            Descriptor::File(path) => Self::File { path },
-            Descriptor::Pipe(path) => Self::Pipe { path },
-        }
-    }
 }
 
 #[derive(Serialize)]
@@ -147,6 +131,7 @@ impl Serialize for Stacks<'_> {
                 cpu_s: seconds(row.weights.cpu_ns),
                 wall_s: seconds(row.weights.wall_ns),
                 allocations: profile.start.allocations.then_some(row.weights.allocations),
+                memory_bytes: profile.start.memory.then_some(row.weights.memory_bytes),
                 frames: profile
                     .root_first(row.stack)
                     .into_iter()

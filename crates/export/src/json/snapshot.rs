@@ -5,10 +5,11 @@ use std::io::{self, Write};
 use serde::Serialize;
 use stackbraid_profile::view::{DebugSource, FrameFilter};
 use stackbraid_profile::{
-    Descriptor, Frame, GcPhase, InspectedStack, InspectedThread, Inspection, Locals, Quality,
-    RuntimeVersion, State, Wait, WaitReason,
+    Frame, GcPhase, InspectedStack, InspectedThread, Inspection, Locals, Quality, RuntimeVersion,
+    State, Wait, WaitReason,
 };
 
+use super::descriptor::WaitsFor;
 use super::frame::JsonFrame;
 use super::line::write_line;
 
@@ -50,20 +51,11 @@ struct JsonThread<'a> {
 enum JsonWait<'a> {
     Mutex(Who<'a>),
     Join(Who<'a>),
-    Socket { peer: &'a str },
-    File { path: &'a str },
-    Pipe { path: &'a str },
-    Any { of: Vec<Self> },
-}
-
-impl<'a> From<&'a Descriptor> for JsonWait<'a> {
-    fn from(descriptor: &'a Descriptor) -> Self {
-        match descriptor {
-            Descriptor::Socket(peer) => Self::Socket { peer },
-            Descriptor::File(path) => Self::File { path },
-            Descriptor::Pipe(path) => Self::Pipe { path },
-        }
-    }
+    Any {
+        of: Vec<WaitsFor<'a>>,
+    },
+    #[serde(untagged)]
+    Descriptor(WaitsFor<'a>),
 }
 
 #[derive(Serialize)]
@@ -134,7 +126,7 @@ pub fn write_snapshot<'a>(
             WaitReason::Join => JsonWait::Join(who(thread)),
         }),
         (None, []) => None,
-        (None, [one]) => Some(one.into()),
+        (None, [one]) => Some(JsonWait::Descriptor(one.into())),
         (None, several) => Some(JsonWait::Any { of: several.iter().map(Into::into).collect() }),
     };
     let mut frames = |stack: &'a InspectedStack| Frames(stack.shown(filter, debug));

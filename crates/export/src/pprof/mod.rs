@@ -148,6 +148,7 @@ fn sample_type(weight: Weight) -> (&'static str, &'static str) {
         Weight::Cpu => ("cpu", "nanoseconds"),
         Weight::Wall => ("wall", "nanoseconds"),
         Weight::Allocations => ("alloc_objects", "count"),
+        Weight::Memory => ("memory", "bytes"),
     }
 }
 

@@ -131,7 +131,7 @@ mod tests {
         segmenter.event(Event::Thread(Thread::default()));
         let activity =
             Activity { state: State::Running, holds_gvl: None, gc: None, quality: Quality::Exact };
-        let weights = Weights { samples: 1, cpu_ns: 1, wall_ns: 1, allocations: 0 };
+        let weights = Weights { samples: 1, cpu_ns: 1, wall_ns: 1, ..Weights::default() };
         let named = |name: String| Rc::new(Frame::new(Kind::Ruby, name));
         let mut stack: Vec<_> =
             (0..150).map(|depth| named(format!("Framework#layer{depth}"))).collect();

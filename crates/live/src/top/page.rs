@@ -150,6 +150,7 @@ mod tests {
                 cpu_ns: samples * 500_000_000,
                 wall_ns: 500_000_000,
                 allocations: 0,
+                memory_bytes: 0,
             };
             let stack = frames.map(|(kind, name)| Rc::new(Frame::new(kind, name)));
             segmenter.sample(

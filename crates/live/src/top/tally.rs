@@ -296,7 +296,7 @@ mod tests {
             Activity { state: State::Running, holds_gvl: None, gc: None, quality: Quality::Exact };
         for (key, ns, names) in [(6, 30, &["main", "walk", "walk"][..]), (7, 10, &["main"])] {
             segmenter.event(Event::Thread(Thread { key, process: 5, ..Thread::default() }));
-            let weights = Weights { samples: 1, cpu_ns: ns, wall_ns: ns, allocations: 0 };
+            let weights = Weights { samples: 1, cpu_ns: ns, wall_ns: ns, ..Weights::default() };
             let stack: Vec<_> =
                 names.iter().map(|&name| Rc::new(Frame::new(Kind::Ruby, name))).collect();
             segmenter.sample(

@@ -121,6 +121,7 @@ impl Profile {
             Weight::Cpu | Weight::Samples => self.unscaled(weights.samples),
             Weight::Wall => fitting(weights.wall_ns),
             Weight::Allocations => weights.allocations as f64,
+            Weight::Memory => weights.memory_bytes as f64,
         }
     }
 
@@ -129,6 +130,9 @@ impl Profile {
         let mut weights = if self.is_timed() { vec![Weight::Cpu, Weight::Wall] } else { vec![] };
         if self.has_allocations() {
             weights.push(Weight::Allocations);
+        }
+        if self.start.memory {
+            weights.push(Weight::Memory);
         }
         weights
     }

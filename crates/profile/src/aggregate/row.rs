@@ -1,6 +1,6 @@
 //! The rows of a profile, and their weights.
 
-use crate::text::duration;
+use crate::text::{bytes, duration};
 use crate::{Activity, Weights};
 
 /// What a report's sizes stand for.
@@ -12,6 +12,8 @@ pub enum Weight {
     Wall,
     /// Objects allocated.
     Allocations,
+    /// Bytes made resident, by the stack that touched them first.
+    Memory,
     /// Samples on the CPU, or the counts of collapsed stacks, which have no other weight.
     Samples,
 }
@@ -23,14 +25,16 @@ impl Weight {
             Self::Cpu => weights.cpu_ns,
             Self::Wall => weights.wall_ns,
             Self::Allocations => weights.allocations,
+            Self::Memory => weights.memory_bytes,
             Self::Samples => weights.samples,
         }
     }
 
-    /// An amount of it as text: a time, or a bare number.
+    /// An amount of it as text: a time, a size, or a bare number.
     pub fn format(self, amount: u64) -> String {
         match self {
             Self::Cpu | Self::Wall => duration(amount),
+            Self::Memory => bytes(amount),
             Self::Allocations | Self::Samples => amount.to_string(),
         }
     }

@@ -124,7 +124,8 @@ mod tests {
     fn a_long_timeline_stays_small_and_keeps_its_sums_and_its_phases() {
         const PERIOD_NS: u64 = 4_000_000;
         let mut timeline = Timeline::default();
-        let weights = Weights { samples: 1, cpu_ns: PERIOD_NS, wall_ns: PERIOD_NS, allocations: 0 };
+        let weights =
+            Weights { samples: 1, cpu_ns: PERIOD_NS, wall_ns: PERIOD_NS, ..Weights::default() };
         for tick in 0..100_000 {
             // Rows 0 to 4 take turns in the first half, and rows 5 to 9 in the second.
             let row = tick % 5 + tick / 50_000 * 5;

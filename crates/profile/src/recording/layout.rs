@@ -21,6 +21,7 @@ pub mod tag {
     pub const MOVED_FRAME: u8 = 6;
     pub const PRIVATE: u8 = 7;
     pub const LABELS: u8 = 8;
+    pub const MEMORY: u8 = 9;
     /// This and all higher ones.
     pub const SHORT_SAMPLE: u8 = 128;
 }
@@ -58,7 +59,7 @@ fields!(Request {
 fields!(Start {
     unix_ns: u64, backend: String, fallback_reason: Option<String>, rate_hz: u32, clock: Clock,
     allocations: bool,
-});
+} added { memory: bool });
 fields!(End { duration_ns: u64, reason: String });
 fields!(Process { key: u32, pid: u32, title: String, runtime: Option<RuntimeVersion> });
 fields!(Thread { key: u32, process: u32, tid: Option<u32>, name: String, ractor: Option<u32> });
@@ -76,7 +77,9 @@ fields!(Module { path: String, build_id: String });
 fields!(CodeAddress { module: Rc<Module>, offset: u64, spot: Spot });
 fields!(SourceFrame { name: Option<String>, file: Option<String>, line: Option<u32> });
 fields!(Activity { state: State, holds_gvl: Option<bool>, gc: Option<GcPhase>, quality: Quality });
-fields!(Weights { samples: u64, cpu_ns: u64, wall_ns: u64, allocations: u64 });
+fields!(Weights {
+    samples: u64, cpu_ns: u64, wall_ns: u64, allocations: u64,
+} unstored { memory_bytes });
 fields!(RuntimeVersion { name: String, version: String });
 fields!(Checksum { length: u64, crc32: u32 });
 fields!(Figures { 0: Vec<(String, Figure)> });

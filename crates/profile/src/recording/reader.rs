@@ -192,6 +192,10 @@ impl<R: Read> Reader<R> {
                 self.recent.labels = Wire::take(&mut body)?;
                 return Ok(None);
             }
+            tag::MEMORY => {
+                self.recent.memory_bytes = Wire::take(&mut body)?;
+                return Ok(None);
+            }
             tag::PRIVATE => {
                 self.is_private = true;
                 return Ok(None);

@@ -22,6 +22,8 @@ pub struct Recent {
     stack: StackId,
     /// Those of the samples that follow. They have a record of their own.
     pub labels: Labels,
+    /// So has this.
+    pub memory_bytes: u64,
 }
 
 impl Default for Recent {
@@ -30,7 +32,7 @@ impl Default for Recent {
             Activity { state: State::Running, holds_gvl: None, gc: None, quality: Quality::Exact };
         let (weights, labels) = Default::default();
         let sample = Sample { thread: 0, start_ns: 0, activity, weights, labels };
-        Self { samples: [sample; 2], stack: 0, labels }
+        Self { samples: [sample; 2], stack: 0, labels, memory_bytes: 0 }
     }
 }
 
@@ -85,7 +87,13 @@ impl Recent {
             thread,
             start_ns,
             activity,
-            weights: Weights { samples, cpu_ns, wall_ns, allocations },
+            weights: Weights {
+                samples,
+                cpu_ns,
+                wall_ns,
+                allocations,
+                memory_bytes: self.memory_bytes,
+            },
             labels: self.labels,
         };
         Ok((self.stack, *last))

@@ -96,17 +96,17 @@ fn any_samples() -> impl Strategy<Value = Samples> {
         },
     );
     let labels = (prop::option::of(number()), prop::option::of(0..2u32));
-    let numbers = prop::array::uniform5(number());
+    let numbers = prop::array::uniform6(number());
     let sample = (0..2u32, any::<Option<bool>>(), numbers, labels).prop_map(
         |(thread, holds_gvl, numbers, (request, descriptor))| {
-            let [time, samples, cpu_ns, wall_ns, allocations] = numbers;
+            let [time, samples, cpu_ns, wall_ns, allocations, memory_bytes] = numbers;
             let activity =
                 Activity { state: State::Running, holds_gvl, gc: None, quality: Quality::Exact };
             Sample {
                 thread,
                 start_ns: time / 1000 * 1000,
                 activity,
-                weights: Weights { samples, cpu_ns, wall_ns, allocations },
+                weights: Weights { samples, cpu_ns, wall_ns, allocations, memory_bytes },
                 labels: crate::Labels { request, descriptor },
             }
         },

@@ -154,6 +154,10 @@ impl<W: Write> Sink for Writer<W> {
         if std::mem::replace(&mut self.recent.labels, sample.labels) != sample.labels {
             self.record(tag::LABELS, &sample.labels);
         }
+        let memory_bytes = sample.weights.memory_bytes;
+        if std::mem::replace(&mut self.recent.memory_bytes, memory_bytes) != memory_bytes {
+            self.record(tag::MEMORY, &memory_bytes);
+        }
         self.recent.write(sample, stack, self.nodes.len() as StackId, &mut self.block);
         self.end_full_block();
     }

@@ -3,10 +3,12 @@
 mod allocations;
 mod cpu_time;
 mod gc;
+mod growth;
 mod time;
 mod title;
 
 pub use cpu_time::CpuTime;
 pub use gc::Gc;
+pub use growth::Growth;
 pub use time::Time;
 pub use title::Title;

@@ -6,14 +6,14 @@ use std::collections::BTreeSet;
 
 use stackbraid_capture::{Wait, Write};
 use stackbraid_process::{AccessError, Mapping, Process};
-use stackbraid_profile::{Clock, Event, Stack};
+use stackbraid_profile::{Clock, Event, Stack, Weights};
 use stackbraid_program::{Program, activity};
 use stackbraid_runtime::Reading;
 use stackbraid_snapshot::{Address, CapturePlan, Snapshot, Tid};
 
 use self::state::{Phase, State};
 use crate::context::{Context, Probes, Subject};
-use crate::observers::{CpuTime, Gc, Time, Title};
+use crate::observers::{CpuTime, Gc, Growth, Time, Title};
 use crate::pace::{MILLISECOND, next_check};
 use crate::source_files::{FileRequest, NamedFiles};
 use crate::thread_names::ThreadNames;
@@ -48,6 +48,7 @@ pub struct Target {
     cpu: CpuTime,
     time: Time,
     gc: Option<Gc>,
+    growth: Growth,
 }
 
 impl Target {
@@ -82,6 +83,7 @@ impl Target {
             cpu: CpuTime::new(cpu_before_ns),
             time: Time::new(wanted.clock, &subject, cx.system.now_ns()),
             gc: parent.and_then(|parent| parent.gc.as_ref()?.forked(&subject, cx)),
+            growth: Growth::default(),
             subject,
         }
     }
@@ -146,6 +148,7 @@ impl Target {
         self.subject.files = NamedFiles::begun(now_ns.saturating_sub(time_ns));
         self.subject.names.forget_program();
         self.title.forget_program();
+        self.growth = Growth::default();
         self.time.forget_program(&self.subject, cx);
         (self.state, self.plan) = (State::new(now_ns), None);
         (self.has_seen_exec, self.next_listing_ns) = (true, 0);
@@ -282,6 +285,25 @@ impl Target {
         let stack = self.subject.attribute(Some(tid), &reading, activity::running(&reading), cx);
         if let Some(gc) = &mut self.gc {
             gc.triggered(at, time_ns, &reading, stack);
+        }
+        reading.met_new_code
+    }
+
+    /// Takes a sample of a page's first touch. Returns whether its code was new to us.
+    pub fn touched(
+        &mut self,
+        (tid, time_ns): (Tid, u64),
+        (page, bytes): (Address, u64),
+        snapshot: &Snapshot,
+        probes: &mut Probes,
+        cx: &mut Context<'_>,
+    ) -> bool {
+        let reading = self.read(snapshot, probes, cx);
+        let memory_bytes = self.growth.touched(page, bytes, &self.subject.stack);
+        if memory_bytes > 0 {
+            let stack =
+                self.subject.attribute(Some(tid), &reading, activity::running(&reading), cx);
+            stack.write(time_ns, Weights { memory_bytes, ..Weights::default() }, &mut cx.out);
         }
         reading.met_new_code
     }

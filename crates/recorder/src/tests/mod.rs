@@ -106,6 +106,7 @@ impl Stage {
             subprocesses: true,
             launched: false,
             allocations: false,
+            memory: false,
             values: false,
             debug_directories: None,
         };

@@ -30,6 +30,8 @@ pub enum Measure {
     WaitingForCpu,
     /// Objects allocated.
     Allocations,
+    /// Bytes of memory first touched.
+    Memory,
     /// The counts of collapsed stacks.
     Samples,
 }

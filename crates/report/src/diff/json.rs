@@ -14,7 +14,11 @@ use super::stacks::Stacks;
 
 /// Times are in seconds.
 fn amount(measure: Measure, amount: f64) -> f64 {
-    if matches!(measure, Measure::Allocations | Measure::Samples) { amount } else { amount / 1e9 }
+    if matches!(measure, Measure::Allocations | Measure::Memory | Measure::Samples) {
+        amount
+    } else {
+        amount / 1e9
+    }
 }
 
 /// The significant ones come first, and then those whose shares have grown the most.

@@ -143,8 +143,11 @@ impl Search<'_> {
             self.stacks(endpoint, |measure, leaf| (measure == Measure::Cpu).then_some(leaf));
         let causes = causes::find(&running, rules);
         let weight = self.inputs[1].weight;
-        let measure =
-            if weight == Weight::Allocations { Measure::Allocations } else { Measure::Cpu };
+        let measure = match weight {
+            Weight::Allocations => Measure::Allocations,
+            Weight::Memory => Measure::Memory,
+            _ => Measure::Cpu,
+        };
         let mut changes = self.described(&causes, measure, endpoint);
         if weight == Weight::Wall {
             // Waits are set against the work that has not changed, which counts for no function.
@@ -184,8 +187,10 @@ impl Search<'_> {
     /// The running and blocked time that an endpoint, or the whole, had before.
     fn work_before(&self, endpoint: Option<&str>) -> f64 {
         let is_work = |total: &&Total| {
-            matches!(total.measure, Measure::Cpu | Measure::Blocked | Measure::Allocations)
-                && total.endpoint.as_deref() == endpoint
+            matches!(
+                total.measure,
+                Measure::Cpu | Measure::Blocked | Measure::Allocations | Measure::Memory
+            ) && total.endpoint.as_deref() == endpoint
         };
         self.totals.iter().filter(is_work).map(|total| total.amounts[0]).sum()
     }

@@ -25,14 +25,12 @@ fn unit_of(input: Input<'_>, longest_ns: f64) -> impl Fn(usize, &Weights) -> f64
     let Input { profile, weight, .. } = input;
     let mut samples = vec![0.0; profile.rows.len()];
     profile.timeline.samples.iter().for_each(|sample| samples[sample.row as usize] += 1.0);
-    let allocation_samples =
-        profile.timeline.samples.iter().filter(|sample| sample.weights.allocations > 0).count();
-    let objects_per_sample =
-        profile.total(Weight::Allocations) as f64 / allocation_samples.max(1) as f64;
+    let weighed = profile.timeline.samples.iter().filter(|one| weight.of(&one.weights) > 0);
+    let per_sample = profile.total(weight) as f64 / weighed.count().max(1) as f64;
     let period_ns = 1e9 / f64::from(profile.start.rate_hz.max(1));
     move |row, weights| match weight {
         Weight::Samples => 1.0 / profile.unscaled(1),
-        Weight::Allocations => objects_per_sample,
+        Weight::Allocations | Weight::Memory => per_sample,
         _ if weights.samples > 0 => weight.of(weights) as f64 / weights.samples as f64,
         _ => (weights.wall_ns as f64 / samples[row]).min(longest_ns).max(period_ns.max(POLL_NS)),
     }

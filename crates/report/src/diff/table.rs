@@ -22,6 +22,7 @@ impl Measure {
             Self::WaitingForGvl => "waiting for the GVL",
             Self::WaitingForCpu => "waiting for a CPU",
             Self::Allocations => "objects allocated",
+            Self::Memory => "memory first touched",
             Self::Samples => "samples",
         }
     }
@@ -29,6 +30,7 @@ impl Measure {
     fn format(self, amount: f64) -> String {
         match self {
             Self::Allocations | Self::Samples => format!("{amount:.0}"),
+            Self::Memory => stackbraid_profile::text::bytes(amount as u64),
             _ => duration(amount as u64),
         }
     }

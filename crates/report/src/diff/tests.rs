@@ -18,7 +18,8 @@ fn record(seconds: f64, rate_hz: u32, mut stack_at: impl FnMut(f64) -> &'static 
     let activity =
         Activity { state: State::Running, holds_gvl: None, gc: None, quality: Quality::Exact };
     let period_ns = 1_000_000_000 / u64::from(rate_hz);
-    let weights = Weights { samples: 1, cpu_ns: period_ns, wall_ns: period_ns, allocations: 0 };
+    let weights =
+        Weights { samples: 1, cpu_ns: period_ns, wall_ns: period_ns, ..Weights::default() };
     let mut stacks = std::collections::BTreeMap::<_, Stack>::new();
     for start_ns in (0..(seconds * 1e9) as u64).step_by(period_ns as usize) {
         let names = stack_at(start_ns as f64 / 1e9);

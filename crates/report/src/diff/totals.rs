@@ -38,6 +38,7 @@ pub fn of(inputs: [Input<'_>; 2], basis: Basis) -> Vec<Total> {
     let measures = match weight {
         Weight::Wall => &TIMES[..],
         Weight::Cpu => &[Measure::Cpu],
+        Weight::Memory => &[Measure::Memory],
         _ => &[Measure::Allocations],
     };
     let mut sums = BTreeMap::from([(None, [[0.0; 2]; TIMES.len()])]);

@@ -53,6 +53,12 @@ fn describe_weight(weight: Weight) -> Value {
         Weight::Wall => ("wall", "Wall", "time", "Wall time: on and off the CPU"),
         Weight::Cpu => ("cpu", "CPU", "time", "Time on the CPU"),
         Weight::Samples => ("samples", "Samples", "sample", "The number of samples"),
+        Weight::Memory => (
+            "memory",
+            "Memory",
+            "byte",
+            "Memory that a stack touched first; `stackbraid heap` says what keeps it",
+        ),
         Weight::Allocations => {
             ("allocations", "Allocations", "object", "Objects allocated, as an estimate")
         }

@@ -102,6 +102,7 @@ fn sets_waiting_apart(profile: &Profile, weight: Weight) -> bool {
 fn work(profile: &Profile, weight: Weight) -> (Part<'_>, &'static str) {
     match weight {
         Weight::Allocations => (Part::whole(profile, weight), "allocations (estimated)"),
+        Weight::Memory => (Part::whole(profile, weight), "memory first touched"),
         Weight::Samples => (Part::whole(profile, weight), "samples"),
         Weight::Wall if !sets_waiting_apart(profile, weight) => {
             (Part::whole(profile, weight), "time")
@@ -121,6 +122,14 @@ fn write_opening(
     if weight == Weight::Wall && profile.idle_ns() > 0 {
         let idle = duration(profile.idle_ns());
         writeln!(out, "Left out: {idle} of idle threads waiting for work; `--idle` shows it.")?;
+    }
+    if weight == Weight::Memory {
+        let total = weight.format(profile.total(weight));
+        writeln!(
+            out,
+            "\n{total} of memory counts for the code that touched it first, which may not be what keeps it."
+        )?;
+        writeln!(out, "`stackbraid heap --pid PID` says what holds it now.")?;
     }
     if matches!(weight, Weight::Wall | Weight::Cpu) {
         requests::write(profile, out)?;

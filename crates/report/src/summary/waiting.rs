@@ -45,8 +45,11 @@ pub fn write_processes(profile: &Profile, weight: Weight, out: &mut dyn Write) -
     if count < 2 {
         return Ok(());
     }
-    let part =
-        Part::whole(profile, if weight == Weight::Allocations { weight } else { Weight::Cpu });
+    let (part, what) = match weight {
+        Weight::Allocations => (Part::whole(profile, weight), "allocations"),
+        Weight::Memory => (Part::whole(profile, weight), "memory first touched"),
+        _ => (Part::whole(profile, Weight::Cpu), "time on the CPU"),
+    };
     let (processes, whole) = (
         profile
             .rows
@@ -54,11 +57,7 @@ pub fn write_processes(profile: &Profile, weight: Weight, out: &mut dyn Write) -
             .map(|row| (profile.threads[row.thread].process, part.weight.of(&row.weights))),
         part.total(),
     );
-    writeln!(
-        out,
-        "\nProcesses by {}",
-        if weight == Weight::Allocations { "allocations" } else { "time on the CPU" }
-    )?;
+    writeln!(out, "\nProcesses by {what}")?;
     for (index, weight) in heaviest(processes, PROCESSES) {
         let process = &profile.processes[index as usize];
         writeln!(

@@ -66,6 +66,9 @@ pub struct Record {
     /// Also estimate which stacks allocate objects; needs eBPF
     #[arg(long)]
     pub allocations: bool,
+    /// Also find which stacks make the process grow; needs eBPF
+    #[arg(long)]
+    pub memory: bool,
     /// Keep only this much, such as 60s, in memory; write it on SIGUSR1 and at the end
     #[arg(long, value_name = "TIME", value_parser = parse_a_second_or_more)]
     keep_last: Option<Duration>,

@@ -95,4 +95,6 @@ pub enum Weight {
     Cpu,
     Wall,
     Allocations,
+    /// Memory that a stack touched first, from `record --memory`
+    Memory,
 }

@@ -61,6 +61,7 @@ pub fn run(pid: u32, subprocesses: bool, arguments: &Gc) -> Result<()> {
             subprocesses,
             launched: false,
             allocations: false,
+            memory: false,
             values: false,
             debug_directories: None,
         };

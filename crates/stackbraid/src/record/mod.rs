@@ -21,7 +21,7 @@ use crate::messages::tell;
 use crate::progress::Progress;
 use crate::ready::Ready;
 use crate::report;
-use crate::session::{Notice, Session};
+use crate::session::{Extras, Notice, Session};
 
 pub fn run(arguments: &Record) -> Result<ExitCode> {
     let ready = arguments.ready_fd.map(Ready::inherit).transpose()?;
@@ -71,7 +71,8 @@ fn record(
     mut ready: Option<Ready>,
 ) -> Result<()> {
     let (sampling, keep_last, pid) = (&arguments.sampling, arguments.keep_last(), session.pid());
-    let mut recorder = session.start(arguments.allocations, || {
+    let extras = Extras { allocations: arguments.allocations, memory: arguments.memory };
+    let mut recorder = session.start(extras, || {
         let trigger = arguments.when_slower_than.map(|longest| {
             SlowRequestTrigger::new(nanoseconds(longest), nanoseconds(arguments.at_most_every))
         });

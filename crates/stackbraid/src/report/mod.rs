@@ -145,6 +145,13 @@ fn choose_weight(profile: &Profile, wanted: Option<arguments::Weight>) -> Result
             );
             Weight::Allocations
         }
+        Some(arguments::Weight::Memory) => {
+            ensure!(
+                profile.start.memory,
+                "the recording has no memory weights; make one with `stackbraid record --memory`"
+            );
+            Weight::Memory
+        }
         Some(_) if !profile.is_timed() => {
             warn("collapsed stacks have only their counts, so --weight changes nothing");
             Weight::Samples

@@ -11,6 +11,7 @@ mod doctor;
 mod dotnet;
 mod formats;
 mod gc;
+mod growth;
 mod harm;
 mod hidden_frames;
 mod limits;

@@ -13,6 +13,7 @@ macro_rules! plan {
     };
 }
 
+mod faults;
 mod identity;
 mod interpreter;
 mod links;
@@ -24,6 +25,7 @@ use std::os::fd::BorrowedFd;
 
 use stackbraid_snapshot::plan::{MAX_READ_LENGTH, MAX_READS};
 
+pub use self::faults::{COUNTS, FaultMaps, emit_after_fault, emit_before_fault};
 pub use self::switches::Switch;
 use super::assembler::Reg::*;
 use super::assembler::{Assembler, Helper, Is, Label, Program, Reg};
@@ -145,6 +147,9 @@ impl<'a> Listing<'a> {
         self.asm.store(SCRATCH, scratch!(header.address), 0);
         self.asm.store(SCRATCH, scratch!(commit.period), R9);
         self.asm.store(SCRATCH, scratch!(commit.address), R7);
+        self.asm.load(R1, SCRATCH, scratch!(faulted_bytes));
+        self.asm.store(SCRATCH, scratch!(commit.faulted_bytes), R1);
+        self.asm.store(SCRATCH, scratch!(faulted_bytes), 0);
         self.asm.store(SCRATCH, scratch!(dropped), 0);
         self.asm.store(SCRATCH, scratch!(reads) as u64 + reads::ONE, 1);
         self.asm.call(Helper::Time);

@@ -103,6 +103,7 @@ impl Loader {
         if profile.total(Weight::Allocations) > 0 {
             profile.start.allocations = true;
         }
+        profile.start.memory |= profile.total(Weight::Memory) > 0;
         Ok(profile)
     }
 }

@@ -117,7 +117,8 @@ fn a_recording_of_another_rate_weighs_by_its_time_and_one_of_another_clock_is_re
     let mut script =
         Script::begin_as(&other, Start { rate_hz: 10, clock: Clock::Cpu, ..Start::default() });
     script.thread((300, "slow"), 300, "main");
-    let weights = Weights { samples: 1, cpu_ns: 100_000_000, wall_ns: 100_000_000, allocations: 0 };
+    let weights =
+        Weights { samples: 1, cpu_ns: 100_000_000, wall_ns: 100_000_000, ..Weights::default() };
     script.add(300, 0, RUNNING, weights, &[&ruby("Slow#work", "slow.rb", 1)]);
     script.end();
     let (other, options) = (other.path("out.braid"), ["--weight", "cpu"]);

@@ -69,6 +69,8 @@ pub struct Row {
     pub wall_s: f64,
     #[serde(deserialize_with = "present")]
     pub allocations: Option<u64>,
+    #[serde(deserialize_with = "present")]
+    pub memory_bytes: Option<u64>,
     pub frames: Frames,
 }
 
