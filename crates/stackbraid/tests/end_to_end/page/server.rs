@@ -36,6 +36,7 @@ fn act(script: &mut Script<File>, thread: u32, ms: Range<u64>, doing: Activity, 
 fn collect_garbage(script: &mut Script<File>, process: u32, ms: Range<u64>) {
     let pause_ns = (ms.end - ms.start) * MS;
     script.event(Event::Collection(Collection {
+        generation: None,
         process,
         count: 7,
         collections: 1,
