@@ -9,6 +9,11 @@ pub trait Memory {
     /// Fills the start of `into` and returns how many bytes could be read.
     fn read_some(&self, at: Address, into: &mut [u8]) -> usize;
 
+    /// The bytes from `at` on that are at hand without a read; none unless this is a copy.
+    fn lend(&self, _at: Address) -> &[u8] {
+        &[]
+    }
+
     /// Fills all of `into`.
     fn read(&self, at: Address, into: &mut [u8]) -> Option<()> {
         (self.read_some(at, into) == into.len()).then_some(())

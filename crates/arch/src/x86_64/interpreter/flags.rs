@@ -10,40 +10,41 @@ pub(super) struct Flags {
     pub zero: bool,
     pub sign: bool,
     pub overflow: bool,
-    pub parity: bool,
+    /// The result's low byte, whose parity is seldom asked for.
+    low_byte: u8,
 }
 
 impl Flags {
     /// Sets the flags as `and` does, and returns the result cut to its width.
+    #[inline(always)]
     pub fn logic(&mut self, result: u64, bits: u32) -> u64 {
         let result = result & mask(bits);
         *self = Self {
             zero: result == 0,
             sign: signed(result, bits) < 0,
-            parity: (result as u8).count_ones().is_multiple_of(2),
+            low_byte: result as u8,
             ..Self::default()
         };
         result
     }
 
-    pub fn add(&mut self, a: u64, b: u64, carry: bool, bits: u32) -> u64 {
-        self.sum(bits, a, b, |a, b| a + b + i128::from(carry))
-    }
-
-    pub fn subtract(&mut self, a: u64, b: u64, borrow: bool, bits: u32) -> u64 {
-        self.sum(bits, a, b, |a, b| a - b - i128::from(borrow))
-    }
-
     /// Carry and overflow say that the unsigned and the signed result did not fit.
-    fn sum(&mut self, bits: u32, a: u64, b: u64, exact: impl Fn(i128, i128) -> i128) -> u64 {
-        let unsigned = exact((a & mask(bits)).into(), (b & mask(bits)).into());
-        let result = self.logic(unsigned as u64, bits);
-        self.carry = unsigned != result.into();
-        self.overflow =
-            exact(signed(a, bits).into(), signed(b, bits).into()) != signed(result, bits).into();
+    #[inline(always)]
+    pub fn add(&mut self, a: u64, b: u64, carry: bool, bits: u32) -> u64 {
+        let result = self.logic(a.wrapping_add(b).wrapping_add(carry.into()), bits);
+        self.carry = signed(a & b | (a | b) & !result, bits) < 0;
+        self.overflow = signed((a ^ result) & (b ^ result), bits) < 0;
         result
     }
 
+    #[inline(always)]
+    pub fn subtract(&mut self, a: u64, b: u64, borrow: bool, bits: u32) -> u64 {
+        let result = self.add(a, !b, !borrow, bits);
+        self.carry = !self.carry;
+        result
+    }
+
+    #[inline(always)]
     pub fn satisfy(self, condition: ConditionCode) -> bool {
         let less = self.sign != self.overflow;
         match condition {
@@ -58,8 +59,8 @@ impl Flags {
             ConditionCode::a => !self.carry && !self.zero,
             ConditionCode::s => self.sign,
             ConditionCode::ns => !self.sign,
-            ConditionCode::p => self.parity,
-            ConditionCode::np => !self.parity,
+            ConditionCode::p => self.low_byte.count_ones().is_multiple_of(2),
+            ConditionCode::np => !self.low_byte.count_ones().is_multiple_of(2),
             ConditionCode::l => less,
             ConditionCode::ge => !less,
             ConditionCode::le => less || self.zero,

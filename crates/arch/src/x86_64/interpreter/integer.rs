@@ -4,6 +4,7 @@ use iced_x86::{Instruction, Mnemonic::*, Register};
 
 use super::operands::{bits, mask, signed};
 use super::{Fault, Interpreter, unknown};
+use crate::Address;
 
 /// The accumulator and its upper half, for an operand of this width.
 fn accumulator(bits: u32) -> (Register, Register) {
@@ -57,6 +58,9 @@ impl Interpreter<'_> {
                 let result = !self.get(i, 1)? & self.get(i, 2)?;
                 self.flags.logic(result, width)
             }
+            Bsf | Bsr | Tzcnt | Lzcnt | Popcnt => self.count_bits(i)?,
+            Bswap => self.get(i, 0)?.swap_bytes() >> (64 - width),
+            Stosb | Stosd | Stosq | Movsb | Movsq => return self.repeat(i),
             Cbw | Cwde | Cdqe | Cwd | Cdq | Cqo => {
                 self.extend_accumulator(i);
                 return Ok(());
@@ -65,16 +69,62 @@ impl Interpreter<'_> {
             Add | Adc | Sub | Sbb | Cmp | And | Test | Or | Xor | Xchg | Xadd | Cmpxchg => {
                 return self.binary(i);
             }
-            Bt if !i.op0_register().is_gpr() && i.op1_register().is_gpr() => {
+            Bt | Bts | Btr | Btc if !i.op0_register().is_gpr() && i.op1_register().is_gpr() => {
                 return Err(unknown(i));
             }
-            Bt => {
-                self.flags.carry = self.get(i, 0)? >> (self.get(i, 1)? % u64::from(width)) & 1 == 1;
-                return Ok(());
+            Bt | Bts | Btr | Btc => {
+                let (value, bit) = (self.get(i, 0)?, 1 << (self.get(i, 1)? % u64::from(width)));
+                self.flags.carry = value & bit != 0;
+                match i.mnemonic() {
+                    Bts => value | bit,
+                    Btr => value & !bit,
+                    Btc => value ^ bit,
+                    _ => return Ok(()),
+                }
             }
             _ => return Err(unknown(i)),
         };
         self.set(i, 0, result)
+    }
+
+    fn count_bits(&mut self, i: &Instruction) -> Result<u64, Fault> {
+        let (width, value) = (bits(i, 0), self.get(i, 1)?);
+        let count = match i.mnemonic() {
+            Bsf | Bsr if value == 0 => self.get(i, 0)? as u32,
+            Bsf | Tzcnt => value.trailing_zeros().min(width),
+            Bsr => value.ilog2(),
+            Lzcnt => value.leading_zeros() - (64 - width),
+            _ => value.count_ones(),
+        };
+        let counts_zeros = matches!(i.mnemonic(), Tzcnt | Lzcnt);
+        self.flags.zero = if counts_zeros { count == 0 } else { value == 0 };
+        self.flags.carry = counts_zeros && value == 0;
+        Ok(count.into())
+    }
+
+    /// The string instructions with which compilers clear and copy a struct.
+    fn repeat(&mut self, i: &Instruction) -> Result<(), Fault> {
+        let size = i.memory_size().size() as u64;
+        let count = if i.has_rep_prefix() { self.register(Register::RCX) } else { 1 };
+        let [from, to] = [Register::RSI, Register::RDI].map(|at| Address(self.register(at)));
+        let (copies, mask) = (matches!(i.mnemonic(), Movsb | Movsq), mask(size as u32 * 8));
+        self.jumps_left = self.jumps_left.checked_sub(count).ok_or(Fault::OutOfFuel)?;
+        for distance in (0..count).map(|index| index * size) {
+            let value = if copies {
+                self.load_integer(from + distance, mask)?
+            } else {
+                self.register(Register::RAX)
+            };
+            self.overlay.store(to + distance, mask, value)?;
+        }
+        self.set_register(Register::RDI, (to + count * size).0);
+        if copies {
+            self.set_register(Register::RSI, (from + count * size).0);
+        }
+        if i.has_rep_prefix() {
+            self.set_register(Register::RCX, 0);
+        }
+        Ok(())
     }
 
     fn note_overflow(&mut self, overflow: bool) {

@@ -1,19 +1,24 @@
 //! Interprets a function of the target over the target's memory. Its writes go to a private
 //! overlay, so the target is untouched, and none of its code runs natively.
 
+mod blocks;
 mod flags;
 mod integer;
 mod operands;
+mod overlay;
 pub mod replay;
 #[cfg(test)]
 mod tests;
 mod vector;
 
+use crate::abi::RED_ZONE;
 use crate::{Address, Memory, PAGE_SIZE, WORD};
 use iced_x86::{Instruction, Mnemonic, Register};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use self::blocks::{Block, Step};
 use self::flags::Flags;
+use self::overlay::Overlay;
 
 /// Addresses from here up are not canonical, so no target has memory there.
 const PRIVATE: u64 = 0x5b00_0000_0000_0000;
@@ -22,11 +27,8 @@ const STACK_TOP: u64 = PRIVATE + STACK_SIZE;
 const RETURN: Address = Address(STACK_TOP + PAGE_SIZE);
 const ARGUMENTS: [Register; 6] =
     [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
-/// Ruby's largest accessor takes under a thousand instructions, or five thousand at -O0.
-const FUEL: u32 = 200_000;
-const LONGEST_INSTRUCTION: usize = 15;
-
-type Page = [u8; PAGE_SIZE as usize];
+/// Ruby's largest accessor takes under a thousand jumps, even at -O0.
+const JUMPS_OF_AN_ACCESSOR: u64 = 40_000;
 
 /// Why interpreting could not go on.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -41,7 +43,7 @@ pub enum Fault {
     #[error("it divides by zero")]
     Division,
     /// The function runs for too long.
-    #[error("it did not return within {FUEL} instructions")]
+    #[error("it runs for too long without returning")]
     OutOfFuel,
 }
 
@@ -65,18 +67,22 @@ pub struct Load {
     pub value: u64,
 }
 
-/// A processor, and a private copy of each page of the target that it has touched.
+/// A processor, with a private view of the target's memory.
 pub struct Interpreter<'a> {
-    memory: &'a dyn Memory,
-    pages: FxHashMap<Address, Box<Page>>,
-    traps: FxHashSet<Address>,
-    loads: Vec<Load>,
-    general: [u64; 16],
+    overlay: Overlay<'a>,
+    blocks: FxHashMap<Address, Block>,
+    steps: Vec<Step>,
+    instructions: Vec<Instruction>,
+    /// `None` if they are not kept.
+    loads: Option<Vec<Load>>,
+    /// The sixteen registers, and one that is always zero.
+    general: [u64; 17],
     vectors: [u128; 16],
     flags: Flags,
     thread_pointer: Address,
     pc: Address,
-    fuel: u32,
+    jumps_allowed: u64,
+    jumps_left: u64,
 }
 
 impl<'a> Interpreter<'a> {
@@ -86,33 +92,68 @@ impl<'a> Interpreter<'a> {
     /// An interpreter that runs as the thread with this thread pointer would.
     pub fn new(memory: &'a dyn Memory, thread_pointer: Address) -> Self {
         Self {
-            memory,
-            pages: FxHashMap::default(),
-            traps: FxHashSet::default(),
-            loads: Vec::new(),
-            general: [0; 16],
+            overlay: Overlay::new(memory, Address(PRIVATE)..Address(STACK_TOP)),
+            blocks: FxHashMap::from_iter([(RETURN, Block::Trap)]),
+            steps: Vec::new(),
+            instructions: Vec::new(),
+            loads: Some(Vec::new()),
+            general: [0; _],
             vectors: [0; 16],
             flags: Flags::default(),
             thread_pointer,
             pc: Address::NULL,
-            fuel: 0,
+            jumps_allowed: JUMPS_OF_AN_ACCESSOR,
+            jumps_left: 0,
         }
+    }
+
+    /// Lets each call make this many jumps. From now on, [`loads`](Self::loads) are not kept.
+    pub fn allow_long_calls(&mut self, jumps: u64) {
+        (self.jumps_allowed, self.loads) = (jumps, None);
     }
 
     /// Stops instead of running the function at `address`.
     pub fn trap(&mut self, address: Address) {
-        self.traps.insert(address);
+        self.blocks.insert(address, Block::Trap);
     }
 
     /// Calls a function with up to six integer arguments.
     pub fn call(&mut self, function: Address, arguments: &[u64]) -> Result<Stop, Fault> {
+        self.call_below(Address(STACK_TOP), function, arguments)
+    }
+
+    /// The same on the stack of a thread that has this stack pointer, for a function that scans it.
+    pub fn call_on_stack(
+        &mut self,
+        sp: Address,
+        function: Address,
+        arguments: &[u64],
+    ) -> Result<Stop, Fault> {
+        // What earlier calls left below the stack pointer must not pass for part of the stack.
+        let top = Address((sp - RED_ZONE).0 & !(2 * WORD - 1));
+        self.poke(top.page(), &vec![0; top.above(top.page()) as usize])?;
+        self.overlay.stacks.push(top.page() - STACK_SIZE..top.page());
+        self.general = [0; _];
+        let result = self.call_below(top, function, arguments);
+        self.overlay.stacks.pop();
+        result
+    }
+
+    fn call_below(
+        &mut self,
+        top: Address,
+        function: Address,
+        arguments: &[u64],
+    ) -> Result<Stop, Fault> {
         for (&register, &value) in ARGUMENTS.iter().zip(arguments) {
             self.set_register(register, value);
         }
-        self.set_register(Register::RSP, STACK_TOP - 2 * WORD);
+        self.set_register(Register::RSP, (top - 2 * WORD).0);
         self.push(RETURN.0)?;
-        self.loads.clear();
-        (self.pc, self.fuel) = (function, FUEL);
+        if let Some(loads) = &mut self.loads {
+            loads.clear();
+        }
+        (self.pc, self.jumps_left) = (function, self.jumps_allowed);
         self.run()
     }
 
@@ -130,101 +171,46 @@ impl<'a> Interpreter<'a> {
 
     /// What the last call has read from the target, in order.
     pub fn loads(&self) -> &[Load] {
-        &self.loads
+        self.loads.as_deref().unwrap_or_default()
     }
 
     /// Reads memory as the interpreted code sees it.
     pub fn peek(&mut self, at: Address, into: &mut [u8]) -> Result<(), Fault> {
-        let mut done = 0;
-        while done < into.len() {
-            let page = self.rest_of_page(at + done as u64)?;
-            let length = page.len().min(into.len() - done);
-            into[done..][..length].copy_from_slice(&page[..length]);
-            done += length;
-        }
-        Ok(())
+        self.overlay.read(at, into)
     }
 
     /// Changes memory for the interpreted code alone.
     pub fn poke(&mut self, at: Address, bytes: &[u8]) -> Result<(), Fault> {
-        for (&byte, distance) in bytes.iter().zip(0..) {
-            self.rest_of_page(at + distance)?[0] = byte;
-        }
-        Ok(())
+        self.overlay.write(at, bytes)
     }
 
     /// Makes the page at `at` exist, filled with zeros, for the interpreted code alone.
     pub fn add_page(&mut self, at: Address) {
-        self.pages.insert(at.page(), Box::new([0; _]));
-    }
-
-    fn rest_of_page(&mut self, at: Address) -> Result<&mut [u8], Fault> {
-        use std::collections::hash_map::Entry;
-        let page = match self.pages.entry(at.page()) {
-            Entry::Occupied(page) => page.into_mut(),
-            Entry::Vacant(vacant) => {
-                let mut page: Box<Page> = Box::new([0; _]);
-                if !(PRIVATE..STACK_TOP).contains(&at.0) {
-                    self.memory.read(at.page(), &mut page[..]).ok_or(Fault::Unreadable(at))?;
-                }
-                vacant.insert(page)
-            }
-        };
-        Ok(&mut page[at.above(at.page()) as usize..])
+        self.overlay.add_page(at, [0; _]);
     }
 
     fn run(&mut self) -> Result<Stop, Fault> {
         loop {
-            self.fuel = self.fuel.checked_sub(1).ok_or(Fault::OutOfFuel)?;
-            if self.pc == RETURN {
-                return Ok(Stop::Returned(self.register(Register::RAX)));
-            }
-            if self.traps.contains(&self.pc) {
-                return Ok(Stop::Trapped(self.pc));
-            }
-            let instruction = self.fetch()?;
-            self.pc = Address(instruction.next_ip());
-            self.execute(&instruction)?;
+            self.jumps_left = self.jumps_left.checked_sub(1).ok_or(Fault::OutOfFuel)?;
+            let first = match self.blocks.get(&self.pc) {
+                Some(&Block::Steps(first)) => first,
+                Some(Block::Trap) if self.pc == RETURN => {
+                    return Ok(Stop::Returned(self.register(Register::RAX)));
+                }
+                Some(Block::Trap) => return Ok(Stop::Trapped(self.pc)),
+                None => self.decode_block()?,
+            };
+            self.pc = self.run_block(first)?;
         }
     }
 
-    fn fetch(&mut self) -> Result<Instruction, Fault> {
-        let mut code = [0; LONGEST_INSTRUCTION];
-        // The last instruction of a mapping is followed by bytes that can't be read.
-        let fetched = self.peek(self.pc, &mut code);
-        let instruction = super::decode::decoder(&code, self.pc.0).decode();
-        match fetched {
-            Err(Fault::Unreadable(at)) if at.above(self.pc) < instruction.len() as u64 => {
-                Err(Fault::Unreadable(at))
-            }
-            _ => Ok(instruction),
-        }
-    }
-
+    /// Runs an instruction that does not jump.
     fn execute(&mut self, instruction: &Instruction) -> Result<(), Fault> {
         use Mnemonic::*;
         match instruction.mnemonic() {
-            Nop | Endbr64 | Pause | Mfence | Lfence | Sfence | Vzeroupper | Prefetcht0 => {}
-            Jmp => self.pc = Address(self.get(instruction, 0)?),
-            _ if instruction.is_jcc_short_or_near() => {
-                if self.flags.satisfy(instruction.condition_code()) {
-                    self.pc = Address(instruction.near_branch_target());
-                }
-            }
-            Call => {
-                let target = Address(self.get(instruction, 0)?);
-                self.push(self.pc.0)?;
-                self.pc = target;
-            }
-            Ret if instruction.op_count() == 0 => self.pc = Address(self.pop()?),
-            Push if instruction.stack_pointer_increment() == -8 => {
-                let value = self.get(instruction, 0)?;
-                self.push(value)?;
-            }
-            Pop if instruction.stack_pointer_increment() == 8 => {
-                let value = self.pop()?;
-                self.set(instruction, 0, value)?;
-            }
+            Pause | Mfence | Lfence | Sfence | Vzeroupper | Prefetcht0 => {}
+            // Shadow stacks are off, and then this changes nothing.
+            Rdsspq => {}
             Leave => {
                 self.set_register(Register::RSP, self.register(Register::RBP));
                 let saved = self.pop()?;

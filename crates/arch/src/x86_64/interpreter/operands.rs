@@ -5,6 +5,9 @@ use iced_x86::{Instruction, OpKind, Register};
 
 use super::{Fault, Interpreter, Load, PRIVATE, unknown};
 
+/// The stack pointer's place among the general registers.
+const RSP: usize = 4;
+
 /// The low `bits` bits, all set.
 pub(super) fn mask(bits: u32) -> u64 {
     u64::MAX >> (64 - bits)
@@ -63,10 +66,25 @@ impl Interpreter<'_> {
         let mut bytes = [0; 16];
         self.peek(at, &mut bytes[..size])?;
         let value = u128::from_le_bytes(bytes);
-        if at.0 < PRIVATE {
-            self.loads.push(Load { at, size: size as u64, value: value as u64 });
+        self.note_load(Load { at, size: size as u64, value: value as u64 });
+        Ok(value)
+    }
+
+    #[inline(always)]
+    pub(super) fn load_integer(&mut self, at: Address, mask: u64) -> Result<u64, Fault> {
+        let value = self.overlay.load(at, mask)?;
+        if self.loads.is_some() {
+            self.note_load(Load { at, size: (mask.count_ones() / 8).into(), value });
         }
         Ok(value)
+    }
+
+    fn note_load(&mut self, load: Load) {
+        if let Some(loads) = &mut self.loads
+            && load.at.0 < PRIVATE
+        {
+            loads.push(load);
+        }
     }
 
     pub(super) fn get_wide(
@@ -121,15 +139,16 @@ impl Interpreter<'_> {
         self.set_wide(instruction, operand, value.into())
     }
 
+    #[inline(always)]
     pub(super) fn push(&mut self, value: u64) -> Result<(), Fault> {
-        let sp = Address(self.register(Register::RSP)) - WORD;
-        self.set_register(Register::RSP, sp.0);
-        self.poke(sp, &value.to_le_bytes())
+        self.general[RSP] = self.general[RSP].wrapping_sub(WORD);
+        self.overlay.store(Address(self.general[RSP]), u64::MAX, value)
     }
 
+    #[inline(always)]
     pub(super) fn pop(&mut self) -> Result<u64, Fault> {
-        let sp = Address(self.register(Register::RSP));
-        self.set_register(Register::RSP, (sp + WORD).0);
-        Ok(self.load(sp, WORD as usize)? as u64)
+        let sp = Address(self.general[RSP]);
+        self.general[RSP] = (sp + WORD).0;
+        self.overlay.load(sp, u64::MAX)
     }
 }

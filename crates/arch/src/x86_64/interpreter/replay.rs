@@ -31,8 +31,9 @@ impl Store {
     /// The word at `at` after the store, if it was `before`.
     pub fn replay(&self, registers: &Registers, at: Address, before: u64) -> Option<u64> {
         let mut interpreter = Interpreter::new(&Zeros, Address::NULL);
-        interpreter.general =
-            std::array::from_fn(|number| registers.get(Register::encoded_as(number)).unwrap_or(0));
+        for (number, value) in interpreter.general[..16].iter_mut().enumerate() {
+            *value = registers.get(Register::encoded_as(number)).unwrap_or(0);
+        }
         let mut word = before.to_le_bytes();
         interpreter
             .poke(at, &word)

@@ -23,6 +23,12 @@ fn join(low: u64, high: u64) -> u128 {
     u128::from(high) << 64 | u128::from(low)
 }
 
+fn each_lane(a: u128, b: u128, bits: usize, operation: fn(u128, u128) -> u128) -> u128 {
+    let mask = (1 << bits) - 1;
+    let lane = |shift| (operation(a >> shift & mask, b >> shift & mask) & mask) << shift;
+    (0..128).step_by(bits).map(lane).sum()
+}
+
 impl Interpreter<'_> {
     pub(super) fn execute_vector(&mut self, i: &Instruction) -> Result<(), Fault> {
         if !matches!(i.encoding(), EncodingKind::Legacy | EncodingKind::VEX) {
@@ -54,6 +60,12 @@ impl Interpreter<'_> {
             Pxor | Xorps | Xorpd | Vpxor | Vxorps | Vxorpd => a ^ b,
             Por | Vpor => a | b,
             Pand | Vpand => a & b,
+            Pandn | Vpandn => !a & b,
+            Pcmpeqb | Vpcmpeqb => each_lane(a, b, 8, |a, b| if a == b { u128::MAX } else { 0 }),
+            Pcmpeqd | Vpcmpeqd => each_lane(a, b, 32, |a, b| if a == b { u128::MAX } else { 0 }),
+            Paddd | Vpaddd => each_lane(a, b, 32, |a, b| a + b),
+            Pmovmskb | Vpmovmskb => (0..16).map(|lane| (b >> (8 * lane + 7) & 1) << lane).sum(),
+            Movddup | Vmovddup => join(b_low, b_low),
             Paddq | Vpaddq => join(a_low.wrapping_add(b_low), a_high.wrapping_add(b_high)),
             Psubq | Vpsubq => join(a_low.wrapping_sub(b_low), a_high.wrapping_sub(b_high)),
             Psllq | Vpsllq if has_immediate => each_half(u64::checked_shl),
