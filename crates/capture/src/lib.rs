@@ -3,6 +3,7 @@
 
 mod copy;
 pub mod ebpf;
+pub mod image;
 mod links;
 mod perf;
 pub mod ptrace;

@@ -42,6 +42,22 @@ impl Call {
         .contains(&self.number)
     }
 
+    /// Whether it reads or writes something that has no timeout, and loses nothing to a stop.
+    pub fn is_plain_transfer(self, process: Process, tid: Tid) -> bool {
+        let is_plain = |file: fs::Metadata| !file.file_type().is_socket();
+        matches!(self.number, libc::SYS_read | libc::SYS_readv | libc::SYS_write | libc::SYS_writev)
+            && metadata(process, tid, self.arguments[0]).is_ok_and(is_plain)
+            && !self.may_return_short(process, tid)
+    }
+
+    /// Whether [`Process::writes_of`] counts it.
+    pub fn counts_as_write(self) -> bool {
+        matches!(
+            self.number,
+            libc::SYS_write | libc::SYS_writev | libc::SYS_pwritev2 | libc::SYS_sendfile
+        )
+    }
+
     /// Whether it is a large blocking transfer. Woken by a stop, that returns what it has moved so
     /// far, and the kernel can't start it again.
     pub fn may_return_short(self, process: Process, tid: Tid) -> bool {

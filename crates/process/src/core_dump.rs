@@ -159,6 +159,11 @@ impl CoreDump {
         self.pid = info.u32_at(INFO_PID).unwrap_or(0);
     }
 
+    /// The ranges of memory that it holds, in order.
+    pub fn dumped_ranges(&self) -> impl Iterator<Item = Range<Address>> {
+        self.segments.iter().map(|(range, _)| range.clone())
+    }
+
     /// Opens a mapped file by its path, which may lead to another file by now.
     pub fn open_mapped(&self, mapping: &Mapping) -> io::Result<File> {
         if mapping.is_vdso() {

@@ -1,9 +1,10 @@
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::statfs::{FsType, TMPFS_MAGIC, statfs};
 use stackbraid_snapshot::Memory;
 
 use crate::{Mapping, Process, Root};
@@ -27,6 +28,16 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
         return Err(io::Error::other("it is not a regular file"));
     }
     File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)
+}
+
+/// A new file that has no name and only we can open, unless the directory is itself in memory.
+pub fn unnamed_file_on_disk(directory: &Path) -> io::Result<File> {
+    const RAMFS_MAGIC: FsType = FsType(0x8584_58f6);
+    if [TMPFS_MAGIC, RAMFS_MAGIC].contains(&statfs(directory)?.filesystem_type()) {
+        return Err(io::Error::other(format!("{} is kept in memory", directory.display())));
+    }
+    let file = tempfile::tempfile_in(directory)?;
+    file.set_permissions(Permissions::from_mode(0o600)).map(|()| file)
 }
 
 impl Process {

@@ -9,6 +9,7 @@ mod command_line;
 mod core_dump;
 mod descriptors;
 mod files;
+mod headroom;
 mod image;
 mod mapping;
 mod memory;
@@ -21,12 +22,14 @@ mod root;
 mod socket;
 mod thread;
 mod user;
+mod written;
 
 pub use bounded::{BoundedFile, Headers, allowance};
 pub use call::Call;
 pub use core_dump::{CoreDump, CoreError, DumpedThread};
 pub use descriptors::share_of_files_in_use;
-pub use files::open_regular;
+pub use files::{open_regular, unnamed_file_on_disk};
+pub use headroom::Headroom;
 pub use mapping::Mapping;
 pub use memory::LiveMemory;
 pub use open_file::{OpenFile, Socket};
@@ -35,6 +38,7 @@ pub use program_memory::ProgramMemory;
 pub use root::Root;
 pub use socket::Peer;
 pub use thread::{Backoff, Schedule, Sleep, ThreadFiles, ThreadWatch};
+pub use written::{Run, Written};
 
 /// Nanoseconds on the monotonic clock, which all our timestamps use.
 pub fn now_ns() -> u64 {

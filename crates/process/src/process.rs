@@ -182,6 +182,11 @@ impl Process {
         self.status(&format!("task/{tid}/status"), "voluntary_ctxt_switches")?.parse().ok()
     }
 
+    /// How many calls that write one of its threads has completed, if the kernel counts them.
+    pub fn writes_of(self, tid: Tid) -> Option<u64> {
+        self.status(&format!("task/{tid}/io"), "syscw")?.parse().ok()
+    }
+
     /// The CPU that one of its threads runs on, or last ran on.
     pub fn cpu_of(self, tid: Tid) -> Option<usize> {
         self.parse::<Stat>(&format!("task/{tid}/stat"))?.processor?.try_into().ok()
@@ -233,6 +238,12 @@ impl Process {
     pub fn resident_bytes(self) -> Option<u64> {
         let pages = |thread: Self| thread.parse::<StatM>("statm").filter(|pages| pages.size > 0);
         Some(self.by_any_thread(pages)?.resident * stackbraid_snapshot::PAGE_SIZE)
+    }
+
+    /// The part of that which is of files or of shared memory.
+    pub fn resident_bytes_of_files(self) -> Option<u64> {
+        let pages: u64 = self.text("statm").split(' ').nth(2)?.parse().ok()?;
+        Some(pages * stackbraid_snapshot::PAGE_SIZE)
     }
 
     /// Whether its `exec` gave it rights that its caller lacks.

@@ -8,6 +8,7 @@ pub mod collapsed;
 mod event;
 mod frame;
 mod heap;
+pub mod holders;
 mod inspection;
 pub mod recording;
 mod source_file;

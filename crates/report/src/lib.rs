@@ -4,6 +4,7 @@
 
 pub mod diff;
 pub mod gc;
+pub mod heap;
 pub mod html;
 pub mod lines;
 pub mod snapshot;

@@ -7,6 +7,7 @@ mod accessors;
 #[cfg_attr(target_arch = "x86_64", path = "arch/x86_64.rs")]
 mod arch;
 mod gc;
+mod heap;
 mod layout;
 mod links;
 mod locals;

@@ -1,10 +1,12 @@
 //! One Ruby process, from the moment that its library is mapped.
 
 use std::cell::OnceCell;
+use std::ops::Range;
 use std::rc::Rc;
 
 use stackbraid_arch::glibc::TCB_POINTER_GUARD;
 use stackbraid_profile::{Frame, HeapFigures, Quality, Role, RuntimeVersion, Stack};
+use stackbraid_runtime::object_space::{HeapWalker, ObjectSpace};
 use stackbraid_runtime::{
     CollectionLog, GarbageCollector, Gvl, ListedThread, Reading, Runtime, StackLocals,
     SuspendedFiber, Threads, Unsupported,
@@ -16,7 +18,8 @@ use stackbraid_unwind::{Code, Object, native_stack};
 use crate::accessors::{self, ThreadLocal};
 use crate::gc::collections::Collections;
 use crate::gc::stat::{self, GcStatReader};
-use crate::gc::{Collector, fields};
+use crate::gc::{Collector, Flags, fields};
+use crate::heap::RubyHeap;
 use crate::layout::{Layout, Version};
 use crate::object::{Heap, Objects, Symbols};
 use crate::plan::Planner;
@@ -261,6 +264,10 @@ impl Runtime for Ruby {
         Some(self)
     }
 
+    fn heap_walker(&self) -> Option<&dyn HeapWalker> {
+        Some(self)
+    }
+
     fn forked(&self) -> Box<dyn Runtime> {
         Box::new(self.clone())
     }
@@ -309,5 +316,23 @@ impl GarbageCollector for Ruby {
         let found =
             self.collector.and_then(|collector| fields::find(&mut reader, collector, stat_heap));
         Ok(Box::new(Collections::new(found.ok_or(Unsupported::CollectorState)?, self.layout)))
+    }
+}
+
+impl HeapWalker for Ruby {
+    fn collecting_flag(&self) -> Option<(Address, u8)> {
+        self.collector.map(|collector| (collector.flags, Flags::DURING_GC))
+    }
+
+    fn object_space<'a>(
+        &'a self,
+        code: &'a Code,
+        resident: &[Range<Address>],
+        threads: &[Registers],
+    ) -> Result<Box<dyn ObjectSpace + 'a>, Unsupported> {
+        let running =
+            self.running.as_ref().ok_or_else(|| Unsupported::NotStarted(self.version()))?;
+        let heap = running.roots.heap(self.objects(code), self.collector);
+        Ok(Box::new(RubyHeap::new(heap, code, &self.library, resident, threads)?))
     }
 }

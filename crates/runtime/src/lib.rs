@@ -5,6 +5,7 @@
 
 mod collector;
 mod locals;
+pub mod object_space;
 mod pages;
 mod stacks;
 mod threads;

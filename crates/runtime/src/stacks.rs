@@ -4,6 +4,7 @@ use stackbraid_profile::{GcPhase, Quality, RuntimeVersion, Stack};
 use stackbraid_snapshot::{CapturePlan, Snapshot};
 use stackbraid_unwind::Code;
 
+use crate::object_space::HeapWalker;
 use crate::{GarbageCollector, StackLocals, ThreadStatus, Threads, Unsupported};
 
 /// What a snapshot shows, beside its stack.
@@ -61,6 +62,11 @@ pub trait Runtime {
 
     /// Its garbage collector, if we read that.
     fn collector(&self) -> Option<&dyn GarbageCollector> {
+        None
+    }
+
+    /// What walks its objects, if we can.
+    fn heap_walker(&self) -> Option<&dyn HeapWalker> {
         None
     }
 

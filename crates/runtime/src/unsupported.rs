@@ -42,6 +42,12 @@ pub enum Unsupported {
     /// Its collector's words are not where its accessors lead.
     #[error("the collector's state could not be found; please report this build")]
     CollectorState,
+    /// Its runtime is not one whose objects we walk.
+    #[error("it runs {}, and `stackbraid heap` is for Ruby", name(.0))]
+    NoHeapWalker(RuntimeVersion),
+    /// Its objects can't be walked, for this reason.
+    #[error("its heap can't be walked: {0}; please report this build")]
+    Heap(String),
 }
 
 fn name(runtime: &RuntimeVersion) -> &str {

@@ -11,7 +11,7 @@ use stackbraid_report::diff::{self, Input};
 
 use crate::arguments::{self, Diff, DiffFormat};
 use crate::messages::warn;
-use crate::{files, report};
+use crate::{files, heap, report};
 
 /// What both have, unless the user has chosen.
 fn weight_of(profile: &Profile, other: &Profile, chosen: Option<arguments::Weight>) -> Weight {
@@ -48,6 +48,9 @@ pub fn run(arguments: &Diff) -> Result<ExitCode> {
     for input in paths {
         let is_input = output.is_some_and(|output| files::is_same_file(output, input));
         ensure!(!is_input, "{} is one of the profiles; choose another --output", input.display());
+    }
+    if let Some(compared) = heap::diff(arguments)? {
+        return Ok(compared);
     }
     let detail = Detail { timeline: true, ..Detail::NONE };
     let selection = Selection { detail, ..arguments.part.selection()? };

@@ -5,6 +5,7 @@ mod diff;
 mod doctor;
 mod files;
 mod gc;
+mod heap;
 mod launch;
 mod manual;
 mod messages;
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
         Command::Diff(arguments) => diff::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Gc(arguments) => gc::run(&arguments),
+        Command::Heap(arguments) => heap::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Snapshot(arguments) => snapshot::run(&arguments),
         Command::Top(arguments) => top::run(&arguments),

@@ -62,6 +62,11 @@ impl Registers {
         }
     }
 
+    /// The values of those that are known.
+    pub fn values(&self) -> impl Iterator<Item = u64> {
+        (0..COUNT as u16).filter_map(|number| self.get(Register(number)))
+    }
+
     /// What a caller may still rely on: the registers that a call preserves.
     #[inline]
     pub fn preserved(&self) -> Self {

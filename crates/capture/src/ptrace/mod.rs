@@ -2,12 +2,14 @@
 //! running thread only while it copies it.
 
 mod family;
+mod pause;
 mod stop;
 mod sys;
 mod thread;
 mod timer;
 mod transfers;
 mod watched;
+mod whole;
 mod x86_64;
 
 use std::collections::BTreeSet;
@@ -21,6 +23,7 @@ pub use self::thread::Tracee;
 use self::thread::{Attempt, Request};
 use self::transfers::FAST_POLL_EVERY_NS;
 use self::watched::{Tick, Timers};
+pub use self::whole::{Copied, CopyError, WholeProcess};
 use crate::{Event, EventKind, Losses, Sampler, Settings, Ticks};
 
 /// Threads and children are looked for at least this often, whatever the rate.

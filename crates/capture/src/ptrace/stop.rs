@@ -40,6 +40,8 @@ pub struct Tracer {
     child: Option<Pid>,
     /// Threads that were interrupted and had not yet stopped.
     pending: Vec<(Pid, Tid)>,
+    /// A thread that has stopped stays among those, until they are released.
+    keeps: bool,
     stopped_ns: u64,
     rested_ns: u64,
     pub(super) methods: Methods,
@@ -56,6 +58,37 @@ impl Tracer {
             stopped_ns: 0,
             rested_ns: 0,
             methods: Methods::default(),
+            keeps: false,
+        }
+    }
+
+    /// The same, but it lets no thread go before [`release_pending`](Self::release_pending).
+    pub(super) fn keeping(self) -> Self {
+        Self { keeps: true, ..self }
+    }
+
+    /// Whether a thread has been interrupted and not let go.
+    pub(super) fn holds(&self, tid: Tid) -> bool {
+        self.pending.iter().any(|&(_, pending)| pending == tid)
+    }
+
+    /// Interrupts a thread, and does not wait for it.
+    pub(super) fn interrupt(&mut self, pid: Pid, tid: Tid) -> Result<(), StopError> {
+        let _ = job_control().thread_block();
+        seize(pid, tid)?;
+        sys::interrupt(tid);
+        self.pending.push((pid, tid));
+        Ok(())
+    }
+
+    /// Waits a while for the interrupted threads to stop, and mends the calls that this ended.
+    pub(super) fn await_stops(&self) {
+        let deadline = now_ns() + PATIENCE.as_nanos() as u64;
+        for &(_, tid) in &self.pending {
+            while sys::status(tid) == Status::Running && now_ns() < deadline {
+                sys::await_child_signal(Duration::from_millis(1));
+            }
+            restart_interrupted_call(tid);
         }
     }
 
@@ -120,7 +153,13 @@ impl Tracer {
         };
         // Once it is let go, the thread may take our CPU for a while.
         self.rested_ns = now_ns() + 3 * (now_ns() - self.stopped_ns);
-        self.release(pid, tid, status);
+        if self.keeps && matches!(status, Status::Stopped { .. }) {
+            // At once, so that its call is whole even if we are killed while we hold it.
+            restart_interrupted_call(tid);
+            self.pending.push((pid, tid));
+        } else {
+            self.release(pid, tid, status);
+        }
         result
     }
 

@@ -81,6 +81,34 @@ const REPEATABLE: [c_long; 20] = [
     libc::SYS_writev,
 ];
 
+/// The calls in which a thread may sleep that the kernel starts again after a stop, with the time
+/// that they had left.
+const RESTARTED: [c_long; 15] = [
+    libc::SYS_clock_nanosleep,
+    libc::SYS_fcntl,
+    libc::SYS_flock,
+    libc::SYS_futex,
+    libc::SYS_nanosleep,
+    libc::SYS_openat,
+    libc::SYS_pause,
+    libc::SYS_poll,
+    libc::SYS_ppoll,
+    libc::SYS_pselect6,
+    libc::SYS_restart_syscall,
+    libc::SYS_rt_sigsuspend,
+    libc::SYS_select,
+    libc::SYS_wait4,
+    libc::SYS_waitid,
+];
+
+pub fn is_restarted_by_kernel(call: Call) -> bool {
+    RESTARTED.contains(&call.number)
+}
+
+pub fn is_repeatable(call: Call) -> bool {
+    REPEATABLE.contains(&call.number)
+}
+
 /// If our stop made a system call fail with EINTR, sets its result to `-ERESTARTNOHAND`, so that the
 /// kernel restarts it unless a signal handler runs.
 pub fn restart_interrupted_call(tid: Tid) {

@@ -36,9 +36,9 @@ const MODULES: &[&str] = &included!("src", ".js":
     quality overview boxes labels flame timeline details functions origins keys main);
 
 /// Joins the modules into one, so that building needs no bundler. Their names must all differ.
-fn write_script(out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write_script(modules: &[&str], out: &mut dyn Write) -> io::Result<()> {
     let mut is_in_import = false;
-    for line in MODULES.iter().flat_map(|module| module.lines()) {
+    for line in modules.iter().flat_map(|module| module.lines()) {
         if is_in_import || line.starts_with("import ") {
             is_in_import = !line.ends_with(';');
         } else {
@@ -68,7 +68,7 @@ pub(crate) fn write_page(
         match part {
             _ if index % 2 == 0 => out.write_all(part.as_bytes())?,
             "styles" => out.write_all(STYLES.concat().as_bytes())?,
-            "script" => write_script(out)?,
+            "script" => write_script(MODULES, out)?,
             "data" => {
                 let json = serde_json::to_string(data)?;
                 // With no `<`, nothing can end the element or begin a comment in it.

@@ -8,4 +8,4 @@ pub mod stat;
 mod state;
 
 pub use lifetime::{Epoch, Lifetime, Moment};
-pub use state::Collector;
+pub use state::{Collector, Flags};

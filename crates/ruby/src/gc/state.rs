@@ -24,7 +24,7 @@ pub struct Collector {
 pub struct Flags(pub u8);
 
 impl Flags {
-    const DURING_GC: u8 = 1 << 5;
+    pub const DURING_GC: u8 = 1 << 5;
     const DURING_COMPACTING: u8 = 1 << 6;
     const MODE: u8 = 3;
     const MARKING: u8 = 1;

@@ -1,6 +1,7 @@
 //! Where CRuby keeps things. Only what is the same in every build of a series is here; what moves
 //! between builds is asked of the binary.
 
+pub mod heap;
 #[cfg(test)]
 mod tests;
 pub mod values;
@@ -94,6 +95,8 @@ pub mod vm {
 
 pub const RACTOR_ID: u64 = 8;
 pub const FIBER_EC: u64 = 80;
+/// Where a context points at its fiber.
+pub const EC_FIBER: u64 = 40;
 
 /// A Ruby version.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -179,6 +182,7 @@ pub struct Layout {
     /// `Hash#inspect` writes `{a: 1, "b" => 2}`, and not `{:a=>1, "b"=>2}`.
     pub inspects_keys_as_labels: bool,
     pub values: values::ValueLayout,
+    pub heap: heap::HeapLayout,
 }
 
 const RUBY_3_1: Layout = Layout {
@@ -214,6 +218,7 @@ const RUBY_3_1: Layout = Layout {
     has_zjit: false,
     inspects_keys_as_labels: false,
     values: values::RUBY_3_1,
+    heap: heap::RUBY_3_1,
 };
 
 const RUBY_3_2: Layout = Layout {
@@ -234,6 +239,7 @@ const RUBY_3_2: Layout = Layout {
     nil: 4,
     jit_publishes_frames_early: false,
     values: values::RUBY_3_2,
+    heap: heap::RUBY_3_2,
     ..RUBY_3_1
 };
 
@@ -267,6 +273,7 @@ const RUBY_3_4: Layout = Layout {
     thread_root_fiber: 424,
     thread_name: 448,
     singleton_flag: 0x2000,
+    heap: heap::RUBY_3_4,
     inspects_keys_as_labels: true,
     last_operator_id: 0xaa,
     ..RUBY_3_3
@@ -288,6 +295,7 @@ const RUBY_4_0: Layout = Layout {
     last_operator_id: 0xab,
     has_zjit: true,
     values: values::RUBY_4_0,
+    heap: heap::RUBY_4_0,
     ..RUBY_3_4
 };
 

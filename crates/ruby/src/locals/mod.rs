@@ -9,7 +9,7 @@ use stackbraid_runtime::{FrameLocals, Pages, StackLocals};
 use stackbraid_snapshot::{Address, Frozen, WORD};
 
 use self::environment::{Content, variables};
-use self::inspect::{Inspect, Limits};
+pub use self::inspect::{Inspect, Limits};
 use crate::layout::{cfp, ec, vm};
 use crate::object::Heap;
 use crate::stack::control::{self, ControlFrame, FrameKind};

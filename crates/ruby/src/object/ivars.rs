@@ -6,7 +6,7 @@ use super::error::ValueError;
 use super::heap::Heap;
 use super::slot::{Slot, types};
 use super::table::Table;
-use super::value::{Value, Words, pointer, read};
+use super::value::{Value, Words, pointer};
 use crate::layout::values::{CONTENTS, ClassIvars, Embedding, SHAPE_NAME, ShapeLayout, TooComplex};
 
 /// No more variables of one object are read than this.
@@ -15,6 +15,7 @@ const MAX_IVARS: u64 = 4096;
 const SHAPE_IVAR: u8 = 1;
 /// How many variables fit in a slot, where there are no shapes.
 const EMBEDDED_IVARS: u64 = 3;
+const LARGEST_SHAPE: usize = 40;
 
 /// Each variable's ID and value.
 type Ivars = Vec<(u64, Address)>;
@@ -73,26 +74,42 @@ impl Heap<'_> {
     }
 
     fn ivars_of_object(self, object: Address, slot: &Slot) -> Result<Ivars, ValueError> {
-        let layout = &self.objects.layout.values;
-        let word = |offset| slot.word_at(offset).unwrap_or(0);
-        let is_embedded = match layout.ivars_embedding {
+        if self.objects.layout.values.shapes.is_none() {
+            let values = self.ivar_words(object, slot).ok_or(ValueError::Unreadable(object))?;
+            return self.ivars_by_index(object, values);
+        }
+        let embedded = self.embeds_ivars(slot).then_some(object + CONTENTS);
+        self.ivars_by_shape(slot, slot.pointer_at(CONTENTS).unwrap_or_default(), embedded)
+    }
+
+    fn embeds_ivars(self, slot: &Slot) -> bool {
+        match self.objects.layout.values.ivars_embedding {
             Embedding::WhenSet(flag) => slot.flags() & flag != 0,
             Embedding::WhenClear(flag) => slot.flags() & flag == 0,
-        };
-        match (layout.shapes, is_embedded) {
-            (Some(_), _) => {
-                let embedded = is_embedded.then_some(object + CONTENTS);
-                self.ivars_by_shape(slot, Address(word(CONTENTS)), embedded)
-            }
-            (None, true) => {
-                let values = Words { start: object + CONTENTS, length: EMBEDDED_IVARS };
-                self.ivars_by_index(object, values)
-            }
-            (None, false) => {
-                let length = (word(CONTENTS) as u32).into();
-                self.ivars_by_index(object, Words { start: Address(word(CONTENTS + WORD)), length })
-            }
         }
+    }
+
+    /// The values of a `T_OBJECT`'s variables; `None` if they are in a table.
+    pub fn ivar_words(self, object: Address, slot: &Slot) -> Option<Words> {
+        let (embedded, is_embedded) = (object + CONTENTS, self.embeds_ivars(slot));
+        let Some(layout) = &self.objects.layout.values.shapes else {
+            return Some(if is_embedded {
+                Words { start: embedded, length: EMBEDDED_IVARS }
+            } else {
+                Words {
+                    start: slot.pointer_at(CONTENTS + WORD)?,
+                    length: slot.u32_at(CONTENTS)?.into(),
+                }
+            });
+        };
+        let id = (slot.flags() >> 32) as u32;
+        let shape = self.shape(layout, self.shapes?, id).ok()?;
+        let is_in_table = match layout.too_complex {
+            TooComplex::TypeWithIdTable(kind) | TooComplex::Type(kind) => shape.kind == kind,
+            TooComplex::IdBit(bit) => id & bit != 0,
+        };
+        let start = if is_embedded { embedded } else { slot.pointer_at(CONTENTS)? };
+        (!is_in_table).then_some(Words { start, length: shape.count.into() })
     }
 
     /// The class's `iv_index_tbl` gives out indexes in order, and never deletes one.
@@ -153,7 +170,9 @@ impl Heap<'_> {
 
     fn shape(self, layout: &ShapeLayout, list: Address, id: u32) -> Result<Shape, ValueError> {
         let at = list + u64::from(id & layout.index_mask) * layout.size;
-        let fields = read(self.tables.memory, at, layout.size)?;
+        let mut fields = [0; LARGEST_SHAPE];
+        let fields = &mut fields[..layout.size as usize];
+        self.tables.memory.read(at, fields).ok_or(ValueError::Unreadable(at))?;
         let field = |offset| fields.u32_at(offset).unwrap_or(0);
         Ok(Shape {
             name: fields.word_at(SHAPE_NAME).unwrap_or(0),

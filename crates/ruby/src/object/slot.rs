@@ -57,6 +57,10 @@ impl Deref for Slot {
 }
 
 impl Slot {
+    /// One that holds no object.
+    pub const FREE: Self = Self([0; _]);
+
+    /// The slot with which these bytes begin.
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         bytes.first_chunk().copied().map(Self)
     }

@@ -52,11 +52,25 @@ impl Table {
 
     /// The first entries, and no more than `limit`.
     pub fn entries(self, memory: &dyn Memory, limit: u64) -> Result<Vec<Entry>, ValueError> {
-        let size = if self.deleted_key.is_some() { hash::PAIR_SIZE } else { st::ENTRY_SIZE };
         let deleted = self.places.saturating_sub(self.count).min(MAX_DELETED.max(limit));
         let places = self.places.min(limit.saturating_add(deleted));
-        let bytes = read(memory, self.first, places * size)?;
-        let entry = |bytes: &[u8]| {
+        let bytes = read(memory, self.first, places * self.entry_size())?;
+        Ok(self.entries_in(&bytes).take(limit as usize).collect())
+    }
+
+    /// All entries, if the memory has them at hand.
+    pub fn lent_entries(self, memory: &dyn Memory) -> Option<impl Iterator<Item = Entry>> {
+        let length = self.places.checked_mul(self.entry_size())?;
+        Some(self.entries_in(memory.lend(self.first).get(..length as usize)?))
+    }
+
+    fn entry_size(self) -> u64 {
+        if self.deleted_key.is_some() { hash::PAIR_SIZE } else { st::ENTRY_SIZE }
+    }
+
+    fn entries_in(self, bytes: &[u8]) -> impl Iterator<Item = Entry> {
+        let size = self.entry_size();
+        bytes.chunks_exact(size as usize).filter_map(move |bytes| {
             let entry = Entry {
                 hash: if self.deleted_key.is_none() { bytes.word_at(0) } else { None },
                 key: bytes.pointer_at(size - 2 * WORD)?,
@@ -64,8 +78,7 @@ impl Table {
             };
             (entry.hash != Some(st::DELETED_HASH) && Some(entry.key) != self.deleted_key)
                 .then_some(entry)
-        };
-        Ok(bytes.chunks_exact(size as usize).filter_map(entry).take(limit as usize).collect())
+        })
     }
 }
 

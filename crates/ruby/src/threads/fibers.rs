@@ -4,7 +4,7 @@ use stackbraid_runtime::{ListedThread, SuspendedFiber};
 use stackbraid_snapshot::{Address, Fields, PAGE_SIZE, WORD};
 use stackbraid_unwind::Object;
 
-use crate::layout::{FIBER_EC, ec};
+use crate::layout::{EC_FIBER, FIBER_EC, ec};
 use crate::object::Objects;
 
 /// The pool begins with its list of allocations.
@@ -25,8 +25,6 @@ mod allocation {
 const MAX_STACKS: usize = 200_000;
 /// A fiber's first frames hold a pointer to it within this many bytes.
 const FIRST_FRAMES: u64 = 1024;
-/// Where a context points at its fiber.
-const EC_FIBER: u64 = 40;
 /// A fiber's coroutine lies behind a `setjmp` buffer, whose size depends on the build.
 const COROUTINE_OFFSETS: std::ops::Range<u64> = 400..1024;
 

@@ -9,7 +9,7 @@ use super::shared::Debug;
 
 #[derive(Args)]
 pub struct Diff {
-    /// The earlier recording, or file of collapsed stacks
+    /// The earlier recording, file of collapsed stacks, or heap as JSON
     pub before: PathBuf,
     /// The later one
     pub after: PathBuf,
@@ -26,7 +26,8 @@ pub struct Diff {
     /// What to compare [default: wall if both recordings have it, else cpu]
     #[arg(long)]
     pub weight: Option<Weight>,
-    /// Exit with status 1 if significant changes slow the program, or an endpoint, by more than this
+    /// Exit with status 1 if significant changes slow the program, or an endpoint, by more than this,
+    /// or if a heap's reachable objects grew by more
     #[arg(long, value_name = "PERCENT", value_parser = parse_percentage)]
     pub fail_above: Option<f64>,
 }

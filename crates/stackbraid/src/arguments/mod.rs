@@ -2,6 +2,7 @@
 
 mod diff;
 mod format;
+mod heap;
 mod record;
 mod report;
 mod shared;
@@ -14,6 +15,7 @@ use stackbraid_inspect::Relatives;
 
 pub use self::diff::*;
 pub use self::format::*;
+pub use self::heap::*;
 pub use self::record::*;
 pub use self::report::*;
 pub use self::shared::*;
@@ -36,9 +38,11 @@ pub enum Command {
     Snapshot(Snapshot),
     /// Show the garbage collector's figures, rates or collections
     Gc(Gc),
+    /// Say where a Ruby process's memory is, and who holds it
+    Heap(Heap),
     /// Watch the hottest functions, the threads and the collector, live
     Top(Top),
-    /// Compare two profiles, and tell real changes from noise
+    /// Compare two profiles, and tell real changes from noise; or compare two heaps
     Diff(Diff),
     /// Say which backends work here and why, and what can be read of a process
     Doctor(Doctor),

@@ -13,6 +13,7 @@ mod formats;
 mod gc;
 mod growth;
 mod harm;
+mod heap;
 mod hidden_frames;
 mod limits;
 mod live;
