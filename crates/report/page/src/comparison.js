@@ -83,7 +83,7 @@ export function comparisonOverview(app, comparison) {
   const warnings = app.recording.notes.map((text) => note(text));
   return h(
     'div',
-    { class: 'columns' },
+    { class: 'columns tables' },
     card('Totals', names.join(' → '), table, warnings),
     changesCard(app, comparison),
   );

@@ -86,7 +86,9 @@ export function functionTable(app) {
   const { state, update } = app;
   const figures = figuresOf(app, app.functionTotals(), app.functionTotalsBefore());
   const ids = sortedFunctions(app, figures);
-  const chosen = state.func ?? (WIDE.matches ? ids.at(0) : undefined);
+  const cause = app.recording.comparison?.changes.at(0)?.func;
+  const chosen =
+    state.func ?? (WIDE.matches ? (ids.find((id) => id === cause) ?? ids.at(0)) : undefined);
   const shown = ids.filter((id, index) => index < state.rows || id === chosen);
   const rows = functionRows(app, figures, shown, chosen);
   /** @type {Figures['columns']} */

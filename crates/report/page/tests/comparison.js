@@ -2,9 +2,12 @@
 
 import assert from 'node:assert/strict';
 import { openTab } from './browser.js';
+import { fitsEachWidth } from './layout.js';
 import { box, boxes, hasClass, press, textOf } from './steps.js';
 
 export const COMPARISON = {
+  'it fits each width': (page) => fitsEachWidth(page, ['overview', 'functions'], 'func=1'),
+
   async 'a change leads to its function, before and after'(page) {
     assert.match(await textOf(page, '#totals'), /\+60% 5,000 8,000 samples/);
     assert.match(await textOf(page, '#changes tbody'), /^\+150% 20\.0% 50\.0% A#(price|tax)/);

@@ -24,23 +24,27 @@ function lowestContrast() {
   return Math.min(...contrasts);
 }
 
+export async function fitsEachWidth(page, tabs, choices) {
+  for (const width of [375, 960, 1280]) {
+    await resize(page, width);
+    for (const tab of tabs) {
+      await go(page, `#/${tab}?${choices}`);
+      const faults = await page.evaluate(() => {
+        const all = (selector) => [...document.querySelectorAll(selector)];
+        const cut = all('html, td.number, .card').filter(
+          (one) => one.clientWidth > 0 && one.scrollWidth > one.clientWidth,
+        );
+        const narrow = all('td.rest').filter((one) => one.clientWidth < 120);
+        return [...cut, ...narrow].map((one) => one.textContent.slice(0, 60));
+      });
+      assert.deepEqual(faults, [], `${tab} at ${width}`);
+    }
+  }
+}
+
 export const LAYOUT = {
   async 'no width scrolls sideways, or cuts a figure, or hides a name'(page) {
-    for (const width of [375, 960, 1280]) {
-      await resize(page, width);
-      for (const tab of TABS) {
-        await go(page, `#/${tab}?threads=0,1`);
-        const faults = await page.evaluate(() => {
-          const all = (selector) => [...document.querySelectorAll(selector)];
-          const cut = all('html, td.number, .card').filter(
-            (one) => one.clientWidth > 0 && one.scrollWidth > one.clientWidth,
-          );
-          const narrow = all('td.rest').filter((one) => one.clientWidth < 120);
-          return [...cut, ...narrow].map((one) => one.textContent.slice(0, 60));
-        });
-        assert.deepEqual(faults, [], `${tab} at ${width}`);
-      }
-    }
+    await fitsEachWidth(page, TABS, 'threads=0,1');
   },
 
   async "a row's details open beside it or under it, at the hottest line"(page) {

@@ -140,7 +140,11 @@ pub fn write(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
     both.frames = frames.collect();
     let (compared, mut code) = (Compared::new(diff), Code::new(&both));
     let changes = diff.changes.iter().map(|change| {
-        let func = code.mark_change(change.function, change.amounts[1] > change.amounts[0]);
+        // What is left beside another change may have moved against the function as a whole.
+        if !change.is_remainder {
+            code.mark_change(change.function, change.amounts[1] > change.amounts[0]);
+        }
+        let func = code.function_of(change.function);
         describe_change(change, diff.basis, &compared, func)
     });
     let changes: Vec<Value> = changes.collect();

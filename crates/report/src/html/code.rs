@@ -139,10 +139,13 @@ impl<'a> Code<'a> {
         }
     }
 
-    /// Marks a frame's function as a significant change, and returns its number.
-    pub fn mark_change(&mut self, frame: usize, has_grown: bool) -> usize {
-        let func = self.frames[frame].func;
+    pub fn function_of(&self, frame: usize) -> usize {
+        self.frames[frame].func
+    }
+
+    /// Marks a frame's function as a significant change.
+    pub fn mark_change(&mut self, frame: usize, has_grown: bool) {
+        let func = self.function_of(frame);
         self.funcs[func].change.get_or_insert(if has_grown { "grown" } else { "shrunk" });
-        func
     }
 }
