@@ -5,6 +5,7 @@ use stackbraid_snapshot::links::Lifetimes;
 use stackbraid_snapshot::plan::*;
 use stackbraid_snapshot::{Address, Fields, Frozen, Memory, Registers, Snapshot, WORD};
 
+use crate::Libraries;
 use crate::links::{self, Frames};
 
 /// Addresses past which no native stack goes. Either may be null if it is not known.
@@ -37,9 +38,11 @@ pub fn copy_waiting(
     memory: &dyn Memory,
     (registers, ends): (Registers, StackEnds),
     snapshot: &mut Snapshot,
+    libraries: Option<&mut Libraries>,
     stands_still: impl Fn() -> bool,
 ) -> bool {
     let frames = copy_stacks(plan, memory, registers, ends, snapshot);
+    snapshot.code = libraries.map(|known| known.confirm(snapshot)).unwrap_or_default();
     if !stands_still() {
         return false;
     }

@@ -4,6 +4,7 @@
 mod copy;
 pub mod ebpf;
 pub mod image;
+mod libraries;
 mod links;
 mod perf;
 pub mod ptrace;
@@ -12,6 +13,7 @@ mod ticks;
 mod watchpoints;
 
 pub use copy::{StackEnds, copy, copy_waiting};
+pub use libraries::Libraries;
 pub use perf::unless_ended;
 use stackbraid_process::{Mapping, Process, Schedule};
 use stackbraid_snapshot::{Address, CapturePlan, Pid, Registers, Snapshot, Tid};

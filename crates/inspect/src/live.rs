@@ -1,5 +1,6 @@
 //! Inspecting a running process. Only a thread that is running is stopped, and only for a moment.
 
+use stackbraid_capture::Libraries;
 use stackbraid_capture::ptrace::{StopError, Tracee, Tracer};
 use stackbraid_process::{
     AccessError, Call, LiveMemory, Process, Schedule, Sleep, ThreadFiles, ThreadWatch,
@@ -22,6 +23,7 @@ struct Live<'a> {
     program: Program,
     listed: Vec<ListedThread>,
     sleepers: Sleepers,
+    libraries: Libraries,
     tracer: Tracer,
 }
 
@@ -55,6 +57,7 @@ impl Inspector {
             descriptors: &mut self.descriptors,
             process,
             sleepers: Sleepers::new(&program),
+            libraries: Libraries::new(process),
             program,
             listed,
             tracer: Tracer::new(None),
@@ -166,10 +169,15 @@ impl Live<'_> {
     fn running(&mut self, tid: Tid, tracee: &mut Tracee) -> Result<Option<Seen>, StopError> {
         let (plan, mut snapshot, mut locals) = (self.program.plan(), Snapshot::default(), None);
         let main = self.process.stack_start().unwrap_or_default();
-        let mut then = |copy: &Snapshot| locals = self.options.read_locals(&self.program, copy);
+        let mut code = Vec::new();
+        let mut then = |copy: &Snapshot| {
+            code = self.libraries.confirm(copy);
+            locals = self.options.read_locals(&self.program, copy);
+        };
         if !tracee.copy_running(&mut self.tracer, &plan, main, &mut snapshot, &mut then)? {
             return Ok(None);
         }
+        snapshot.code = code;
         let mut frames = Stack::new();
         let reading = self.program.read_live(self.loader, &snapshot, &mut frames);
         let activity = activity::running(&reading);

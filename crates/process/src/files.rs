@@ -1,7 +1,9 @@
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::statfs::{FsType, TMPFS_MAGIC, statfs};
@@ -40,17 +42,31 @@ pub fn unnamed_file_on_disk(directory: &Path) -> io::Result<File> {
     file.set_permissions(Permissions::from_mode(0o600)).map(|()| file)
 }
 
+/// Whether a file that was opened for a mapping of that time may be another one. A path, and even an
+/// inode, may have been given to a new file since.
+pub fn is_newer_than_mapping(file: &File, mapping: &Mapping, mapped_ns: u64) -> io::Result<bool> {
+    let (status, now) = (file.metadata()?, SystemTime::now());
+    let since_mapped = now - Duration::from_nanos(crate::now_ns().saturating_sub(mapped_ns))..=now;
+    // `open_mapped` makes a file of its own from memory, which has no name.
+    if status.ino() != mapping.inode && status.nlink() > 0 {
+        let changed = Duration::new(status.ctime() as u64, status.ctime_nsec() as u32);
+        return Ok(SystemTime::UNIX_EPOCH
+            .checked_add(changed)
+            .is_some_and(|at| since_mapped.contains(&at)));
+    }
+    Ok(status.ino() == mapping.inode && since_mapped.contains(&status.modified()?))
+}
+
 impl Process {
     /// Opens the very file that is mapped, even if its path means another one to us.
     pub fn open_mapped(self, mapping: &Mapping) -> io::Result<File> {
         if mapping.is_vdso() {
             return copy_of_vdso(&self.memory(), mapping);
         }
-        let range = format!("map_files/{:x}-{:x}", mapping.range.start.0, mapping.range.end.0);
         let is_it = |file: &File| file.metadata().is_ok_and(|found| found.ino() == mapping.inode);
         let living = self.living();
         // This needs a privilege.
-        if let Some(file) = open_regular(&living.path(&range)).ok().filter(is_it) {
+        if let Some(file) = open_regular(&living.link_to(mapping)).ok().filter(is_it) {
             return Ok(file);
         }
         // In a chroot, the path is given from our root and not from the target's.
@@ -65,12 +81,14 @@ impl Process {
             .map_or_else(|| file_of(self.rebuild(mapping)), Ok)
     }
 
-    /// Whether it has not ended, run another program or unloaded that file.
-    pub fn still_maps(self, mapping: &Mapping) -> bool {
-        let is_it = |other: &Mapping| {
-            other.path == mapping.path && other.range.contains(&mapping.range.start)
-        };
-        self.mappings().is_ok_and(|mappings| mappings.iter().any(is_it))
+    fn link_to(self, mapping: &Mapping) -> PathBuf {
+        self.path(&format!("map_files/{:x}-{:x}", mapping.range.start.0, mapping.range.end.0))
+    }
+
+    /// Whether exactly this range maps a file of this path. It takes far less time than a listing.
+    pub fn has_mapping(self, mapping: &Mapping) -> bool {
+        let link = self.by_any_thread(|thread| thread.link_to(mapping).read_link().ok());
+        link.is_some_and(|name| Mapping::parse_name(name.as_os_str().as_bytes()).0 == mapping.path)
     }
 
     fn rebuild(self, mapping: &Mapping) -> Option<Vec<u8>> {

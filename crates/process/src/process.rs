@@ -63,7 +63,7 @@ impl Process {
     }
 
     /// Tries the first thread, and looks for another only if that fails.
-    fn by_any_thread<T>(self, read: impl Fn(Self) -> Option<T>) -> Option<T> {
+    pub(crate) fn by_any_thread<T>(self, read: impl Fn(Self) -> Option<T>) -> Option<T> {
         read(self).or_else(|| Some(self.living()).filter(|&other| other != self).and_then(read))
     }
 

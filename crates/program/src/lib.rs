@@ -7,6 +7,7 @@ mod awaited;
 mod descriptors;
 mod error;
 mod loader;
+mod mappings;
 mod program;
 mod sleepers;
 

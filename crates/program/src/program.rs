@@ -1,7 +1,7 @@
 //! One program in one process: its code, and its runtime if it has one that we know.
 
-use std::io;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use stackbraid_capture::{StackEnds, copy};
@@ -12,11 +12,12 @@ use stackbraid_ruby::Ruby;
 use stackbraid_runtime::{
     Carrier, GarbageCollector, ListedThread, Reading, Runtime, Threads, Unsupported,
 };
-use stackbraid_snapshot::{Address, CapturePlan, Memory, Snapshot};
-use stackbraid_unwind::{Code, Object, Signature, native_stack};
+use stackbraid_snapshot::{Address, CapturePlan, Loaded, Memory, Snapshot};
+use stackbraid_unwind::{Code, Object, native_stack};
 
 use crate::error::Error;
 use crate::loader::Loader;
+use crate::mappings::{self, Mappings, has_head_of};
 
 /// How long a runtime that was just started gets to pass validation.
 const START_UP: Duration = Duration::from_millis(500);
@@ -35,16 +36,15 @@ pub struct Program {
     has_vm: bool,
     /// Why its runtime, or its code, can never be read.
     pub refusal: Option<Unsupported>,
-    /// Executable mappings, as they were last listed.
-    listed: Vec<Mapping>,
+    mappings: Mappings,
+    /// The kernel reports its mappings, in order with its samples.
+    has_reports: bool,
     next_listing_ns: u64,
-    signatures: Vec<(Object, Option<Signature>)>,
 }
 
 impl Program {
     /// One that runs in no process, with no mappings yet.
     pub fn new(memory: Rc<dyn Memory>) -> Self {
-        let (listed, signatures) = Default::default();
         Self {
             code: Code::new(Rc::clone(&memory)),
             memory,
@@ -52,9 +52,9 @@ impl Program {
             runtime: None,
             has_vm: false,
             refusal: None,
-            listed,
+            mappings: Mappings::default(),
+            has_reports: false,
             next_listing_ns: 0,
-            signatures,
         }
     }
 
@@ -122,49 +122,53 @@ impl Program {
             runtime: self.runtime.as_ref().map(|runtime| runtime.forked()),
             has_vm: self.has_vm,
             refusal: self.refusal.clone(),
-            listed: self.listed.clone(),
+            mappings: self.mappings.clone(),
+            has_reports: self.has_reports,
             next_listing_ns: 0,
-            signatures: self.signatures.clone(),
         }
     }
 
-    /// Takes in the mappings that have changed since they were last listed.
+    /// Takes in the mappings that its process has now.
     pub fn list_mappings(&mut self, loader: &mut Loader) {
-        let Some(process) = self.process() else { return };
-        let mut mappings = process.mappings().unwrap_or_default();
-        mappings.retain(|mapping| mapping.executable);
-        for mapping in &mappings {
-            if !self.listed.contains(mapping) {
-                self.map_live(mapping, loader);
-            }
-        }
-        self.listed = mappings;
+        self.listing().for_each(|loaded| self.take_in(&loaded, loader));
     }
 
-    /// Takes in a mapping of its process.
-    pub fn map_live(&mut self, mapping: &Mapping, loader: &mut Loader) {
+    fn listing(&self) -> impl Iterator<Item = Arc<Loaded>> + use<> {
+        let mappings = self.process().and_then(|process| process.mappings().ok());
+        let code = mappings.into_iter().flatten().filter(|mapping| mapping.executable);
+        code.map(|mapping| Arc::new(Loaded::listed(mapping)))
+    }
+
+    /// Takes in a mapping that the kernel has reported.
+    pub fn map_reported(&mut self, mapping: Mapping, time_ns: u64, loader: &mut Loader) {
+        self.has_reports = true;
+        self.take_in(&Arc::new(Loaded::reported(mapping, time_ns)), loader);
+    }
+
+    /// Whether this is the load that we have at its address.
+    fn has(&self, loaded: &Loaded) -> bool {
+        let [known] = self.mappings.overlapping(&loaded.mapping.range) else { return false };
+        let has_head = || {
+            let object = self.code.object_at(loaded.mapping.range.start);
+            loaded.head.is_empty() || object.is_some_and(|object| has_head_of(object, loaded))
+        };
+        **known == *loaded
+            || known.mapping.is_same_as(&loaded.mapping) && loaded.mapped_ns.is_none() && has_head()
+    }
+
+    fn take_in(&mut self, loaded: &Arc<Loaded>, loader: &mut Loader) {
         let Some(process) = self.process() else { return };
-        self.code.root = Root::following(process);
-        let binary = (mapping.has_file() || mapping.is_vdso())
-            .then(|| loader.load(mapping, || Root::of(process), || process.open_mapped(mapping)));
-        match &binary {
-            Some(Err(error)) if error.kind() == io::ErrorKind::Unsupported => {
-                self.refusal = Some(Unsupported::OtherCpu(mapping.path.clone(), error.to_string()));
-            }
-            // A file that is deleted or no ELF file holds generated code.
-            Some(Err(error))
-                if error.kind() != io::ErrorKind::InvalidData
-                    && !mapping.deleted
-                    && process.still_maps(mapping) =>
-            {
-                loader.warn(format!(
-                    "can't read {}: {error}; its frames are missing",
-                    mapping.path.display()
-                ));
-            }
-            _ => {}
+        if !self.has(loaded) {
+            self.code.root = Root::following(process);
+            let object = mappings::open(process, loaded, loader).unwrap_or_else(|reason| {
+                self.refusal = Some(reason);
+                None
+            });
+            self.map(&loaded.mapping, object);
+        } else if loaded.head.is_empty() {
+            return;
         }
-        self.map(mapping, binary.and_then(|binary| Object::mapped_at(binary.ok()?, mapping)));
+        self.mappings.insert(loaded);
     }
 
     /// Takes in a mapping, with the library that it is part of.
@@ -184,33 +188,6 @@ impl Program {
             }
         }
         self.code.map(mapping, object);
-    }
-
-    /// Whether a library that a stack runs through has been unloaded, for a backend that does not
-    /// report that.
-    pub fn has_stale_mapping(&mut self, stack: &Stack) -> bool {
-        let mut modules: Vec<_> = stack
-            .iter()
-            .filter_map(|frame| Some(Rc::as_ptr(&frame.code.as_ref()?.module)))
-            .collect();
-        modules.sort_unstable();
-        modules.dedup();
-        self.code
-            .objects()
-            .filter(|object| modules.contains(&Rc::as_ptr(&object.binary.module)))
-            .any(|object| {
-                let known =
-                    self.signatures.iter().position(|(known, _)| known.is(object)).unwrap_or_else(
-                        || {
-                            self.signatures.push((object.clone(), object.signature()));
-                            self.signatures.len() - 1
-                        },
-                    );
-                self.signatures[known]
-                    .1
-                    .as_ref()
-                    .is_some_and(|signature| signature.is_in(self.code.memory()) != Some(true))
-            })
     }
 
     /// Tries to find its runtime's VM, if that has not been found yet.
@@ -275,25 +252,60 @@ impl Program {
         self.runtime.as_ref().map(|runtime| runtime.plan()).unwrap_or_default()
     }
 
-    /// Reads a running process's snapshot, listing its mappings again if it runs code that we have
-    /// not heard of.
+    /// Reads a running process's snapshot, with the code that was mapped when it was taken.
     pub fn read_live(
         &mut self,
         loader: &mut Loader,
         snapshot: &Snapshot,
         stack: &mut Stack,
     ) -> Reading {
-        self.code.take_met_unmapped();
-        let reading = self.read(snapshot, stack);
-        if !self.code.take_met_unmapped() || now_ns() < self.next_listing_ns {
-            return reading;
+        // A sleeper is read ahead of the kernel's reports, and samples from before it are still to come.
+        let mut displaced = Vec::new();
+        for loaded in &snapshot.code {
+            if self.has_reports && !self.has(loaded) {
+                let known = self.mappings.overlapping(&loaded.mapping.range).iter();
+                let object = |old: &Loaded| self.code.object_at(old.mapping.range.start).cloned();
+                displaced.extend(known.map(|old| (Arc::clone(old), object(old))));
+            }
+            self.take_in(loaded, loader);
         }
-        let (began_ns, before) = (now_ns(), self.listed.clone());
-        self.list_mappings(loader);
-        if self.listed == before {
+        self.code.take_met_unmapped();
+        let mut reading = self.read(snapshot, stack);
+        if self.code.take_met_unmapped() && self.find_new_code(loader) {
+            reading = self.read(snapshot, stack);
+        }
+        for (loaded, object) in displaced.into_iter().rev() {
+            self.mappings.insert(&loaded);
+            self.code.map(&loaded.mapping, object);
+        }
+        reading
+    }
+
+    /// Takes in the code at addresses where we knew of none, and says whether there was any. The
+    /// listing is later than the sample, so it is no reason to replace what we have.
+    fn find_new_code(&mut self, loader: &mut Loader) -> bool {
+        let (began_ns, mut has_found) = (now_ns(), false);
+        if began_ns < self.next_listing_ns {
+            return false;
+        }
+        for loaded in self.listing() {
+            let is_new = match self.mappings.overlapping(&loaded.mapping.range) {
+                [] => true,
+                // A JIT's mapping grows.
+                known => {
+                    !self.has(&loaded)
+                        && known.iter().chain([&loaded]).all(|each| !each.mapping.has_file())
+                }
+            };
+            if is_new {
+                self.take_in(&loaded, loader);
+                has_found = true;
+            }
+        }
+        if !has_found {
             self.next_listing_ns = now_ns() + (now_ns() - began_ns) * FRUITLESS_LISTING_REST;
         }
-        self.read(snapshot, stack)
+        has_found
     }
 
     /// Turns a snapshot into a named stack.

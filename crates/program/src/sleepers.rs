@@ -1,7 +1,7 @@
 //! Reading the stacks of threads that are not running, without waking them.
 
 use rustc_hash::FxHashMap;
-use stackbraid_capture::{StackEnds, copy_waiting};
+use stackbraid_capture::{Libraries, StackEnds, copy_waiting};
 use stackbraid_process::{Process, Schedule, ThreadFiles};
 use stackbraid_profile::Stack;
 use stackbraid_runtime::{Carrier, ListedThread, Reading};
@@ -16,6 +16,7 @@ pub struct Sleepers {
     main_stack_end: Address,
     is_in_inner_namespace: bool,
     inner_tids: FxHashMap<Tid, Tid>,
+    libraries: Option<Libraries>,
     snapshot: Snapshot,
 }
 
@@ -28,6 +29,7 @@ impl Sleepers {
             main_stack_end: process.and_then(Process::stack_start).unwrap_or_default(),
             is_in_inner_namespace: process.is_some_and(Process::is_in_inner_namespace),
             inner_tids: FxHashMap::default(),
+            libraries: process.map(Libraries::new),
             snapshot: Snapshot::default(),
         }
     }
@@ -79,7 +81,7 @@ impl Sleepers {
     /// Copies a kernel thread that is off the CPU with these totals, and carries `thread`. Returns
     /// whether it stayed there for long enough.
     pub fn copy(
-        &self,
+        &mut self,
         program: &Program,
         (files, schedule): (&dyn ThreadFiles, Schedule),
         registers: Registers,
@@ -103,6 +105,7 @@ impl Sleepers {
             program.code.memory(),
             (registers, ends),
             snapshot,
+            self.libraries.as_mut(),
             stands_still,
         )
     }

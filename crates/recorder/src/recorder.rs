@@ -286,7 +286,7 @@ impl<S: Sink> Recorder<S> {
                 pass_files(target, &self.debug_thread);
                 target.exec(time_ns, cx);
             }
-            EventKind::Mapped(mapping) => target.mapped(&mapping, probes, cx),
+            EventKind::Mapped(mapping) => target.mapped(mapping, time_ns, probes, cx),
             EventKind::Renamed(name) => target.renamed(tid, name),
             EventKind::Ended => {
                 target.thread_ended(tid, time_ns, cx);

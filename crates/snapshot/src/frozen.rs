@@ -1,6 +1,6 @@
 use std::cell::Cell;
 
-use crate::{Address, Fields};
+use stackbraid_arch::{Address, Fields};
 
 /// Memory that was copied at one instant. What was not copied can't be read.
 #[derive(Debug, Default, Clone)]
@@ -76,6 +76,13 @@ impl Frozen {
         }
         let position = region.position + at.above(region.start) as usize;
         self.bytes.get(position..position + length as usize)
+    }
+
+    /// All from `at` to the end of the copy that holds it.
+    pub fn rest(&self, at: Address) -> Option<&[u8]> {
+        let region =
+            self.regions[..self.regions.partition_point(|region| region.start <= at)].last()?;
+        self.slice(at, region.length.checked_sub(at.above(region.start))?)
     }
 
     /// A 64-bit word.

@@ -4,9 +4,11 @@
 
 mod frozen;
 pub mod links;
+mod mapping;
 pub mod plan;
 
 pub use frozen::Frozen;
+pub use mapping::{Loaded, Mapping};
 pub use plan::CapturePlan;
 pub use stackbraid_arch::{Address, Fields, Memory, PAGE_SIZE, Registers, WORD};
 
@@ -26,4 +28,7 @@ pub struct Snapshot {
     pub context: Option<Address>,
     /// The objects that came with this snapshot, and that later ones will leave out.
     pub objects: Vec<Address>,
+    /// The code that the stack points into, as it was mapped at that instant. Empty if the backend
+    /// reports each mapping as it is made.
+    pub code: Vec<std::sync::Arc<Loaded>>,
 }

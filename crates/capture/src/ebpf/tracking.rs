@@ -7,10 +7,10 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use perf_event_open_sys::bindings::*;
-use stackbraid_process::{Mapping, now_ns};
+use stackbraid_process::now_ns;
 use stackbraid_snapshot::{Fields, Tid};
 
-use crate::perf::{PerfEvent, Rings};
+use crate::perf::{PerfEvent, Rings, parse_mapping};
 use crate::{Event, EventKind, Settings};
 
 /// Reports wake us this often on average, and for no longer than a burst at any higher rate.
@@ -83,22 +83,7 @@ fn parse(kind: u32, misc: u32, body: &[u8]) -> Option<Event> {
         PERF_RECORD_EXIT => (8, EventKind::Ended),
         PERF_RECORD_COMM if misc & PERF_RECORD_MISC_COMM_EXEC != 0 => (4, EventKind::Exec),
         PERF_RECORD_COMM => (4, EventKind::Renamed(String::from_utf8_lossy(text(8)?).into_owned())),
-        PERF_RECORD_MMAP2 => {
-            let (start, (path, deleted)) = (body.pointer_at(8)?, Mapping::parse_name(text(64)?));
-            let (range, offset, inode) =
-                (start..start + body.word_at(16)?, body.word_at(24)?, body.word_at(40)?);
-            (
-                4,
-                EventKind::Mapped(Mapping {
-                    range,
-                    executable: true,
-                    offset,
-                    inode,
-                    path,
-                    deleted,
-                }),
-            )
-        }
+        PERF_RECORD_MMAP2 => (4, EventKind::Mapped(parse_mapping(body)?)),
         _ => return None,
     };
     let time_ns = body.word_at(body.len().checked_sub(8)? as u64)?;

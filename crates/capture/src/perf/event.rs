@@ -95,7 +95,8 @@ impl PerfEvent {
         Self::open(attributes, tid, None)
     }
 
-    /// Reports the thread's registers and stack each time that it has used `period_ns` of CPU time.
+    /// Reports the thread's registers and stack each time that it has used `period_ns` of CPU time,
+    /// and the code that it maps.
     pub fn stack_clock(
         tid: Tid,
         period_ns: u64,
@@ -105,10 +106,17 @@ impl PerfEvent {
         let mut attributes =
             Self::attributes(bindings::PERF_TYPE_SOFTWARE, bindings::PERF_COUNT_SW_CPU_CLOCK);
         attributes.__bindgen_anon_1.sample_period = period_ns;
-        attributes.sample_type =
-            (bindings::PERF_SAMPLE_REGS_USER | bindings::PERF_SAMPLE_STACK_USER).into();
+        attributes.sample_type = (bindings::PERF_SAMPLE_TIME
+            | bindings::PERF_SAMPLE_REGS_USER
+            | bindings::PERF_SAMPLE_STACK_USER)
+            .into();
         (attributes.sample_regs_user, attributes.sample_stack_user) = (PERF_REGISTERS, stack_bytes);
         attributes.set_exclude_kernel((!in_kernel_too).into());
+        attributes.clockid = libc::CLOCK_MONOTONIC;
+        attributes.set_use_clockid(1);
+        attributes.set_sample_id_all(1);
+        attributes.set_mmap(1);
+        attributes.set_mmap2(1);
         Self::open(attributes, tid, None)
     }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 use std::{fs, io};
 
-use stackbraid_snapshot::Fields;
+use stackbraid_snapshot::{Fields, Mapping};
 
 pub use self::event::PerfEvent;
 use crate::ring::PerfRing;
@@ -62,6 +62,15 @@ impl Rings {
             rest = after;
         }
     }
+}
+
+/// The body of a `PERF_RECORD_MMAP2`.
+pub fn parse_mapping(body: &[u8]) -> Option<Mapping> {
+    let name = std::ffi::CStr::from_bytes_until_nul(body.get(64..)?).ok()?;
+    let (start, (path, deleted)) = (body.pointer_at(8)?, Mapping::parse_name(name.to_bytes()));
+    let (range, offset, inode) =
+        (start..start + body.word_at(16)?, body.word_at(24)?, body.word_at(40)?);
+    Some(Mapping { range, executable: true, offset, inode, path, deleted })
 }
 
 /// `None` if the thread that an event was opened on has ended, which is no failure.

@@ -8,7 +8,7 @@ use stackbraid_snapshot::{Address, CapturePlan, Memory, Pid, Snapshot, Tid};
 use super::sys;
 use super::thread::Tracee;
 use super::watched::Watched;
-use crate::{Event, EventKind, Losses, Settings};
+use crate::{Event, EventKind, Libraries, Losses, Settings};
 
 /// The most ids that one round searches for orphans.
 const MAX_NEW_IDS: Pid = 200;
@@ -41,6 +41,7 @@ pub struct Followed {
     pub program: Option<Program>,
     /// It runs the program of the process that forked it.
     pub is_fork: bool,
+    pub libraries: Libraries,
     pub threads: BTreeMap<Tid, Watched>,
 }
 
@@ -107,7 +108,13 @@ impl Family {
         if !is_fork {
             self.report(process.0, process.0, EventKind::Exec);
         }
-        let followed = Followed { plan, program, is_fork, threads: BTreeMap::new() };
+        let followed = Followed {
+            plan,
+            program,
+            is_fork,
+            libraries: Libraries::new(process),
+            threads: BTreeMap::new(),
+        };
         self.processes.insert(process.0, followed);
         self.list_threads(process, is_new);
     }
@@ -191,6 +198,7 @@ impl Family {
                 return;
             }
             (followed.program, followed.plan, followed.is_fork) = (Some(program), None, false);
+            followed.libraries = Libraries::new(process);
             if let Some(first) = followed.threads.get_mut(&process.0) {
                 // Whichever thread called `exec` now has this id, and has brought its own totals.
                 let cpu_ns = first.tracee.watch.schedule().unwrap_or_default().cpu_ns;

@@ -100,6 +100,8 @@ impl Ptrace {
     fn poll(&mut self, process: Process, tick: Option<Tick>) {
         self.family.check_program(process);
         let Some(followed) = self.family.processes.get_mut(&process.0) else { return };
+        let timers = followed.threads.values_mut().filter_map(|thread| thread.timer.as_mut());
+        timer::collect(timers, &mut followed.libraries);
         let (crowd, mut active, mut gone) = (followed.threads.len(), Vec::new(), Vec::new());
         let due = followed
             .threads
@@ -161,14 +163,16 @@ impl Ptrace {
         let (followed, period_ns) =
             (self.family.processes.get_mut(&process.0)?, self.settings.period_ns);
         let (thread, mut snapshot) = (followed.threads.get_mut(&tid)?, Snapshot::default());
+        let mut code = Vec::new();
         let request = Request {
             plan: followed.plan.as_ref(),
             main: followed.program?.stack_start,
             tick_ns: tick.woke_ns,
             snapshot: &mut snapshot,
-            then: &mut |_| {},
+            then: &mut |copy| code = followed.libraries.confirm(copy),
         };
         let attempt = thread.tracee.try_copy(&mut self.tracer, schedule, request);
+        snapshot.code = code;
         if thread.tracee.needs_fast_polling() {
             self.fast_polled.insert((process.0, tid));
         }

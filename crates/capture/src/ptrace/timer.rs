@@ -4,19 +4,30 @@
 use std::collections::VecDeque;
 use std::io;
 
-use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
+use perf_event_open_sys::bindings::{PERF_RECORD_MMAP2, PERF_RECORD_SAMPLE};
 use stackbraid_arch::kernel::PERF_REGISTERS;
-use stackbraid_snapshot::{Fields, Registers, Snapshot, Tid, WORD};
+use stackbraid_process::{Process, now_ns};
+use stackbraid_snapshot::{Fields, Mapping, Registers, Snapshot, Tid, WORD};
 
-use crate::perf::{PerfEvent, Rings};
+use crate::Libraries;
+use crate::perf::{PerfEvent, Rings, parse_mapping};
 use crate::ticks::out_of_step;
 
 /// A deeper stack is cut off at its root end.
 const STACK_BYTES: u32 = 32 << 10;
 
+enum Record {
+    Listing(Vec<Mapping>),
+    Mapped(Mapping),
+    /// With the index of its timer.
+    Sample(usize, Box<Snapshot>),
+}
+
 pub struct Timer {
     ring: Rings,
-    samples: VecDeque<Vec<u8>>,
+    /// What was mapped when it was opened, until that has been collected.
+    listing: Option<(u64, Record)>,
+    samples: VecDeque<Snapshot>,
     /// Without a privilege, no sample is taken while the thread is in the kernel.
     pub sees_kernel: bool,
     pub period_ns: u64,
@@ -28,21 +39,50 @@ impl Timer {
         let open = |sees_kernel| {
             let mut ring = Rings::default();
             ring.add(0, PerfEvent::stack_clock(tid, period_ns, STACK_BYTES, sees_kernel)?)?;
-            Ok(Self { ring, samples: VecDeque::new(), sees_kernel, period_ns })
+            let listing = Some((now_ns(), Record::Listing(Process(tid).mappings()?)));
+            Ok(Self { ring, listing, samples: VecDeque::new(), sees_kernel, period_ns })
         };
         open(true).or_else(|_: io::Error| open(false))
     }
 
-    /// Takes the next sample that waits.
+    /// The next sample that [`collect`] has found.
     pub fn next(&mut self) -> Option<Snapshot> {
-        if self.samples.is_empty() {
-            self.ring.drain(|kind, _, body| {
-                if kind == PERF_RECORD_SAMPLE {
-                    self.samples.push_back(body.to_vec());
+        self.samples.pop_front()
+    }
+}
+
+/// Takes in what the timers of one process have reported. One thread may run code that another has
+/// mapped, so all their records are put in order of time.
+pub fn collect<'a>(timers: impl Iterator<Item = &'a mut Timer>, libraries: &mut Libraries) {
+    let (mut timers, mut records): (Vec<_>, Vec<_>) = (timers.collect(), Vec::new());
+    for (index, timer) in timers.iter_mut().enumerate() {
+        records.extend(timer.listing.take());
+        timer.ring.drain(|kind, _, body| {
+            records.extend(match kind {
+                PERF_RECORD_SAMPLE => {
+                    let sample = body.get(WORD as usize..).and_then(parse);
+                    body.word_at(0)
+                        .zip(sample.map(|sample| Record::Sample(index, Box::new(sample))))
                 }
-            });
+                PERF_RECORD_MMAP2 => {
+                    let time_ns = body.last_chunk().copied().map(u64::from_le_bytes);
+                    time_ns.zip(parse_mapping(body).map(Record::Mapped))
+                }
+                _ => None,
+            })
+        });
+    }
+    records.sort_by_key(|&(time_ns, _)| time_ns);
+    for (time_ns, record) in records {
+        match record {
+            Record::Listing(mappings) => libraries.list(mappings, false),
+            Record::Mapped(mapping) => libraries.reported(mapping, time_ns),
+            Record::Sample(index, sample) => {
+                timers[index]
+                    .samples
+                    .push_back(Snapshot { code: libraries.known(&sample), ..*sample });
+            }
         }
-        parse(&self.samples.pop_front()?)
     }
 }
 

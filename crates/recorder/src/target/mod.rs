@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use stackbraid_capture::{Wait, Write};
 use stackbraid_process::{AccessError, Mapping, Process};
-use stackbraid_profile::{Clock, Event, Stack, Weights};
+use stackbraid_profile::{Clock, Stack, Weights};
 use stackbraid_program::{Program, activity};
 use stackbraid_runtime::Reading;
 use stackbraid_snapshot::{Address, CapturePlan, Snapshot, Tid};
@@ -154,8 +154,14 @@ impl Target {
         (self.has_seen_exec, self.next_listing_ns) = (true, 0);
     }
 
-    pub fn mapped(&mut self, mapping: &Mapping, probes: &mut Probes, cx: &mut Context<'_>) {
-        self.subject.program.map_live(mapping, &mut cx.loader);
+    pub fn mapped(
+        &mut self,
+        mapping: Mapping,
+        time_ns: u64,
+        probes: &mut Probes,
+        cx: &mut Context<'_>,
+    ) {
+        self.subject.program.map_reported(mapping, time_ns, &mut cx.loader);
         if self.state.phase == Phase::Native {
             self.advance(cx.system.now_ns(), probes, cx);
         }
@@ -209,13 +215,13 @@ impl Target {
         self.subject.program.read_live(&mut cx.loader, snapshot, &mut self.subject.stack)
     }
 
-    /// Reads a sample of either kind. `None` if it may be of a library that is gone.
+    /// Reads a sample of either kind.
     fn read_sample(
         &mut self,
         snapshot: &Snapshot,
         probes: &mut Probes,
         cx: &mut Context<'_>,
-    ) -> Option<Reading> {
+    ) -> Reading {
         if self.state.is_starting() {
             // The sample may be of the first Ruby code, so this is no time to wait.
             self.advance(u64::MAX, probes, cx);
@@ -224,13 +230,7 @@ impl Target {
         if let Some(gc) = &self.gc {
             reading.gc = gc.phase_at(snapshot.registers.pc(), reading.gc);
         }
-        let subject = &mut self.subject;
-        if !probes.sampler.reports_mappings() && subject.program.has_stale_mapping(&subject.stack) {
-            // Whether the sample is of the old library or of the new one is not known.
-            subject.program.list_mappings(&mut cx.loader);
-            return None;
-        }
-        Some(reading)
+        reading
     }
 
     /// Takes a timer sample. Returns whether it ran code that was new to us.
@@ -241,10 +241,7 @@ impl Target {
         probes: &mut Probes,
         cx: &mut Context<'_>,
     ) -> bool {
-        let Some(reading) = self.read_sample(snapshot, probes, cx) else {
-            cx.out.event(Event::Lost(1));
-            return false;
-        };
+        let reading = self.read_sample(snapshot, probes, cx);
         let stack = self.subject.attribute(Some(tid), &reading, activity::running(&reading), cx);
         self.time.sampled((tid, time_ns, cpu_ns), snapshot.registers.pc(), stack, cx);
         if let Some(gc) = &mut self.gc {
@@ -262,7 +259,7 @@ impl Target {
         probes: &mut Probes,
         cx: &mut Context<'_>,
     ) -> bool {
-        let Some(reading) = self.read_sample(snapshot, probes, cx) else { return false };
+        let reading = self.read_sample(snapshot, probes, cx);
         let stack = self.subject.attribute(Some(tid), &reading, activity::asleep(&reading), cx);
         self.time.queued((tid, time_ns, wall_ns), wait, stack);
         reading.met_new_code

@@ -15,6 +15,7 @@ mod growth;
 mod harm;
 mod heap;
 mod hidden_frames;
+mod libraries;
 mod limits;
 mod live;
 mod locals;

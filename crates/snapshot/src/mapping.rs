@@ -3,7 +3,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use stackbraid_snapshot::Address;
+use stackbraid_arch::Address;
 
 /// A range of a process's address space.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,7 +30,7 @@ impl Mapping {
     }
 
     /// Parses a line of `/proc/PID/maps`.
-    pub(crate) fn parse(line: &[u8]) -> Option<Self> {
+    pub fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut text = || str::from_utf8(fields.next()?).ok();
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
@@ -54,9 +54,42 @@ impl Mapping {
         self.path.is_absolute() && ANONYMOUS.iter().all(|name| self.path.as_os_str() != *name)
     }
 
+    /// Whether both are the same part of one file at one address. It may have been deleted between them.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (&self.range, self.offset, self.inode, &self.path)
+            == (&other.range, other.offset, other.inode, &other.path)
+    }
+
     /// Its size in bytes.
     pub fn length(&self) -> u64 {
         self.range.end.above(self.range.start)
+    }
+}
+
+/// An executable mapping, with what tells one load of its file from the next. A library that is
+/// rebuilt and loaded again often gets the same path, inode and address.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Loaded {
+    /// Where it is.
+    pub mapping: Mapping,
+    /// The bytes of its file at [`Self::HEAD`], as they were in memory; empty if they were not read.
+    pub head: Vec<u8>,
+    /// When it was mapped, if the kernel reported that.
+    pub mapped_ns: Option<u64>,
+}
+
+impl Loaded {
+    /// After the ELF header, linkers put the table of segments and then the build id.
+    pub const HEAD: Range<u64> = 64..1024;
+
+    /// One that was found in a listing.
+    pub fn listed(mapping: Mapping) -> Self {
+        Self { mapping, head: Vec::new(), mapped_ns: None }
+    }
+
+    /// One that the kernel reported as it was made.
+    pub fn reported(mapping: Mapping, time_ns: u64) -> Self {
+        Self { mapped_ns: Some(time_ns), ..Self::listed(mapping) }
     }
 }
 
