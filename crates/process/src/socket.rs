@@ -65,7 +65,7 @@ impl Socket {
             Some("UDPv6") => ("net/udp6", false),
             _ => return Vec::new(),
         };
-        let Ok(file) = File::open(self.process.path(table)) else { return Vec::new() };
+        let Ok(file) = File::open(self.process.living().path(table)) else { return Vec::new() };
         let lines = BufReader::new(file).lines().map_while(Result::ok).take(MAX_ROWS);
         lines.filter_map(|line| parse_row(&line, is_tcp)).collect()
     }
@@ -91,7 +91,7 @@ impl Socket {
 
 /// Its cgroups of the two controllers, of version 1, that mark sockets.
 fn traffic_class(process: Process) -> Vec<String> {
-    let text = fs::read_to_string(process.path("cgroup")).unwrap_or_default();
+    let text = fs::read_to_string(process.living().path("cgroup")).unwrap_or_default();
     let marks = |line: &&str| line.contains("net_cls") || line.contains("net_prio");
     text.lines().filter(marks).map(str::to_owned).collect()
 }

@@ -48,11 +48,13 @@ pub struct Written {
 impl Written {
     /// Lists the pages as they are now.
     pub fn of(process: Process) -> io::Result<Self> {
-        let (pagemap, memory) =
-            (File::open(process.path("pagemap"))?, File::open(process.path("mem"))?);
+        let (pagemap, memory) = (
+            File::open(process.living().path("pagemap"))?,
+            File::open(process.living().path("mem"))?,
+        );
         let mut written = Self { process, memory, runs: Vec::new(), anonymous: Vec::new() };
         let mut entries = vec![[0; 8]; ENTRIES_AT_ONCE];
-        for line in fs::read(process.path("maps"))?.split(|&byte| byte == b'\n') {
+        for line in fs::read(process.living().path("maps"))?.split(|&byte| byte == b'\n') {
             let permissions = line.split(|&byte| byte == b' ').nth(1);
             let (Some(mapping), Some([b'r', b'w', _, b'p'])) = (Mapping::parse(line), permissions)
             else {

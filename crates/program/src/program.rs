@@ -17,7 +17,7 @@ use stackbraid_unwind::{Code, Object, native_stack};
 
 use crate::error::Error;
 use crate::loader::Loader;
-use crate::mappings::{self, Mappings, has_head_of};
+use crate::mappings::{Mappings, has_head_of};
 
 /// How long a runtime that was just started gets to pass validation.
 const START_UP: Duration = Duration::from_millis(500);
@@ -160,7 +160,7 @@ impl Program {
         let Some(process) = self.process() else { return };
         if !self.has(loaded) {
             self.code.root = Root::following(process);
-            let object = mappings::open(process, loaded, loader).unwrap_or_else(|reason| {
+            let object = self.mappings.open(process, loaded, loader).unwrap_or_else(|reason| {
                 self.refusal = Some(reason);
                 None
             });

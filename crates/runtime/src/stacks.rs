@@ -1,33 +1,11 @@
 //! What every runtime offers: its stacks.
 
-use stackbraid_profile::{GcPhase, Quality, RuntimeVersion, Stack};
+use stackbraid_profile::{RuntimeVersion, Stack};
 use stackbraid_snapshot::{CapturePlan, Snapshot};
 use stackbraid_unwind::Code;
 
 use crate::object_space::HeapWalker;
-use crate::{GarbageCollector, StackLocals, ThreadStatus, Threads, Unsupported};
-
-/// What a snapshot shows, beside its stack.
-#[derive(Debug, Clone)]
-pub struct Reading {
-    /// How much of the stack can be trusted.
-    pub quality: Quality,
-    /// The thread, unless the runtime does not know it.
-    pub thread: Option<ThreadStatus>,
-    /// Set if the thread was collecting garbage.
-    pub gc: Option<GcPhase>,
-    /// How many collections had begun, where that is known.
-    pub collections: Option<u64>,
-    /// Names had to be read from the target, so more are likely to be needed soon.
-    pub met_new_code: bool,
-}
-
-impl Reading {
-    /// The reading of a thread that no runtime knows.
-    pub fn native(quality: Quality) -> Self {
-        Self { quality, thread: None, gc: None, collections: None, met_new_code: false }
-    }
-}
+use crate::{GarbageCollector, Reading, StackLocals, Threads, Unsupported};
 
 /// A language runtime in one process. The defaults are for one that keeps all of a stack on the
 /// machine stack of a kernel thread.

@@ -42,8 +42,9 @@ impl Attributes {
     /// Every pointer among the attributes must be valid for what the command does with it.
     unsafe fn call(self, command: i32) -> io::Result<i32> {
         // SAFETY: the attributes are readable for their length; the caller answers for the rest.
-        let result =
-            unsafe { libc::syscall(libc::SYS_bpf, command, self.0.as_ptr(), self.0.len()) };
+        let result = unsafe {
+            nix::libc::syscall(nix::libc::SYS_bpf, command, self.0.as_ptr(), self.0.len())
+        };
         Ok(nix::errno::Errno::result(result)? as i32)
     }
 

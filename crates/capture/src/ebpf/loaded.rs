@@ -49,7 +49,7 @@ impl From<io::Error> for Unavailable {
         match error.kind() {
             io::ErrorKind::PermissionDenied => Self::Denied,
             io::ErrorKind::OutOfMemory => Self::NoMemory,
-            _ if error.raw_os_error() == Some(libc::EMFILE) => Self::NoDescriptors,
+            _ if error.raw_os_error() == Some(nix::libc::EMFILE) => Self::NoDescriptors,
             _ => Self::Refused(error),
         }
     }

@@ -76,7 +76,7 @@ pub fn parse_mapping(body: &[u8]) -> Option<Mapping> {
 /// `None` if the thread that an event was opened on has ended, which is no failure.
 pub fn unless_ended<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
     match opened {
-        Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
+        Err(error) if error.raw_os_error() == Some(nix::libc::ESRCH) => Ok(None),
         opened => opened.map(Some),
     }
 }

@@ -199,7 +199,7 @@ impl<'a> Pause<'a> {
     pub fn is_moving_memory(&self) -> bool {
         let held = self.in_state(|state| state == State::Held).into_iter();
         let mut calls = held.filter_map(|tid| read_stopped(tid)?.call);
-        calls.any(|call| matches!(call.number, libc::SYS_mremap | libc::SYS_munmap))
+        calls.any(|call| matches!(call.number, nix::libc::SYS_mremap | nix::libc::SYS_munmap))
     }
 
     /// Lets all threads go, and returns how long threads have been held in all.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use std::{mem, ptr};
 
 use nix::errno::Errno;
+use nix::libc;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::time::TimeSpec;
 use nix::sys::wait::{WaitPidFlag, waitpid};

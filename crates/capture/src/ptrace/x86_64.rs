@@ -3,7 +3,8 @@
 use std::mem::offset_of;
 use std::ptr::without_provenance_mut;
 
-use libc::{c_long, user_regs_struct};
+use nix::libc;
+use nix::libc::{c_long, user_regs_struct};
 use nix::sys::ptrace::{read_user, write_user};
 use nix::unistd::Pid;
 use stackbraid_arch::kernel::USER_REGS_THREAD_POINTER;
