@@ -6,24 +6,25 @@ use serde_json::json;
 use stackbraid_profile::holders::HeapProfile;
 
 use super::words;
-use crate::html::write_script;
+use crate::html::Template;
 
-const TEMPLATE: &str = include_str!("../../page/heap.html");
-const STYLES: [&str; 3] = [
-    include_str!("../../page/styles/theme.css"),
-    include_str!("../../page/styles/widgets.css"),
-    include_str!("../../page/styles/heap.css"),
-];
-/// A module's constants must come before those that use them.
-const MODULES: [&str; 7] = [
-    include_str!("../../page/src/dom.js"),
-    include_str!("../../page/src/text.js"),
-    include_str!("../../page/src/widgets.js"),
-    include_str!("../../page/src/heap/squarify.js"),
-    include_str!("../../page/src/heap/naming.js"),
-    include_str!("../../page/src/heap/map.js"),
-    include_str!("../../page/src/heap/main.js"),
-];
+const TEMPLATE: Template = Template {
+    html: include_str!("../../page/heap.html"),
+    styles: &[
+        include_str!("../../page/styles/theme.css"),
+        include_str!("../../page/styles/widgets.css"),
+        include_str!("../../page/styles/heap.css"),
+    ],
+    modules: &[
+        include_str!("../../page/src/dom.js"),
+        include_str!("../../page/src/text.js"),
+        include_str!("../../page/src/widgets.js"),
+        include_str!("../../page/src/heap/squarify.js"),
+        include_str!("../../page/src/heap/naming.js"),
+        include_str!("../../page/src/heap/map.js"),
+        include_str!("../../page/src/heap/main.js"),
+    ],
+};
 
 /// Writes the page.
 pub fn write(heap: &HeapProfile, out: &mut dyn Write) -> io::Result<()> {
@@ -34,14 +35,5 @@ pub fn write(heap: &HeapProfile, out: &mut dyn Write) -> io::Result<()> {
         "references": words::references(heap),
         "heap": heap,
     });
-    for (index, part) in TEMPLATE.split("{{").flat_map(|part| part.split("}}")).enumerate() {
-        match part {
-            _ if index % 2 == 0 => out.write_all(part.as_bytes())?,
-            "styles" => out.write_all(STYLES.concat().as_bytes())?,
-            "script" => write_script(&MODULES, out)?,
-            // With no `<`, nothing can end the element or begin a comment in it.
-            _ => out.write_all(data.to_string().replace('<', r"\u003c").as_bytes())?,
-        }
-    }
-    Ok(())
+    TEMPLATE.write(&data, &|_| Ok(()), out)
 }
