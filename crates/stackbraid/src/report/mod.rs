@@ -81,7 +81,10 @@ fn write(profile: &Profile, format: Format, weight: Weight, path: Option<&Path>)
         warn("there are no samples, so the report is empty");
     }
     if profile.count_decimals > 0
-        && !matches!(format, Format::Summary | Format::Collapsed | Format::Json | Format::Firefox)
+        && !matches!(
+            format,
+            Format::Summary | Format::Html | Format::Collapsed | Format::Json | Format::Firefox
+        )
     {
         let factor = 10u64.pow(profile.count_decimals);
         warn(format_args!("this format has whole counts, so each is multiplied by {factor}"));
