@@ -8,8 +8,7 @@ module Stackbraid
   # The stackbraid program: where it is, how it is given options, and how it fails.
   module Program
     CARRIED = File.expand_path('../../libexec/stackbraid', __dir__)
-    # A program that has refused to start may get the supervisor's TERM before it has exited.
-    FAILED = [1, 128 + 15].freeze
+    FAILED = 1
     WRONG_ARGUMENTS = 2
     # Switches that are on unless the command line says `--no-…`.
     ON_BY_DEFAULT = %i[subprocesses recovered].freeze
@@ -51,7 +50,7 @@ module Stackbraid
           return ArgumentError.new(Keywords.in_usage(reasons.join("\n").delete_prefix('error: ')).strip)
         end
 
-        reason = messages.scan(/^stackbraid: (?!warning: )(.*)/).flatten.last if FAILED.include?(status)
+        reason = messages.scan(/^stackbraid: (?!warning: )(.*)/).flatten.last if status == FAILED
         return Error.new(Keywords.in_advice(reason)) if reason
 
         Error.new("the program ended early, with status #{status || 'unknown'}\n#{messages}".strip)

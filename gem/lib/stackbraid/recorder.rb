@@ -19,13 +19,14 @@ module Stackbraid
       # A timeout between the shell's start and its end would leave it a zombie.
       Thread.handle_interrupt(Object => :never) { launch }
       admit
-      tell_supervisor
-      raise Program.failure(finish, messages) unless @ready.gets
+      tell_supervisor('begin')
+      # A program that refuses closes the descriptor before it says why, and a signal would cut that off.
+      raise Program.failure(finish('wait'), messages) unless @ready.gets
     end
 
     # Returns what the program wrote to standard error, once it has exited.
     def stop
-      status = finish
+      status = finish('end')
       status&.zero? ? messages : raise(Program.failure(status, messages))
     end
 
@@ -59,16 +60,16 @@ module Stackbraid
       file
     end
 
-    def tell_supervisor
-      @orders.write("\n")
+    def tell_supervisor(order)
+      @orders.write("#{order}\n")
     rescue Errno::EPIPE
       # It was killed, which its missing answer shows.
       nil
     end
 
     # The program's exit status, if it is known.
-    def finish
-      tell_supervisor
+    def finish(order)
+      tell_supervisor(order)
       status = Integer(@answers.read, exception: false)
       # An orphan comes back to us if we are a container's first process.
       reap(@supervisor) if @supervisor
