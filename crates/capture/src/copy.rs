@@ -58,7 +58,8 @@ pub fn copy_waiting(
             && count == memory.word(lifetimes.young_count)
     };
     let lifetimes = plan.links.as_ref().and_then(|links| links.lifetimes);
-    stands_still() || !is_cut && lifetimes.is_some_and(is_uncollected)
+    snapshot.has_late_objects = !stands_still();
+    !snapshot.has_late_objects || !is_cut && lifetimes.is_some_and(is_uncollected)
 }
 
 struct FrozenOrLive<'a> {
@@ -85,6 +86,7 @@ fn copy_stacks(
 ) -> Option<Frames> {
     snapshot.memory.clear();
     snapshot.objects.clear();
+    snapshot.has_late_objects = false;
     let mut copier = Copier { memory, frozen: &mut snapshot.memory, buffer: Vec::new(), ends };
     let found = copier.small_reads(plan);
     let context =

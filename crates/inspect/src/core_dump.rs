@@ -25,21 +25,20 @@ impl Inspector {
         memory: &dyn Memory,
         program: &mut Program,
     ) -> Inspection {
-        let plan = program.plan();
-        let seen = core.threads.iter().map(|thread| {
-            let mut snapshot = Snapshot::default();
+        let seen = core.threads.iter().filter_map(|thread| {
             let ends = StackEnds { thread_pointer: thread.thread_pointer, ..StackEnds::default() };
-            copy(&plan, memory, thread.registers, ends, &mut snapshot);
-            let (reading, stack) = self.options.read(program, &snapshot);
+            let (reading, stack) = self.options.read_still(program, |program| {
+                let mut snapshot = Snapshot::default();
+                copy(&program.plan(), memory, thread.registers, ends, &mut snapshot);
+                Some(snapshot)
+            })?;
             let activity = if thread.is_asleep {
                 activity::asleep(&reading)
             } else {
                 activity::running(&reading)
             };
-            Seen {
-                kernel_name: core.name.clone(),
-                ..Seen::new(Some(thread.tid), reading, activity, stack)
-            }
+            let seen = Seen::new(Some(thread.tid), reading, activity, stack);
+            Some(Seen { kernel_name: core.name.clone(), ..seen })
         });
         let seen = seen.collect();
         self.complete(program, core.pid, &core.command_line, seen)

@@ -123,8 +123,9 @@ impl Live<'_> {
             // A running thread that was caught in a call or return is simply caught again.
             let is_whole = seen.reading.quality == Quality::Exact
                 || tracee.watch.sleep() != Some(Sleep::Awake);
+            let has_request = !seen.reading.serving.needs_new_copy();
             best = Some(seen);
-            if is_whole && stood_still || TRIES - tries_left >= 3 {
+            if is_whole && has_request && stood_still || TRIES - tries_left >= 3 {
                 break;
             }
         }

@@ -59,6 +59,17 @@ impl InspectOptions {
         let reading = program.read(snapshot, &mut frames);
         (reading, with_locals(frames, locals, false))
     }
+
+    /// The same, with another copy if the first shows what must be copied of a request.
+    pub(crate) fn read_still(
+        self,
+        program: &mut Program,
+        copy: impl Fn(&Program) -> Option<Snapshot>,
+    ) -> Option<(Reading, InspectedStack)> {
+        let mut read = || copy(program).map(|snapshot| self.read(program, &snapshot));
+        let first = read()?;
+        if first.0.serving.needs_new_copy() { read() } else { Some(first) }
+    }
 }
 
 /// `stood_still` says that the thread has not run between its snapshot and the reading of `locals`.
@@ -116,10 +127,10 @@ impl Inspector {
         let mut listed = program.threads();
         for thread in &listed {
             if !seen.iter().any(|seen| seen.id() == Some(thread.status.id))
-                && let Some(snapshot) = program.copy_parked(thread)
+                && let Some((reading, stack)) =
+                    self.options.read_still(program, |program| program.copy_parked(thread))
             {
                 let awaited = Awaited::parked(program, thread);
-                let (reading, stack) = self.options.read(program, &snapshot);
                 let descriptors = self.descriptors.names(awaited.files(program, &reading));
                 let activity = activity::asleep(&reading);
                 seen.push(Seen { descriptors, ..Seen::new(None, reading, activity, stack) });
@@ -158,6 +169,7 @@ impl Inspector {
                     Some((reading.quality, stack))
                 });
             let (fibers, status) = (own_fibers.collect(), seen.reading.thread.as_ref());
+            let request = seen.reading.serving.request();
             InspectedThread {
                 tid: seen.tid,
                 name: status
@@ -166,8 +178,12 @@ impl Inspector {
                 ractor: status.and_then(|status| status.ractor),
                 activity: seen.activity,
                 stack: seen.stack,
-                endpoint: None,
-                path: None,
+                endpoint: request.and_then(|request| Some(request.endpoint.clone()?.name)),
+                path: if self.options.locals {
+                    request.and_then(|it| it.path.clone())
+                } else {
+                    None
+                },
                 waits_for,
                 descriptors: seen.descriptors,
                 fibers,

@@ -10,7 +10,7 @@ use stackbraid_process::{AccessError, Mapping, Process, ProgramMemory, Root, now
 use stackbraid_profile::{HeapFigures, RuntimeVersion, Stack};
 use stackbraid_ruby::Ruby;
 use stackbraid_runtime::{
-    Carrier, GarbageCollector, ListedThread, Reading, Runtime, Threads, Unsupported,
+    Carrier, GarbageCollector, ListedThread, Reading, Routed, Runtime, Threads, Unsupported,
 };
 use stackbraid_snapshot::{Address, CapturePlan, Loaded, Memory, Snapshot};
 use stackbraid_unwind::{Code, Object, native_stack};
@@ -245,6 +245,11 @@ impl Program {
     pub fn pass_warnings(&mut self, loader: &mut Loader) {
         let warnings = self.runtime.iter_mut().flat_map(|runtime| runtime.take_warnings());
         warnings.for_each(|warning| loader.warn(warning));
+    }
+
+    /// See [`Runtime::take_endpoints`].
+    pub fn take_endpoints(&mut self) -> Routed {
+        self.runtime.as_mut().map(|runtime| runtime.take_endpoints(&self.code)).unwrap_or_default()
     }
 
     /// What a sample of a running thread must copy.

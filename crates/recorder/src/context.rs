@@ -57,11 +57,13 @@ impl Subject {
         cx: &mut Context<'_>,
     ) -> ThreadStack {
         self.files.note(&self.stack);
+        let thread = self.names.key(tid, reading.thread.as_ref(), &*cx.system, &mut cx.out);
+        let request = cx.out.requests.key(self.key, thread, &reading.serving);
         ThreadStack {
-            thread: self.names.key(tid, reading.thread.as_ref(), &*cx.system, &mut cx.out),
+            thread,
             ractor: reading.thread.as_ref().and_then(|thread| thread.ractor),
             activity,
-            labels: Labels::default(),
+            labels: Labels { request, ..Labels::default() },
             stack: Rc::new(self.stack.clone()),
         }
     }
@@ -100,6 +102,9 @@ impl ThreadStack {
     pub fn write(&self, start_ns: u64, weights: Weights, out: &mut Out<'_>) {
         let (start_ns, &Self { thread, activity, labels, .. }) =
             (start_ns.saturating_sub(out.start_ns), self);
+        if let Some(request) = labels.request {
+            out.requests.extend(request, start_ns..start_ns + weights.wall_ns, &mut out.sink);
+        }
         out.sink.sample(&Sample { thread, start_ns, activity, weights, labels }, &self.stack);
     }
 

@@ -15,6 +15,7 @@ mod options;
 mod output;
 mod pace;
 mod recorder;
+mod requests;
 mod source_files;
 mod switching;
 mod system;

@@ -4,17 +4,20 @@ use stackbraid_profile::{
     Activity, Event, Frame, Quality, Role, Sample, Sink, State, ThreadKey, Weights,
 };
 
+use crate::requests::Requests;
+
 /// A sink, and the keys that have been given out in it.
 pub struct Output<S: ?Sized> {
     /// When the recording began, on the monotonic clock.
     pub start_ns: u64,
     next_key: u32,
+    pub requests: Requests,
     pub sink: S,
 }
 
 impl<S: Sink> Output<S> {
     pub fn new(sink: S, start_ns: u64) -> Self {
-        Self { start_ns, next_key: 0, sink }
+        Self { start_ns, next_key: 0, requests: Requests::default(), sink }
     }
 }
 

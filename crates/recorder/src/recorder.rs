@@ -77,6 +77,7 @@ impl<S: Sink> Recorder<S> {
     ) -> Self {
         let (start_ns, &Options { clock, allocations, values, .. }) = (system.now_ns(), options);
         let mut out = Output::new(sink, start_ns);
+        out.requests.keeps_paths = values;
         out.event(Event::Start(Start {
             unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
             backend: backend.name().to_owned(),
@@ -143,6 +144,7 @@ impl<S: Sink> Recorder<S> {
     /// Does one round. Returns when the next is due, on the monotonic clock.
     pub fn poll(&mut self) -> u64 {
         let round_ns = self.cx.system.now_ns();
+        self.cx.out.requests.tick(round_ns, &mut self.cx.out.sink);
         let due_poll = self.pace.due_poll(round_ns);
         if let Some(woke_ns) = due_poll {
             self.targets
@@ -197,6 +199,7 @@ impl<S: Sink> Recorder<S> {
     /// Yields the samples and waits that have been seen, which otherwise come up to a second late.
     pub fn flush_waits(&mut self) {
         self.targets.values_mut().for_each(|target| target.flush(&self.probes, &mut self.cx));
+        self.cx.out.requests.flush(&mut self.cx.out.sink);
     }
 
     fn ease_off(&mut self, now_ns: u64) {
@@ -283,6 +286,7 @@ impl<S: Sink> Recorder<S> {
             }
             EventKind::Started { .. } => target.thread_started(tid, time_ns, true, cx),
             EventKind::Exec => {
+                target.end_requests(cx);
                 pass_files(target, &self.debug_thread);
                 target.exec(time_ns, cx);
             }
@@ -291,6 +295,7 @@ impl<S: Sink> Recorder<S> {
             EventKind::Ended => {
                 target.thread_ended(tid, time_ns, cx);
                 if !target.has_threads() {
+                    target.end_requests(cx);
                     self.exited(pid, time_ns);
                 }
             }
@@ -343,6 +348,7 @@ impl<S: Sink> Recorder<S> {
             self.exited(pid, now_ns);
         }
         let Recording { mut loader, mut out, .. } = self.cx;
+        out.requests.flush(&mut out.sink);
         out.warn(loader.warnings.drain(..));
         drop(self.probes);
         if let Some(debug_thread) = self.debug_thread {

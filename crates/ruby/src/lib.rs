@@ -14,6 +14,7 @@ mod locals;
 mod names;
 mod object;
 mod plan;
+mod requests;
 mod runtime;
 mod stack;
 mod threads;

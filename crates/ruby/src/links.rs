@@ -1,8 +1,6 @@
 //! What a sample copies of the objects that its frames point at: all that names them. Each rule
 //! mirrors the code that reads the copy, which falls back to live memory for whatever is missing.
 
-use std::rc::Rc;
-
 use stackbraid_snapshot::WORD;
 use stackbraid_snapshot::links::{Link, MAX_COPY, NO_LINKS, RuleId, Test};
 
@@ -13,6 +11,9 @@ use crate::object::{LONGEST_TEXT, SLOT_SIZE, imemo, types};
 /// A class's name is looked for among its first variables, and so many are copied.
 const SEARCHED_IVARS: u64 = 16;
 const COPIED_IVARS: u64 = 128;
+
+/// For a class or a module.
+pub const IS_CLASS: Test = Test { at: 0, mask: types::MASK, low: types::CLASS, span: 1 };
 
 /// What a copy is of.
 #[derive(Debug, Clone, Copy)]
@@ -78,7 +79,6 @@ impl Rule {
 
     /// The way to a class's name, and to the object of a singleton class.
     fn class(self, layout: &Layout) -> Vec<Link> {
-        let is_class = Test { at: 0, mask: types::MASK, low: types::CLASS, span: 1 };
         let module = Self::Class.object(values::CLASS).once().when(has_flags(types::ICLASS, 0, 0));
         // `__attached__` is a singleton class's first variable.
         let ivars = |at, size| {
@@ -87,7 +87,7 @@ impl Rule {
         match (self, layout.class_fields, layout.values.class_ivars) {
             (Self::Class, ClassFields::Inline { path, .. }, _) => {
                 let whole = Link::inside(0, path + WORD, Self::ClassExtension as RuleId);
-                vec![module, whole.when(is_class)]
+                vec![module, whole.when(IS_CLASS)]
             }
             (Self::ClassExtension, ClassFields::Inline { path, attached }, _) => {
                 let flag = layout.singleton_flag;
@@ -98,13 +98,15 @@ impl Rule {
                 ]
             }
             (Self::Class, _, ClassIvars::InExtension(at)) => {
-                vec![module, Self::ClassExtension.bytes(at, 2 * WORD).when(is_class)]
+                vec![module, Self::ClassExtension.bytes(at, 2 * WORD).when(IS_CLASS)]
             }
             (Self::ClassExtension, ..) => vec![Self::ClassIvarTable.bytes(WORD, st::LENGTH)],
-            (Self::ClassIvarTable, ..) => vec![st_entries(Self::ClassIvars, COPIED_IVARS)],
+            (Self::ClassIvarTable, ..) => {
+                vec![st_entries(Self::ClassIvars as RuleId, COPIED_IVARS)]
+            }
             (Self::ClassIvars, _, ClassIvars::InExtension(_)) => ivars(st::VALUE, st::ENTRY_SIZE),
             (Self::Class, _, ClassIvars::Behind(at)) => {
-                vec![module, Self::ClassIvars.bytes(at, SEARCHED_IVARS * WORD).when(is_class)]
+                vec![module, Self::ClassIvars.bytes(at, SEARCHED_IVARS * WORD).when(IS_CLASS)]
             }
             _ => ivars(0, WORD),
         }
@@ -112,7 +114,7 @@ impl Rule {
 }
 
 /// For an object of this type, whose flags under `mask` are `flags`.
-fn has_flags(ruby_type: u64, mask: u64, flags: u64) -> Test {
+pub fn has_flags(ruby_type: u64, mask: u64, flags: u64) -> Test {
     Test::equal(0, types::MASK | mask, ruby_type | flags)
 }
 
@@ -121,8 +123,12 @@ fn is_imemo(kind: u64) -> Test {
 }
 
 /// From an `st_table` to its first entries.
-fn st_entries(rule: Rule, most: u64) -> Link {
-    rule.bytes(st::ENTRIES, 0).counted(st::ENTRIES_BOUND, 8 * st::ENTRY_SIZE, most * st::ENTRY_SIZE)
+pub fn st_entries(rule: RuleId, most: u64) -> Link {
+    Link::to(st::ENTRIES, 0, rule).counted(
+        st::ENTRIES_BOUND,
+        8 * st::ENTRY_SIZE,
+        most * st::ENTRY_SIZE,
+    )
 }
 
 fn string(layout: &Layout) -> Vec<Link> {
@@ -156,12 +162,13 @@ fn iseq_body(layout: &Layout) -> Vec<Link> {
             MAX_COPY,
         ),
         index.counted(info + iseq::INFO_COUNT, 16, MAX_COPY),
+        Link::to(layout.iseq_local_table, WORD, NO_LINKS),
         parent(iseq::kind::BLOCK, iseq::kind::BLOCK),
         parent(iseq::kind::RESCUE, iseq::kind::PLAIN),
     ]
 }
 
 /// The links of each rule, by its number.
-pub fn rules(layout: &Layout) -> Rc<[Vec<Link>]> {
+pub fn rules(layout: &Layout) -> Vec<Vec<Link>> {
     std::iter::once(Vec::new()).chain(Rule::ALL.map(|rule| rule.links(layout))).collect()
 }

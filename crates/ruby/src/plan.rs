@@ -18,7 +18,7 @@ use crate::stack::control::LOCAL_FLAG;
 pub struct Planner<'a> {
     pub layout: &'a Layout,
     pub collector: Option<Collector>,
-    pub rules: &'a Rc<[Vec<Link>]>,
+    pub rules: Rc<[Vec<Link>]>,
     pub marks: [Mark; MAX_MARKS],
     pub edition: u64,
 }
@@ -72,7 +72,7 @@ impl Planner<'_> {
             outermost_flag: LOCAL_FLAG,
         });
         plan.links = Some(Links {
-            rules: Rc::clone(self.rules),
+            rules: Rc::clone(&self.rules),
             object_length: SLOT_SIZE as u64,
             object_rule: Rule::Imemo as RuleId,
             marks: self.marks,

@@ -8,10 +8,9 @@ use stackbraid_arch::glibc::TCB_POINTER_GUARD;
 use stackbraid_profile::{Frame, HeapFigures, Quality, Role, RuntimeVersion, Stack};
 use stackbraid_runtime::object_space::{HeapWalker, ObjectSpace};
 use stackbraid_runtime::{
-    CollectionLog, GarbageCollector, Gvl, ListedThread, Reading, Runtime, StackLocals,
+    CollectionLog, GarbageCollector, Gvl, ListedThread, Reading, Routed, Runtime, StackLocals,
     SuspendedFiber, Threads, Unsupported,
 };
-use stackbraid_snapshot::links::Link;
 use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot};
 use stackbraid_unwind::{Code, Object, native_stack};
 
@@ -38,7 +37,6 @@ pub struct Ruby {
     layout: &'static Layout,
     context_variable: Option<ThreadLocal>,
     collector: Option<Collector>,
-    rules: Rc<[Vec<Link>]>,
     running: Option<RunningVm>,
 }
 
@@ -86,7 +84,6 @@ impl Ruby {
                     layout,
                     context_variable: None,
                     collector: None,
-                    rules: links::rules(layout),
                     running: None,
                 })
             }
@@ -102,13 +99,13 @@ impl Ruby {
     }
 
     fn planner(&self) -> Planner<'_> {
-        Planner {
-            layout: self.layout,
-            collector: self.collector,
-            rules: &self.rules,
-            marks: Default::default(),
-            edition: self.running.as_ref().map_or(0, |running| running.stacks.names.edition),
-        }
+        let stacks = self.running.as_ref().map(|running| &running.stacks);
+        let (rules, marks) = match stacks {
+            Some(stacks) => stacks.requests.plan.clone(),
+            None => (links::rules(self.layout).into(), Default::default()),
+        };
+        let edition = stacks.map_or(0, |stacks| stacks.names.edition);
+        Planner { layout: self.layout, collector: self.collector, rules, marks, edition }
     }
 
     fn thread_reader<'a>(&self, code: &'a Code) -> Option<ThreadList<'a>> {
@@ -140,7 +137,7 @@ impl Ruby {
         tags.pointer_guard = threads.iter().find_map(guard).unwrap_or(0);
         Ok(RunningVm {
             roots,
-            stacks: StackReader::new(vm_functions, tags),
+            stacks: StackReader::new(self.layout, vm_functions, tags),
             stat_heap: OnceCell::new(),
         })
     }
@@ -156,21 +153,16 @@ impl Ruby {
         let (objects, running) = (self.objects(code), self.running.as_mut()?);
         let heap = running.roots.heap(objects, self.collector);
         let braided = running.stacks.read(heap, code, snapshot, context, stack);
-        let (quality, met_new_code) =
-            braided.unwrap_or_else(|| (native_stack(code, snapshot, stack), false));
+        let reading =
+            braided.unwrap_or_else(|| Reading::native(native_stack(code, snapshot, stack)));
         // The flag is the whole process's, but the collector runs with the GVL.
         let state = self.collector.and_then(|collector| collector.frozen(&snapshot.memory));
         let gc = match (state, thread.gvl) {
             (Some(state), Some(Gvl::Held)) => state.flags.phase(),
             _ => None,
         };
-        Some(Reading {
-            quality,
-            thread: Some(thread),
-            gc,
-            collections: state.map(|state| state.count),
-            met_new_code,
-        })
+        let collections = state.map(|state| state.count);
+        Some(Reading { thread: Some(thread), gc, collections, ..reading })
     }
 
     /// A reader that runs as the main thread would, and the function behind `GC.stat_heap`.
@@ -254,6 +246,16 @@ impl Runtime for Ruby {
     fn locals(&self, code: &Code, snapshot: &Snapshot) -> Option<StackLocals> {
         let heap = self.running.as_ref()?.roots.heap(self.objects(code), self.collector);
         locals::read(heap, &snapshot.memory, snapshot.context?)
+    }
+
+    fn take_endpoints(&mut self, code: &Code) -> Routed {
+        let objects = self.objects(code);
+        match &mut self.running {
+            Some(RunningVm { roots, stacks, .. }) => {
+                stacks.requests.take_routed(&stacks.names, roots.heap(objects, self.collector))
+            }
+            None => Routed::default(),
+        }
     }
 
     fn threads(&self) -> Option<&dyn Threads> {

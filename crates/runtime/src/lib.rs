@@ -8,6 +8,7 @@ mod locals;
 pub mod object_space;
 mod pages;
 mod reading;
+mod requests;
 mod stacks;
 mod threads;
 mod unsupported;
@@ -16,6 +17,7 @@ pub use collector::{AllocationSite, CollectionLog, GarbageCollector, Now, Watche
 pub use locals::{FrameLocals, StackLocals};
 pub use pages::Pages;
 pub use reading::Reading;
+pub use requests::{Endpoint, Request, RequestId, Routed, Serving};
 pub use stacks::Runtime;
 pub use threads::{Carrier, Gvl, ListedThread, SuspendedFiber, ThreadStatus, Threads};
 pub use unsupported::Unsupported;

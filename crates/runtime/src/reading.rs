@@ -1,6 +1,6 @@
 use stackbraid_profile::{GcPhase, Quality};
 
-use crate::ThreadStatus;
+use crate::{Serving, ThreadStatus};
 
 /// What a snapshot shows, beside its stack.
 #[derive(Debug, Clone)]
@@ -15,11 +15,20 @@ pub struct Reading {
     pub collections: Option<u64>,
     /// Names had to be read from the target, so more are likely to be needed soon.
     pub met_new_code: bool,
+    /// Its request or job.
+    pub serving: Serving,
 }
 
 impl Reading {
     /// The reading of a thread that no runtime knows.
     pub fn native(quality: Quality) -> Self {
-        Self { quality, thread: None, gc: None, collections: None, met_new_code: false }
+        Self {
+            quality,
+            thread: None,
+            gc: None,
+            collections: None,
+            met_new_code: false,
+            serving: Serving::Unknown,
+        }
     }
 }

@@ -5,7 +5,7 @@ use stackbraid_snapshot::{CapturePlan, Snapshot};
 use stackbraid_unwind::Code;
 
 use crate::object_space::HeapWalker;
-use crate::{GarbageCollector, Reading, StackLocals, Threads, Unsupported};
+use crate::{GarbageCollector, Reading, Routed, StackLocals, Threads, Unsupported};
 
 /// A language runtime in one process. The defaults are for one that keeps all of a stack on the
 /// machine stack of a kernel thread.
@@ -46,6 +46,12 @@ pub trait Runtime {
     /// What walks its objects, if we can.
     fn heap_walker(&self) -> Option<&dyn HeapWalker> {
         None
+    }
+
+    /// The endpoints that have been found since of requests whose readings had none, or not their
+    /// last. This is due in every round.
+    fn take_endpoints(&mut self, _code: &Code) -> Routed {
+        Routed::default()
     }
 
     /// What the user has not yet been told.

@@ -28,6 +28,8 @@ pub struct Snapshot {
     pub context: Option<Address>,
     /// The objects that came with this snapshot, and that later ones will leave out.
     pub objects: Vec<Address>,
+    /// The thread may have gone on before what its links lead to was copied. That had not been freed.
+    pub has_late_objects: bool,
     /// The code that the stack points into, as it was mapped at that instant. Empty if the backend
     /// reports each mapping as it is made.
     pub code: Vec<std::sync::Arc<Loaded>>,

@@ -19,7 +19,7 @@ pub const MAX_RULES: u64 = 32;
 /// A rule has fewer links than this.
 pub const MAX_LINKS: u64 = 8;
 /// The most marks in a plan.
-pub const MAX_MARKS: usize = 4;
+pub const MAX_MARKS: usize = 6;
 /// The most pointers that the frames of one sample give, counted from the leaf.
 pub const MAX_ROOTS: u64 = 4096;
 /// The longest single copy.
@@ -103,6 +103,8 @@ pub struct Link {
     pub rule: RuleId,
     /// 1 if it leads to an object that is sent only once.
     pub is_once: u64,
+    /// A sample is read at once if this adds up to 1 over the links that were followed.
+    pub urgency: i64,
 }
 
 impl Link {

@@ -47,6 +47,13 @@ pub struct Commit {
     pub registers: [u8; PT_REGS_SIZE as usize],
 }
 
+/// The keys of the counts of losses.
+pub mod lost {
+    pub const SAMPLES: i32 = 0;
+    /// Those that had objects, which count as sent though they never arrived.
+    pub const WITH_OBJECTS: i32 = 1;
+}
+
 /// Small reads follow one another, each as its address (0 if it failed), its length and its bytes.
 /// Before them stand two words that serve as the pointers of the first reads.
 pub mod reads {
@@ -129,6 +136,7 @@ pub struct Scratch {
     /// The place in the table of the link that is being followed.
     pub link: u64,
     pub target_length: u64,
+    pub urgency: i64,
     pub copies_length: u64,
     pub header: Header,
     pub commit: Commit,

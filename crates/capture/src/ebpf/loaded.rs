@@ -65,6 +65,7 @@ pub struct Loaded {
     pub(super) link_tables: LinkTables,
     pub(super) lost: Map,
     pub(super) ring: SampleRing,
+    pub(super) ring_map: Map,
     pub(super) cpus: Vec<usize>,
 }
 
@@ -72,7 +73,7 @@ impl Loaded {
     /// Loads the program, for up to this many samples a second on each CPU. With `memory`, it
     /// also samples the page faults by which a process grows.
     pub fn new(rate_hz: u32, memory: bool) -> Result<Self, Unavailable> {
-        let lost = Map::new(MapKind::Array, size_of::<u32>(), size_of::<u64>(), 1)?;
+        let lost = Map::new(MapKind::Array, size_of::<u32>(), size_of::<u64>(), 2)?;
         let btf = fs::read(KERNEL_BTF).ok();
         let kernel = btf.and_then(|btf| KernelOffsets::from_btf(&btf)).ok_or(Unavailable::NoBtf)?;
         let cpus = online_cpus()?;
@@ -100,7 +101,18 @@ impl Loaded {
         let switch_program =
             program::emit_for_switches(maps, switches.as_fd(), &kernel, pid_namespace);
         let switch_program = switch_program.as_ref().map(bpf::load).transpose()?;
-        let ring = SampleRing::new(ring.as_fd(), ring_size)?;
-        Ok(Self { program, faults, switch_program, switches, ring, plans, link_tables, lost, cpus })
+        let (ring, ring_map) = (SampleRing::new(ring.as_fd(), ring_size)?, ring);
+        Ok(Self {
+            program,
+            faults,
+            switch_program,
+            switches,
+            ring,
+            ring_map,
+            plans,
+            link_tables,
+            lost,
+            cpus,
+        })
     }
 }

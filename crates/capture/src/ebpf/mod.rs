@@ -80,9 +80,9 @@ impl Ebpf {
     /// Starts to sample. A launched command is sampled from its `exec` on.
     pub fn attach(loaded: Loaded, settings: Settings) -> Result<Self, Unavailable> {
         let mut ebpf = Self {
+            tracking: Tracking::new(loaded.ring_map.as_fd())?,
             loaded,
             settings,
-            tracking: Tracking::new()?,
             clocks: Vec::new(),
             period_ns: out_of_step(settings.period_ns),
             duty: Duty::full(),
@@ -213,7 +213,7 @@ impl Sampler for Ebpf {
         };
         self.next_round_ns =
             self.round_start_ns + if filling_up { URGENT_ROUND_NS } else { round_ns };
-        let total = self.loaded.lost.get(0u32).unwrap_or(self.lost);
+        let total = self.loaded.lost.get(layout::lost::SAMPLES).unwrap_or(self.lost);
         Losses {
             samples: total - std::mem::replace(&mut self.lost, total),
             events,

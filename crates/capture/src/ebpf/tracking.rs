@@ -26,23 +26,24 @@ pub struct Tracking {
     events: VecDeque<Event>,
 }
 
+/// An event whose threads have all ended stays readable, so only changes count.
+fn on_change() -> EpollEvent {
+    EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0)
+}
+
 impl Tracking {
-    pub fn new() -> io::Result<Self> {
+    /// An urgent sample in `samples` sets off the alarm too.
+    pub fn new(samples: BorrowedFd<'_>) -> io::Result<Self> {
         let (rings, events) = Default::default();
-        Ok(Self {
-            rings,
-            alarm: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
-            spent_until_ns: 0,
-            events,
-        })
+        let alarm = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        alarm.add(samples, on_change())?;
+        Ok(Self { rings, alarm, spent_until_ns: 0, events })
     }
 
     pub fn follow(&mut self, settings: &Settings, tid: Tid, cpus: &[usize]) -> io::Result<()> {
         for &cpu in cpus {
-            // An event whose threads have all ended stays readable, so only changes count.
-            let on_change = EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0);
-            self.alarm
-                .add(self.rings.add(cpu, PerfEvent::tracker(settings, tid, cpu)?)?, on_change)?;
+            let tracker = self.rings.add(cpu, PerfEvent::tracker(settings, tid, cpu)?)?;
+            self.alarm.add(tracker, on_change())?;
         }
         Ok(())
     }

@@ -346,6 +346,7 @@ impl Target {
             self.next_listing_ns = next_check(self.state.since_ns, now_ns, 200 * MILLISECOND);
         }
         self.advance(now_ns, probes, cx);
+        let routing_due_ns = self.take_endpoints(now_ns, cx);
         if self.is_running() {
             self.update_plan(probes);
         }
@@ -354,7 +355,22 @@ impl Target {
             cx.loader.warn(format!("{reason}. Only native frames are recorded"));
         }
         self.title.tick(self.state.since_ns, &self.subject, cx);
-        self.gc.as_mut().map_or(u64::MAX, |gc| gc.tick(&self.subject, probes, cx))
+        let gc_due_ns = self.gc.as_mut().map_or(u64::MAX, |gc| gc.tick(&self.subject, probes, cx));
+        gc_due_ns.min(routing_due_ns)
+    }
+
+    /// Labels the requests that have been routed since their samples. Returns when to look again.
+    fn take_endpoints(&mut self, now_ns: u64, cx: &mut Context<'_>) -> u64 {
+        let routed = self.subject.program.take_endpoints();
+        for (id, endpoint) in routed.found {
+            cx.out.requests.routed(self.subject.key, id, &endpoint);
+        }
+        routed.retry_after.map_or(u64::MAX, |rest| now_ns + rest.as_nanos() as u64)
+    }
+
+    /// Its requests end with its program.
+    pub fn end_requests(&self, cx: &mut Context<'_>) {
+        cx.out.requests.end_process(self.subject.key);
     }
 
     /// Begins a poll of the threads that are not running, for which we woke at this time.

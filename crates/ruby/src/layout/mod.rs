@@ -332,7 +332,7 @@ impl Layout {
 
     /// How much of an iseq's body we read.
     pub fn iseq_body_length(&self) -> u64 {
-        self.iseq_parent + iseq::CALL_DATA + 8
+        self.iseq_local_count + 8
     }
 
     /// How much of a thread we read.

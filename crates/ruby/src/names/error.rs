@@ -13,6 +13,10 @@ pub enum NamingError {
     Unreadable(Address),
     #[error("the object at {0} is not of the type that a frame has there")]
     WrongType(Address),
+    #[error("it did not come with the sample, and may have changed since")]
+    NotCopied,
+    #[error("JIT code runs its frame, and may keep its variables in registers")]
+    InRegisters,
     #[error("its iseq is nested too deeply")]
     NestedTooDeeply,
     #[error("its pc lies outside its iseq's bytecode")]

@@ -45,9 +45,9 @@ pub struct Identity {
     /// The values that a frame's pc can have.
     pub code: RangeInclusive<Address>,
     kind: u32,
-    file: Rc<str>,
+    pub file: Rc<str>,
     /// The label of the method, class body or file that it lies in.
-    scope: Rc<str>,
+    pub scope: Rc<str>,
     /// That scope's iseq, if it is a method.
     pub method: Option<Address>,
     /// How many blocks lie between it and that scope, itself included.
@@ -94,6 +94,10 @@ impl Identity {
         self.kind == kind::METHOD
     }
 
+    pub fn is_block(&self) -> bool {
+        self.kind == kind::BLOCK
+    }
+
     /// Ruby 3.4's label, but that the frames which it hides say what they are.
     fn label(&self, prefix: &str) -> String {
         let handler = match self.kind {
@@ -124,6 +128,9 @@ pub struct Iseq {
     pub identity: Identity,
     real_path: Option<Rc<str>>,
     lines: Lines,
+    pub local_count: u64,
+    /// The ID of its first variable. Parameters come first.
+    pub first_local: Option<u64>,
     frames: RefCell<FxHashMap<FrameKey, PrefixedFrame>>,
     pub(super) bytecode: Bytecode,
     /// By the pc of a frame that is calling; `None` where no tail call can follow.
@@ -143,8 +150,23 @@ impl Iseq {
         let bytecode = Bytecode { start: *identity.code.start(), words, call_data };
         let real_path = objects.element(body.bytes.pointer_at(iseq::PATH)?, 1);
         let real_path = real_path.and_then(|path| objects.string(path)).map(Rc::from);
+        let local_count = body.bytes.u32_at(objects.layout.iseq_local_count)?.into();
+        let first_local = match body.bytes.pointer_at(objects.layout.iseq_local_table)? {
+            table if local_count > 0 => Some(objects.memory.word(table)?),
+            _ => None,
+        };
         let (frames, call_sites, tail_calls) = Default::default();
-        Some(Self { identity, real_path, lines, frames, bytecode, call_sites, tail_calls })
+        Some(Self {
+            identity,
+            real_path,
+            lines,
+            local_count,
+            first_local,
+            frames,
+            bytecode,
+            call_sites,
+            tail_calls,
+        })
     }
 
     /// Roughly the memory that it takes, with the frames that it will have.

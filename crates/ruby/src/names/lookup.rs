@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use stackbraid_snapshot::{Address, Frozen, Memory, WORD};
+use stackbraid_snapshot::{Address, Frozen, Memory};
 
 use super::class::Class;
 use super::error::NamingError;
@@ -17,6 +17,7 @@ use super::lines::Lines;
 use super::method_entry::{Definition, MethodEntry};
 use crate::gc::{Lifetime, Moment};
 use crate::layout::method;
+use crate::layout::values::CLASS;
 use crate::object::{ClassName, Heap, Slot, imemo, types};
 
 /// How deeply blocks, handlers and evals may nest.
@@ -25,7 +26,7 @@ pub const MAX_NESTING: usize = 200;
 /// A sample's copy, and live memory for what that lacks.
 struct CopyOrLive<'a> {
     frozen: &'a Frozen,
-    live: &'a dyn Memory,
+    live: Option<&'a dyn Memory>,
     has_read_live: Cell<bool>,
 }
 
@@ -37,7 +38,7 @@ impl Memory for CopyOrLive<'_> {
         }
         tracing::trace!("{} bytes at {at} did not come with the sample", into.len());
         self.has_read_live.set(true);
-        self.live.read_some(at, into)
+        self.live.map_or(0, |live| live.read_some(at, into))
     }
 }
 
@@ -72,7 +73,7 @@ impl<'a> Lookup<'a> {
         &mut self,
         read: impl FnOnce(&mut Self, Heap<'_>) -> Result<T, NamingError>,
     ) -> Result<T, NamingError> {
-        let (frozen, live) = (self.frozen, self.heap.objects.memory);
+        let (frozen, live) = (self.frozen, Some(self.heap.objects.memory));
         let memory = CopyOrLive { frozen, live, has_read_live: Cell::new(false) };
         let value = read(self, self.heap.with_objects(&memory));
         if memory.has_read_live.get() {
@@ -85,7 +86,19 @@ impl<'a> Lookup<'a> {
         value
     }
 
-    fn find<T: 'static>(
+    /// What `read` finds in the sample's copy alone, for contents that change.
+    pub fn copied<T>(
+        &self,
+        read: impl FnOnce(Heap<'_>) -> Result<T, NamingError>,
+    ) -> Result<T, NamingError> {
+        let memory =
+            CopyOrLive { frozen: self.frozen, live: None, has_read_live: Cell::new(false) };
+        let value = read(self.heap.with_objects(&memory));
+        if memory.has_read_live.get() { Err(NamingError::NotCopied) } else { value }
+    }
+
+    /// The object that was at an address, from `cache` or else decoded.
+    pub fn find<T: 'static>(
         &mut self,
         cache: &ObjectCache<T>,
         address: Address,
@@ -173,7 +186,7 @@ impl<'a> Lookup<'a> {
     pub fn class(&mut self, address: Address) -> Result<Rc<Class>, NamingError> {
         self.find(&self.known.classes, address, |lookup, heap, slot| match slot.ruby_type() {
             types::NONE | types::MOVED => Err(NamingError::WrongType(address)),
-            types::ICLASS => Ok(Class::Included(lookup.class(Address(slot.word(WORD)))?)),
+            types::ICLASS => Ok(Class::Included(lookup.class(Address(slot.word(CLASS)))?)),
             types::CLASS | types::MODULE => Ok(
                 match heap.class_name(address, slot).ok_or(NamingError::Unreadable(address))? {
                     ClassName::Path(path) => Class::named(&path),
@@ -193,6 +206,19 @@ impl<'a> Lookup<'a> {
             let (lifetime, _) = self.known.classes.get(&address)?;
             (lifetime.spans(self.sampled) && lifetime.spans(self.now()?)).then_some(path)
         })
+    }
+
+    /// The path of an object's class, or its own if it is a class.
+    pub fn class_path_of(&mut self, object: Address) -> Result<Option<String>, NamingError> {
+        let unreadable = NamingError::Unreadable(object);
+        let slot = self.proven(|_, heap| heap.objects.slot(object).ok_or(unreadable))?;
+        let is_class = matches!(slot.ruby_type(), types::CLASS | types::MODULE);
+        let mut class = self.class(if is_class { object } else { Address(slot.word(CLASS)) })?;
+        if let Class::Singleton(_) = *class {
+            let real = self.proven(|_, heap| heap.objects.class_of(object).or(Err(unreadable)))?;
+            class = self.class(real)?;
+        }
+        Ok(self.prefix(&class).strip_suffix('#').map(str::to_owned))
     }
 
     /// Whether an iseq of the sample is sure to be there now too.

@@ -17,9 +17,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use stackbraid_snapshot::{Frozen, Snapshot};
 
 pub use self::error::NamingError;
-pub use self::iseq::FrameKey;
+pub use self::iseq::{FrameKey, Iseq};
 use self::known::Known;
-use self::lookup::Lookup;
+pub use self::known::ObjectCache;
+pub use self::lookup::Lookup;
 pub use self::named::Named;
 use crate::gc::Moment;
 use crate::object::Heap;
@@ -36,8 +37,8 @@ fn new_edition() -> u64 {
 /// The names that have been read from one process.
 pub struct Names {
     sampled: Known,
-    /// What inline caches lead to. That is read at other moments, and must not displace the rest.
-    called: Known,
+    /// What is read at other moments than those of samples, and must not displace the rest.
+    live: Known,
     samples: u64,
     /// See [`Links::edition`](stackbraid_snapshot::links::Links::edition).
     pub edition: u64,
@@ -46,8 +47,8 @@ pub struct Names {
 
 impl Default for Names {
     fn default() -> Self {
-        let (sampled, called) = Default::default();
-        Self { sampled, called, samples: 0, edition: new_edition(), next_edition_at: 0 }
+        let (sampled, live) = Default::default();
+        Self { sampled, live, samples: 0, edition: new_edition(), next_edition_at: 0 }
     }
 }
 
@@ -59,7 +60,14 @@ impl Clone for Names {
 }
 
 impl Names {
-    fn lookup<'a>(&'a self, heap: Heap<'a>, frozen: &'a Frozen) -> Lookup<'a> {
+    /// For objects that are in use now.
+    pub fn lookup_now<'a>(&'a self, heap: Heap<'a>, empty: &'a Frozen) -> Option<Lookup<'a>> {
+        let now = heap.collector?.live(heap.objects.memory)?.moment();
+        Some(Lookup::new(&self.live, heap, empty, now))
+    }
+
+    /// For the objects of the sample that was begun last.
+    pub fn lookup<'a>(&'a self, heap: Heap<'a>, frozen: &'a Frozen) -> Lookup<'a> {
         let state = heap.collector.and_then(|collector| collector.frozen(frozen));
         let sampled = state.map_or(Moment::unknown(self.samples), |state| state.moment());
         Lookup::new(&self.sampled, heap, frozen, sampled)
@@ -86,7 +94,7 @@ impl Names {
         named.extend(
             depths.map(|(frame, depth)| Named::of(&mut lookup, frame, depth == frames.len())),
         );
-        tail_calls::add(&lookup, &self.called, frames, named);
+        tail_calls::add(&lookup, &self.live, frames, named);
         let Lookup { met_new_code, has_missed, .. } = lookup;
         // The sample that brought it was lost, or our cache has dropped it.
         if has_missed && self.samples >= self.next_edition_at {

@@ -18,5 +18,5 @@ pub use error::ValueError;
 pub use heap::Heap;
 pub use slot::{Objects, SLOT_SIZE, Slot, imemo, types};
 pub use symbols::Symbols;
-pub use table::{Entry, Table};
+pub use table::{Entry, MAX_SEARCHED, Table};
 pub use value::{Bignum, LONGEST_TEXT, RHash, RString, Symbol, Value, Words};

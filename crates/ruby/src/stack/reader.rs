@@ -1,7 +1,8 @@
 //! From a snapshot to a braided stack: gather the frames, braid them, and name the result.
 
 use stackbraid_cache::Cache;
-use stackbraid_profile::{Quality, Stack};
+use stackbraid_profile::{Kind, Quality, Stack};
+use stackbraid_runtime::{Reading, Serving};
 use stackbraid_snapshot::{Address, Snapshot};
 use stackbraid_unwind::{Anchor, Code, Place, Walker};
 
@@ -13,9 +14,10 @@ use super::reuse::LastStack;
 use super::tags::TagReader;
 use super::vm_functions::VmFunctions;
 use crate::arch::{self, Jit};
-use crate::layout::ec;
+use crate::layout::{Layout, ec};
 use crate::names::Names;
 use crate::object::Heap;
+use crate::requests::Requests;
 
 /// Reads the stacks of one process.
 #[derive(Clone)]
@@ -23,6 +25,7 @@ pub struct StackReader {
     pub vm_functions: VmFunctions,
     pub tags: TagReader,
     pub names: Names,
+    pub requests: Requests,
     /// The last stack of each context.
     last_stacks: Cache<Address, LastStack>,
     jit: JitFacts,
@@ -41,18 +44,18 @@ struct Rest<'a> {
 }
 
 impl StackReader {
-    pub fn new(vm_functions: VmFunctions, tags: TagReader) -> Self {
+    pub fn new(layout: &Layout, vm_functions: VmFunctions, tags: TagReader) -> Self {
         Self {
             vm_functions,
             tags,
             names: Names::default(),
+            requests: Requests::new(layout),
             last_stacks: Cache::new("last Ruby stacks", LastStack::weight),
             jit: JitFacts::default(),
         }
     }
 
-    /// Puts the stack in `stack`. Returns its quality and whether any code was new, or `None` if
-    /// the context has no stack.
+    /// Puts the stack in `stack`. Returns what that alone shows, or `None` if the context has no stack.
     pub fn read(
         &mut self,
         heap: Heap<'_>,
@@ -60,11 +63,45 @@ impl StackReader {
         snapshot: &Snapshot,
         context: Address,
         stack: &mut Stack,
-    ) -> Option<(Quality, bool)> {
+    ) -> Option<Reading> {
         let memory = &snapshot.memory;
         let has_learnt = self.names.learn(heap, snapshot);
-        let (mut controls, mut tags) = (Vec::with_capacity(256), Vec::with_capacity(64));
-        let has_control_root = control::read(heap.objects.layout, memory, context, &mut controls)?;
+        let mut controls = Vec::with_capacity(256);
+        let has_root = control::read(heap.objects.layout, memory, context, &mut controls)?;
+        let (quality, met_new_code) =
+            self.braid(heap, code, snapshot, (context, &controls, has_root), stack)?;
+        let mut serving = Serving::Unknown;
+        if has_root {
+            let has_jit = stack.iter().rev().any(|frame| frame.kind == Kind::Jit);
+            let mut lookup = self.names.lookup(heap, memory);
+            serving = match self.requests.read(
+                &mut lookup,
+                (context, snapshot.has_late_objects),
+                &controls,
+                has_jit,
+            ) {
+                // The frame that it began at may be the one that has no name.
+                Serving::Nothing(_) if quality == Quality::Partial => Serving::Unknown,
+                serving => serving,
+            };
+        }
+        Some(Reading {
+            met_new_code: has_learnt || met_new_code,
+            serving,
+            ..Reading::native(quality)
+        })
+    }
+
+    /// Returns the stack's quality, and whether any code was new.
+    fn braid(
+        &mut self,
+        heap: Heap<'_>,
+        code: &Code,
+        snapshot: &Snapshot,
+        vm_stack @ (context, controls, has_control_root): (Address, &[ControlFrame], bool),
+        stack: &mut Stack,
+    ) -> Option<(Quality, bool)> {
+        let (memory, mut tags) = (&snapshot.memory, Vec::with_capacity(64));
         let has_root_tag =
             self.tags.read(code, &self.vm_functions.library, memory, context, &mut tags);
         if controls.is_empty() && tags.is_empty() {
@@ -87,13 +124,12 @@ impl StackReader {
             }
             _ => None,
         };
-        let cut = last_stack.keep_shared(valid_for, memory, &controls, execs.iter().copied());
+        let cut = last_stack.keep_shared(valid_for, memory, controls, execs.iter().copied());
         let kept_execs =
             cut.and_then(|cut| execs.iter().position(|&tag| tag == cut.tag)).unwrap_or(0);
-        controls.drain(..cut.map_or(0, |cut| cut.controls));
         let rest = Rest {
             context,
-            controls,
+            controls: controls[cut.map_or(0, |cut| cut.controls)..].to_vec(),
             anchors,
             execs: &execs[kept_execs..],
             is_after_cut: cut.is_some(),
@@ -103,13 +139,13 @@ impl StackReader {
         match self.read_rest(heap, code, snapshot, rest, &mut last_stack, stack) {
             // How a stack with a gap is braided depends on all of it.
             (Quality::Partial, _) if cut.is_some() => {
-                self.read(heap, code, snapshot, context, stack)
+                self.braid(heap, code, snapshot, vm_stack, stack)
             }
             (quality, met_new_code) => {
                 if quality != Quality::Partial {
                     self.last_stacks.insert(context, last_stack);
                 }
-                Some((quality, has_learnt || met_new_code))
+                Some((quality, met_new_code))
             }
         }
     }

@@ -26,6 +26,7 @@ mod processes;
 mod real_programs;
 mod recordings;
 mod reports;
+mod requests;
 mod rights;
 mod secrets;
 mod stacks;

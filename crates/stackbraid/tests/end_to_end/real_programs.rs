@@ -1,7 +1,5 @@
 //! Real programs are sampled almost without loss.
 
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -49,12 +47,6 @@ fn a_rails_app() {
     }
 }
 
-fn get(port: u16, path: &str) -> std::io::Result<String> {
-    let (mut stream, mut response) = (TcpStream::connect(("127.0.0.1", port))?, String::new());
-    write!(stream, "GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n")?;
-    stream.read_to_string(&mut response).map(|_| response)
-}
-
 /// The text of a summary's section.
 fn section(summary: &str, title: &str) -> String {
     summary.split("\n\n").filter(|section| section.starts_with(title)).collect()
@@ -64,7 +56,7 @@ fn section(summary: &str, title: &str) -> String {
 fn a_summary_leads_to_each_fault_of_a_puma_cluster_and_no_request_fails() {
     let (workspace, ruby) = (Workspace::new(), Ruby::system());
     ruby.compile_native(&workspace);
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = free_port();
     let mut puma = workspace.command(&ruby.path);
     puma.args([
         "-I.",

@@ -12,7 +12,7 @@ use stackbraid_snapshot::links::*;
 use super::{Listing, PLAN, SAVED_SCRATCH, SCRATCH, TEMPORARY};
 use crate::ebpf::assembler::Reg::*;
 use crate::ebpf::assembler::{Helper, Is, Label, Reg};
-use crate::ebpf::layout::{Copied, ROOT_PLACES, RULES_IN_A_TABLE, Root, WITHIN_FRAME, kind};
+use crate::ebpf::layout::{Copied, ROOT_PLACES, RULES_IN_A_TABLE, Root, WITHIN_FRAME, kind, lost};
 
 macro_rules! link {
     ($($field:tt)+) => { offset_of!(Link, $($field)+) };
@@ -88,15 +88,15 @@ impl Listing<'_> {
 
     /// After the frames have been gone through.
     pub(super) fn follow_links(&mut self, done: Label) {
+        self.asm.load(R1, SCRATCH, scratch!(dropped));
+        self.asm.jump_if(R1, Is::Not, 0, done);
         self.asm.load(R1, PLAN, plan!(table));
         self.asm.jump_if(R1, Is::Equal, 0, done);
         self.asm.sub(R1, 1);
         self.asm.mul(R1, RULES_IN_A_TABLE * MAX_LINKS);
         self.asm.store(SCRATCH, scratch!(table), R1);
-        self.make_tags();
-        for field in
-            [scratch!(next_root), scratch!(next_copy), scratch!(next_link), scratch!(copies_length)]
-        {
+        self.make_tags(done);
+        for field in [scratch!(next_root), scratch!(next_copy), scratch!(next_link)] {
             self.asm.store(SCRATCH, field, 0);
         }
         self.asm.mov(R1, MAX_STEPS);
@@ -110,12 +110,18 @@ impl Listing<'_> {
         self.send();
     }
 
-    fn make_tags(&mut self) {
+    fn make_tags(&mut self, missing: Label) {
         let (spread, seed) = (R3, R4);
         let settled = self.asm.label();
+        self.asm.store(R10, TEMPORARY, lost::WITH_OBJECTS);
+        self.look_up(self.maps.lost);
+        self.asm.jump_if(R0, Is::Equal, 0, missing);
         self.asm.constant(spread, SPREAD);
+        self.asm.load(seed, R0, 0);
+        self.asm.mul(seed, spread);
         // A fork has its parent's edition until we give it a plan.
-        self.asm.load(seed, SCRATCH, scratch!(commit.pid));
+        self.asm.load(R1, SCRATCH, scratch!(commit.pid));
+        self.asm.add(seed, R1);
         self.asm.mul(seed, spread);
         self.asm.load(R1, PLAN, plan!(edition));
         self.asm.add(seed, R1);
@@ -277,6 +283,10 @@ impl Listing<'_> {
         self.asm.jump_if(TARGET, Is::Below, LOWEST_POINTER, next);
         self.asm.load(R1, LINK, link!(tag_bits));
         self.asm.jump_if(TARGET, Is::SharingBitsWith, R1, next);
+        self.asm.load(R1, LINK, link!(urgency));
+        self.asm.load(R2, SCRATCH, scratch!(urgency));
+        self.asm.add(R1, R2);
+        self.asm.store(SCRATCH, scratch!(urgency), R1);
         self.asm.load(R1, LINK, link!(offset));
         self.asm.add(TARGET, R1);
 

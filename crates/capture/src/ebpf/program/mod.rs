@@ -30,7 +30,7 @@ pub use self::switches::Switch;
 use super::assembler::Reg::*;
 use super::assembler::{Assembler, Helper, Is, Label, Program, Reg};
 use super::btf::KernelOffsets;
-use super::layout::{Commit, Header, PlannedRead, kind, reads};
+use super::layout::{Commit, Header, PlannedRead, kind, lost, reads};
 
 /// This CPU's scratch memory, throughout.
 const SCRATCH: Reg = R6;
@@ -43,6 +43,7 @@ const SAVED_SCRATCH: i32 = -24;
 
 /// Waking us for each sample would double what the target pays.
 const NO_WAKEUP: i32 = 1;
+const FORCE_WAKEUP: i32 = 2;
 
 /// The maps that the program uses.
 #[derive(Clone, Copy)]
@@ -151,6 +152,8 @@ impl<'a> Listing<'a> {
         self.asm.store(SCRATCH, scratch!(commit.faulted_bytes), R1);
         self.asm.store(SCRATCH, scratch!(faulted_bytes), 0);
         self.asm.store(SCRATCH, scratch!(dropped), 0);
+        self.asm.store(SCRATCH, scratch!(urgency), 0);
+        self.asm.store(SCRATCH, scratch!(copies_length), 0);
         self.asm.store(SCRATCH, scratch!(reads) as u64 + reads::ONE, 1);
         self.asm.call(Helper::Time);
         self.asm.store(SCRATCH, scratch!(header.time_ns), R0);
@@ -239,9 +242,14 @@ impl<'a> Listing<'a> {
 
     /// Sends the header that R2 points at, and the R3 bytes behind it.
     fn send(&mut self) {
+        self.asm.mov(R4, NO_WAKEUP);
+        self.send_with_flags();
+    }
+
+    /// The same, with the flags in R4.
+    fn send_with_flags(&mut self) {
         self.asm.map(R1, self.maps.ring);
         self.asm.add(R3, size_of::<Header>());
-        self.asm.mov(R4, NO_WAKEUP);
         self.asm.call(Helper::RingOutput);
         self.asm.load(R1, SCRATCH, scratch!(dropped));
         self.asm.or(R1, R0);
@@ -258,18 +266,30 @@ impl<'a> Listing<'a> {
 
     /// Ends the sample with R9 bytes of small reads, or counts it as lost.
     fn commit(&mut self, done: Label) {
-        let lost = self.asm.label();
+        let (lost, can_wait) = (self.asm.label(), self.asm.label());
         self.asm.load(R1, SCRATCH, scratch!(dropped));
         self.asm.jump_if(R1, Is::Not, 0, lost);
         self.asm.address(R2, SCRATCH, scratch!(header));
         self.asm.and(R9, reads::POSITION_MASK);
         self.asm.address(R3, R9, size_of::<Commit>());
-        self.send();
+        self.asm.mov(R4, NO_WAKEUP);
+        self.asm.load(R1, SCRATCH, scratch!(urgency));
+        self.asm.jump_if(R1, Is::Not, 1, can_wait);
+        self.asm.mov(R4, FORCE_WAKEUP);
+        self.asm.here(can_wait);
+        self.send_with_flags();
         self.asm.jump_if(R0, Is::Equal, 0, done);
         self.asm.here(lost);
-        self.asm.store(R10, TEMPORARY, 0);
+        self.count_loss(lost::SAMPLES, done);
+        self.asm.load(R1, SCRATCH, scratch!(copies_length));
+        self.asm.jump_if(R1, Is::Equal, 0, done);
+        self.count_loss(lost::WITH_OBJECTS, done);
+    }
+
+    fn count_loss(&mut self, key: i32, missing: Label) {
+        self.asm.store(R10, TEMPORARY, key);
         self.look_up(self.maps.lost);
-        self.asm.jump_if(R0, Is::Equal, 0, done);
+        self.asm.jump_if(R0, Is::Equal, 0, missing);
         self.asm.mov(R1, 1);
         self.asm.atomic_add(R0, R1);
     }

@@ -376,6 +376,11 @@ impl Time {
             }
             reading = subject.program.read_live(&mut cx.loader, &snapshot, &mut subject.stack);
         }
+        if reading.serving.needs_new_copy()
+            && self.waiters.copy_once(look, off, subject, &mut snapshot)
+        {
+            reading = subject.program.read_live(&mut cx.loader, &snapshot, &mut subject.stack);
+        }
         let pc = off.registers.pc();
         if off.call.is_some() && !self.sleep_pcs.contains(&pc) {
             self.sleep_pcs.push_front(pc);

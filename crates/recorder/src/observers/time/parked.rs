@@ -102,8 +102,9 @@ impl Multiplexed {
         let Some(thread) = subject.program.thread(id) else { return false };
         let before = self.parked.take();
         // It may have run and come back to the same depth by another path.
-        let kept =
-            before.clone().filter(|(carrier, ..)| *carrier == thread.carrier && !may_have_moved);
+        let kept = before.clone().filter(|(carrier, reading, _)| {
+            *carrier == thread.carrier && !may_have_moved && !reading.serving.needs_new_copy()
+        });
         self.parked = kept.or_else(|| {
             let reading = subject.program.read_parked(&thread, &mut subject.stack)?;
             let awaited = Awaited::parked(&subject.program, &thread);

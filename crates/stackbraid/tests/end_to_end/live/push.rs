@@ -1,7 +1,6 @@
 //! `record --push`, against servers on loopback. `go tool pprof` decodes what they get.
 
 use std::collections::BTreeMap;
-use std::net::TcpListener;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
@@ -88,10 +87,6 @@ impl Drop for Receiver {
     fn drop(&mut self) {
         self.server.unblock();
     }
-}
-
-fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// With no proxy, whatever this machine's environment says.

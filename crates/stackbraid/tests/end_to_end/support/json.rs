@@ -71,6 +71,8 @@ pub struct Row {
     pub allocations: Option<u64>,
     #[serde(deserialize_with = "present")]
     pub memory_bytes: Option<u64>,
+    #[serde(deserialize_with = "present")]
+    pub endpoint: Option<String>,
     pub frames: Frames,
 }
 
@@ -89,6 +91,15 @@ pub struct Report {
     pub duration_s: f64,
     pub samples: Counts,
     pub stacks: Vec<Row>,
+    pub requests: Vec<Request>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Request {
+    pub endpoint: String,
+    pub duration_s: f64,
+    #[serde(deserialize_with = "present")]
+    pub path: Option<String>,
 }
 
 impl Report {
@@ -151,6 +162,8 @@ pub struct Thread {
     #[serde(deserialize_with = "present")]
     pub holds_gvl: Option<bool>,
     pub quality: String,
+    #[serde(deserialize_with = "present")]
+    pub endpoint: Option<String>,
     pub waits_for: Option<Who>,
     pub frames: Frames,
     #[serde(default)]

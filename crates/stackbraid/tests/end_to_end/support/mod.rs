@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod bounds;
+mod http;
 mod json;
 mod rubies;
 mod running;
@@ -11,6 +12,7 @@ use std::process::{Command, Output};
 use std::sync::LazyLock;
 
 pub use bounds::*;
+pub use http::*;
 pub use json::*;
 pub use rubies::*;
 pub use running::*;

@@ -1,0 +1,164 @@
+//! Which Rack app a request goes to, when no Rails controller serves it.
+
+use std::rc::Rc;
+
+use stackbraid_cache::Cache;
+use stackbraid_snapshot::Address;
+
+use super::frames::Passage;
+use crate::names::{Lookup, NamingError, ObjectCache};
+use crate::object::{ClassName, Heap, Slot, Value, types};
+
+/// No stack of middleware is taller, and no `map` longer.
+const MAX_LAYERS: u64 = 256;
+/// These choose among apps in ways that we can't follow.
+const ROUTERS: [&str; 6] = [
+    "ActionDispatch::Routing::RouteSet",
+    "ActionDispatch::Routing::Mapper::Constraints",
+    "ActionController::Metal",
+    "Rack::Builder",
+    "Rack::Cascade",
+    "Sinatra::Wrapper",
+];
+
+/// What an object that takes an `env` does with it.
+#[derive(Debug, PartialEq, Eq)]
+enum Layer {
+    /// It answers, and this is its class.
+    App(String),
+    /// It passes the request on to its `@app`.
+    Middleware(Address),
+    /// A `Rack::URLMap`, with its paths and their apps in the order in which it tries them.
+    Map(Vec<(String, Address)>),
+    /// A Rails application or engine. All that it calls before its router is middleware.
+    Rails,
+    Router,
+}
+
+pub struct App {
+    pub class: String,
+    /// How many frames lead to it; 0 if it is only where the middleware leads.
+    pub depth: u32,
+    /// The application's own router has called it, and no engine's.
+    pub is_mounted_in_rails: bool,
+}
+
+#[derive(Clone)]
+pub struct Apps {
+    layers: ObjectCache<Layer>,
+    pub has_rails: bool,
+}
+
+impl Default for Apps {
+    fn default() -> Self {
+        Self { layers: Cache::new("Rack apps", |_| 128), has_rails: false }
+    }
+}
+
+fn read_map(heap: Heap<'_>, map: Address) -> Option<Vec<(String, Address)>> {
+    let objects = heap.objects;
+    let Value::Array(mapping) = objects.value(heap.ivar(map, "@mapping").ok()??).ok()? else {
+        return None;
+    };
+    // Each is a host, a path, a pattern and an app. We don't read a request's host.
+    let mounted = |entry| {
+        if objects.element(entry, 0)?.0 != objects.layout.nil {
+            return None;
+        }
+        Some((objects.string(objects.element(entry, 1)?)?, objects.element(entry, 3)?))
+    };
+    mapping.read(objects.memory, MAX_LAYERS).ok()?.into_iter().map(mounted).collect()
+}
+
+fn read_layer(heap: Heap<'_>, object: Address, slot: &Slot) -> Option<Layer> {
+    let objects = heap.objects;
+    let is_class = matches!(slot.ruby_type(), types::CLASS | types::MODULE);
+    let class = if is_class { object } else { objects.class_of(object).ok()? };
+    let path = |class| match heap.class_name(class, &objects.slot(class)?)? {
+        ClassName::Path(path) => Some(path),
+        _ => None,
+    };
+    let ancestors: Vec<_> = objects.ancestors(class).filter_map(path).collect();
+    let is_a = |name: &str| ancestors.iter().any(|ancestor| ancestor == name);
+    if is_a("Rails::Railtie") {
+        return Some(Layer::Rails);
+    } else if ROUTERS.into_iter().any(is_a) {
+        return Some(Layer::Router);
+    } else if is_a("Rack::URLMap") {
+        return Some(read_map(heap, object).map_or(Layer::Router, Layer::Map));
+    }
+    // A Sinatra app that is used as middleware answers its own routes.
+    let may_pass_on = slot.ruby_type() == types::OBJECT && !is_a("Sinatra::Base");
+    let inner = if may_pass_on { heap.ivar(object, "@app").ok()? } else { None };
+    Some(match inner {
+        Some(inner) if Value::immediate(objects.layout, inner).is_none() => {
+            Layer::Middleware(inner)
+        }
+        _ => Layer::App(path(class).unwrap_or_else(|| "(anonymous)".into())),
+    })
+}
+
+/// The rest of a path, if it lies under a mount point.
+fn under<'a>(path: &'a str, mount: &str) -> Option<&'a str> {
+    path.strip_prefix(mount).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+impl Apps {
+    fn layer(
+        &mut self,
+        lookup: &mut Lookup<'_>,
+        object: Address,
+    ) -> Result<Rc<Layer>, NamingError> {
+        let layer = lookup.find(&self.layers, object, |_, heap, slot| {
+            read_layer(heap, object, slot).ok_or(NamingError::Unreadable(object))
+        })?;
+        self.has_rails |= *layer == Layer::Rails;
+        Ok(layer)
+    }
+
+    /// `passages` are the frames that were called with the request's `env`, root first.
+    pub fn find(
+        &mut self,
+        lookup: &mut Lookup<'_>,
+        passages: &[&Passage<'_>],
+        path: &str,
+    ) -> Result<Option<App>, NamingError> {
+        let mut layers = Vec::new();
+        for passage in passages {
+            layers.push(match passage.iseq.identity.is_block() {
+                true => Rc::new(Layer::App("Proc".into())),
+                false => self.layer(lookup, passage.receiver(lookup))?,
+            });
+        }
+        let last_router =
+            layers.iter().rfind(|layer| matches!(***layer, Layer::Rails | Layer::Router));
+        let Some((leafmost, outer)) = layers.split_last() else { return Ok(None) };
+        if last_router.is_some_and(|router| **router == Layer::Rails) {
+            return Ok(None);
+        }
+        // Once a router or a map has cut a mount point off the path, we don't know what is left.
+        let is_mounted = outer.iter().any(|layer| matches!(**layer, Layer::Map(_) | Layer::Router));
+        let mut rest = if is_mounted || path.contains("//") { None } else { Some(path) };
+        let mut layer = Rc::clone(leafmost);
+        for hops in 0..MAX_LAYERS {
+            let inner = match &*layer {
+                Layer::App(class) => {
+                    let depth = if hops == 0 { layers.len() as u32 } else { 0 };
+                    let engines = outer.iter().filter(|layer| ***layer == Layer::Rails).count();
+                    let is_mounted_in_rails = engines == 1;
+                    return Ok(Some(App { class: class.clone(), depth, is_mounted_in_rails }));
+                }
+                Layer::Middleware(inner) => *inner,
+                Layer::Map(mounts) => {
+                    let serves = |(mount, app): &(String, _)| Some((under(rest?, mount)?, *app));
+                    let Some((left, app)) = mounts.iter().find_map(serves) else { break };
+                    rest = Some(left);
+                    app
+                }
+                Layer::Rails | Layer::Router => break,
+            };
+            layer = self.layer(lookup, inner)?;
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,101 @@
+//! The frames through which a request or job passes.
+
+use std::rc::Rc;
+
+use stackbraid_snapshot::{Address, WORD};
+
+use super::keys;
+use crate::layout::cfp;
+use crate::names::{Iseq, Lookup, NamingError};
+use crate::object::Entry;
+use crate::stack::control::{ControlFrame, FrameKind};
+
+/// `VM_FRAME_FLAG_LAMBDA`.
+const LAMBDA_FLAG: u64 = 0x100;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// A `call` method or a lambda, whose first argument may be Rack's `env`.
+    Rack,
+    /// `ActionController::Metal#dispatch`, whose first argument is the action's name.
+    Controller,
+    /// A method whose first argument is a job as a Hash, in Sidekiq or Active Job.
+    QueuedJob,
+    /// `perform_now`, whose `self` is a job.
+    Job,
+}
+
+pub struct Passage<'a> {
+    pub frame: &'a ControlFrame,
+    pub iseq: Rc<Iseq>,
+    pub role: Role,
+    /// It is the top frame and may be JIT code's, which writes its pc and variables only for a call.
+    may_be_stale: bool,
+}
+
+impl<'a> Passage<'a> {
+    pub fn of(
+        lookup: &mut Lookup<'_>,
+        frame: &'a ControlFrame,
+        may_be_stale: bool,
+    ) -> Option<Self> {
+        let FrameKind::Ruby { .. } = frame.kind else { return None };
+        let iseq = lookup.iseq(frame.iseq).ok()?;
+        let (identity, file) = (&iseq.identity, &*iseq.identity.file);
+        let is_lambda =
+            || lookup.frozen.word(frame.ep).is_some_and(|flags| flags & LAMBDA_FLAG != 0);
+        let role = match &*identity.scope {
+            _ if identity.is_block() && (is_lambda() || file.ends_with(".ru")) => Role::Rack,
+            _ if !identity.is_method() => return None,
+            "call" => Role::Rack,
+            "dispatch" if file.ends_with("/action_controller/metal.rb") => Role::Controller,
+            "dispatch" if file.ends_with("/sidekiq/processor.rb") => Role::QueuedJob,
+            "execute" if file.ends_with("/active_job/execution.rb") => Role::QueuedJob,
+            "perform_now" if file.contains("/active_job/") => Role::Job,
+            _ => return None,
+        };
+        let has_argument = role == Role::Job || iseq.first_local.is_some();
+        let is_whole = may_be_stale || identity.code.contains(&frame.pc);
+        (has_argument && is_whole).then_some(Self { frame, iseq, role, may_be_stale })
+    }
+
+    /// Whether a request or job may begin here.
+    pub fn may_begin(&self, lookup: &Lookup<'_>) -> bool {
+        let name = || lookup.heap.id_name(self.iseq.first_local?);
+        match self.role {
+            Role::Rack => matches!(name().as_deref(), Some("env" | "_env")),
+            Role::Controller => false,
+            Role::QueuedJob | Role::Job => true,
+        }
+    }
+
+    /// How far below `ep` its first variable lies. The frame's own three words come after the last.
+    pub fn argument_depth(&self) -> u64 {
+        (self.iseq.local_count + 2) * WORD
+    }
+
+    pub fn argument_address(&self) -> Address {
+        self.frame.ep - self.argument_depth()
+    }
+
+    pub fn argument(&self, lookup: &mut Lookup<'_>) -> Result<Address, NamingError> {
+        if self.may_be_stale {
+            return Err(NamingError::InRegisters);
+        }
+        let at = self.argument_address();
+        lookup.proven(|_, heap| heap.objects.memory.pointer(at).ok_or(NamingError::Unreadable(at)))
+    }
+
+    /// Its first argument, and the entries that came with the sample if that is a Hash.
+    pub fn argument_entries(
+        &self,
+        lookup: &mut Lookup<'_>,
+    ) -> Result<(Address, Vec<Entry>), NamingError> {
+        let hash = self.argument(lookup)?;
+        Ok((hash, lookup.copied(|heap| keys::entries(heap, hash))?.unwrap_or_default()))
+    }
+
+    pub fn receiver(&self, lookup: &Lookup<'_>) -> Address {
+        lookup.frozen.pointer(self.frame.address + cfp::SELF).unwrap_or_default()
+    }
+}

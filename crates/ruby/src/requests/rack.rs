@@ -1,0 +1,106 @@
+//! The request of a stack that has passed through Rack.
+
+use stackbraid_runtime::{Endpoint, Request, RequestId, Routed};
+use stackbraid_snapshot::Address;
+
+use super::apps::Apps;
+use super::env::{Env, RequestLine};
+use super::frames::{Passage, Role};
+use super::keys::{self, Keys};
+use super::mounts::Mounts;
+use super::reuse::Reuse;
+use super::unrouted::{self, Unrouted};
+use crate::names::{Lookup, Names, NamingError};
+use crate::object::Heap;
+
+#[derive(Default, Clone)]
+pub struct Rack {
+    apps: Apps,
+    mounts: Mounts,
+    reuse: Reuse,
+    unrouted: Unrouted,
+}
+
+impl Rack {
+    pub fn has_rails(&self) -> bool {
+        self.apps.has_rails
+    }
+
+    pub fn take_routed(&mut self, keys: &mut Keys, names: &Names, heap: Heap<'_>) -> Routed {
+        self.unrouted.take_routed((keys, &self.mounts), names, heap)
+    }
+
+    /// `None` if the argument of the first of `passages` is no `env`.
+    pub fn request(
+        &mut self,
+        keys: &mut Keys,
+        lookup: &mut Lookup<'_>,
+        passages: &[Passage<'_>],
+        (context, is_late): (Address, bool),
+    ) -> Result<Option<Request>, NamingError> {
+        let (address, entries) = passages[0].argument_entries(lookup)?;
+        let mut env = Env { keys, entries };
+        let Some(line) = env.request_line(lookup)? else { return Ok(None) };
+        let id = RequestId::new(context, (address, &line.path), line.string);
+        if !self.reuse.is_sure(id, address, is_late) {
+            return Err(NamingError::NotCopied);
+        }
+        let endpoint = match passages.iter().find(|passage| passage.role == Role::Controller) {
+            Some(controller) => self.in_controller(&mut env, lookup, controller),
+            None => {
+                let has_env =
+                    |it: &&Passage<'_>| it.role == Role::Rack && it.argument(lookup) == Ok(address);
+                let called: Vec<_> = passages.iter().filter(has_env).collect();
+                self.outside_controllers(&mut env, lookup, &called, &line)
+            }
+        };
+        let endpoint = endpoint.unwrap_or_else(|error| {
+            tracing::debug!("a sample has no endpoint: {error}");
+            None
+        });
+        let path = Some(line.path.clone());
+        if endpoint.is_some() {
+            self.unrouted.forget(id);
+        } else if self.apps.has_rails {
+            let (variable, in_use) = (passages[0].argument_address(), lookup.sampled);
+            self.unrouted.add(unrouted::Request { id, env: address, variable, line, in_use });
+        }
+        Ok(Some(Request { id, endpoint, path }))
+    }
+
+    fn in_controller(
+        &mut self,
+        env: &mut Env<'_>,
+        lookup: &mut Lookup<'_>,
+        at: &Passage<'_>,
+    ) -> Result<Option<Endpoint>, NamingError> {
+        self.apps.has_rails = true;
+        if let Ok(mount) = env.mount(lookup) {
+            self.mounts.note(mount, None);
+        }
+        let (class, action) = (lookup.class_path_of(at.receiver(lookup))?, at.argument(lookup)?);
+        let name = class.zip(keys::text(lookup, action)?);
+        Ok(name.map(|(class, action)| Endpoint::certain(format!("{class}#{action}"))))
+    }
+
+    /// Before a controller, after one, or in another app. `called` were called with this `env`.
+    fn outside_controllers(
+        &mut self,
+        env: &mut Env<'_>,
+        lookup: &mut Lookup<'_>,
+        called: &[&Passage<'_>],
+        line: &RequestLine,
+    ) -> Result<Option<Endpoint>, NamingError> {
+        let Some(app) = self.apps.find(lookup, called, &line.path)? else {
+            return if self.apps.has_rails {
+                env.routed(lookup, &self.mounts, line.method)
+            } else {
+                Ok(None)
+            };
+        };
+        if app.is_mounted_in_rails {
+            self.mounts.note(env.mount(lookup)?, Some(&app.class));
+        }
+        Ok(Some(Endpoint { name: format!("{} {}", app.class, line.method), rank: app.depth }))
+    }
+}
