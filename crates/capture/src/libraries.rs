@@ -4,7 +4,10 @@
 //! Listing the mappings is too slow for each sample. So the last listing is kept, and only those of
 //! its libraries that the stack points into are checked.
 
+use std::collections::VecDeque;
+use std::ffi::OsString;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use stackbraid_arch::{LONGEST_CALL_SEQUENCE, call_ending};
@@ -15,6 +18,7 @@ use stackbraid_snapshot::{Address, Loaded, Mapping, Memory, Snapshot};
 const NEAR: u64 = 1 << 30;
 /// So many of a stack's words that point at nothing known are tried as return addresses.
 const MAX_TRIES: usize = 8;
+const MAX_OTHER_INODES: usize = 256;
 /// The loader is never unloaded, and neither is the C library.
 const PERMANENT: [&str; 2] = ["ld-linux", "libc.so"];
 
@@ -46,12 +50,14 @@ pub struct Libraries {
     process: Process,
     /// Sorted and disjoint. Files that have no code are left out.
     regions: Vec<(Range<Address>, Contents)>,
+    /// A stacked file system lists one inode, and `stat` gives another or none.
+    other_inodes: VecDeque<(u64, Option<u64>)>,
 }
 
 impl Libraries {
     /// With nothing known yet.
     pub fn new(process: Process) -> Self {
-        Self { process, regions: Vec::new() }
+        Self { process, regions: Vec::new(), other_inodes: VecDeque::new() }
     }
 
     /// The code on a stack that was just copied, from a thread that still stands there.
@@ -120,11 +126,30 @@ impl Libraries {
         self.process.memory().up_to(first_page + start, (end - start) as usize)
     }
 
-    fn is_loaded(&self, Library { loaded, first_page }: &Library) -> bool {
+    fn is_loaded(&mut self, Library { loaded, first_page }: &Library) -> bool {
         first_page.is_none_or(|start| {
             self.process.has_mapping(&loaded.mapping)
                 && (loaded.head.is_empty() || loaded.head == self.head_at(start))
+                && (loaded.mapping.deleted || self.is_at_its_path(&loaded.mapping))
         })
+    }
+
+    /// Builds that differ only in their symbols are the same in memory, even in their build ids.
+    fn is_at_its_path(&mut self, mapping: &Mapping) -> bool {
+        let mut path = OsString::from(format!("/proc/{}/root", self.process.0));
+        path.push(&mapping.path);
+        let inode = || std::fs::symlink_metadata(&path).ok().map(|file| file.ino());
+        let found = inode();
+        if found == Some(mapping.inode) || self.other_inodes.contains(&(mapping.inode, found)) {
+            return true;
+        }
+        let is_it =
+            self.process.mappings().is_ok_and(|now| now.contains(mapping)) && inode() == found;
+        if is_it {
+            self.other_inodes.truncate(MAX_OTHER_INODES);
+            self.other_inodes.push_front((mapping.inode, found));
+        }
+        is_it
     }
 
     fn follows_call(&self, address: Address) -> bool {

@@ -88,7 +88,10 @@ impl Process {
     /// Whether exactly this range maps a file of this path. It takes far less time than a listing.
     pub fn has_mapping(self, mapping: &Mapping) -> bool {
         let link = self.by_any_thread(|thread| thread.link_to(mapping).read_link().ok());
-        link.is_some_and(|name| Mapping::parse_name(name.as_os_str().as_bytes()).0 == mapping.path)
+        link.is_some_and(|name| {
+            let (path, deleted) = Mapping::parse_name(name.as_os_str().as_bytes());
+            (&path, deleted) == (&mapping.path, mapping.deleted)
+        })
     }
 
     fn rebuild(self, mapping: &Mapping) -> Option<Vec<u8>> {
