@@ -99,9 +99,14 @@ export function ownCard(app) {
    * @param {number} id
    */
   function isWrapper(id) {
+    const { name } = funcs[id];
+    if (recording.endpoints.includes(name)) return false;
+    // The program's own Rack middleware hands its time to many actions, and explains none of it.
+    if (name.endsWith('#call') && totals.self[id] < totals.total[id] * (1 - WRAPPER_PASSES))
+      return true;
     const [callee, passed] = heaviestFirst(calls[id].callees).at(0) ?? [id, 0];
     if (Math.min(passed, totals.total[callee]) < totals.total[id] * WRAPPER_PASSES) return false;
-    const isEntry = calls[id].outermost > totals.total[id] / 2 && !funcs[id].name.startsWith('<');
+    const isEntry = calls[id].outermost > totals.total[id] / 2 && !name.startsWith('<');
     return !isEntry;
   }
   const heavy = [...funcs.keys()].filter((id) => totals.total[id] > whole / 200 && !isWrapper(id));
