@@ -51,9 +51,10 @@ end
 def milliseconds(*command) = 1000 * Benchmark.realtime { system(*command, %i[out err] => 'log', exception: true) }
 
 def snapshots
-  commands = [[Profilers::STACKBRAID, 'snapshot'], [Profilers::RBSPY, 'snapshot'], [Profilers::STACKBRAID, 'gc']]
+  commands = [%w[snapshot], %w[snapshot --locals], %w[gc]].map { [Profilers::STACKBRAID, *_1] }
+  commands << [Profilers::RBSPY, 'snapshot']
   times = Target.run('rails') { |target| Array.new(21) { commands.map { milliseconds(*_1, "--pid=#{target.pid}") } } }
-  commands.zip(times.transpose).map { |(path, verb), all| "#{File.basename(path)} #{verb} #{spread(all, 0)} ms" }
+  commands.zip(times.transpose).map { |words, all| "#{File.basename(words.join(' '))} #{spread(all, 0)} ms" }
 end
 
 # The share of our own CPU time that goes into finding hidden frames, by profiling ourselves.

@@ -1,10 +1,8 @@
 use stackbraid_snapshot::{Address, Memory};
 
-use super::error::ValueError;
 use super::slot::Objects;
 use super::symbols::Symbols;
-use super::table::Entry;
-use super::value::{Symbol, Value};
+use super::value::Symbol;
 use crate::gc::Collector;
 
 /// A running VM's objects, with the roots that reading them starts from.
@@ -40,13 +38,5 @@ impl<'a> Heap<'a> {
             Symbol::Static(id) => self.id_name(id),
             Symbol::Dynamic { name } => self.objects.string(name),
         }
-    }
-
-    /// The entry of a Hash whose key is the Symbol of this name.
-    pub fn symbol_entry(self, hash: Address, name: &str) -> Result<Option<Entry>, ValueError> {
-        self.objects.find_entry(hash, |key| match key {
-            Value::Symbol(symbol) => self.symbol_name(symbol).as_deref() == Some(name),
-            _ => false,
-        })
     }
 }

@@ -1,7 +1,5 @@
 //! Ruby's objects, read from a process, a core file or a copy of either.
 
-#![allow(dead_code, unused_imports)]
-
 mod classes;
 mod encoding;
 mod error;
@@ -18,5 +16,5 @@ pub use error::ValueError;
 pub use heap::Heap;
 pub use slot::{Objects, SLOT_SIZE, Slot, imemo, types};
 pub use symbols::Symbols;
-pub use table::{Entry, MAX_SEARCHED, Table};
-pub use value::{Bignum, LONGEST_TEXT, RHash, RString, Symbol, Value, Words};
+pub use table::{Entry, MAX_SEARCHED};
+pub use value::{LONGEST_TEXT, RHash, RString, Value, Words};

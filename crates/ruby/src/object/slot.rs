@@ -25,9 +25,7 @@ pub mod types {
     pub const HASH: u64 = 0x08;
     pub const STRUCT: u64 = 0x09;
     pub const BIGNUM: u64 = 0x0a;
-    pub const FILE: u64 = 0x0b;
     pub const DATA: u64 = 0x0c;
-    pub const COMPLEX: u64 = 0x0e;
     pub const RATIONAL: u64 = 0x0f;
     pub const SYMBOL: u64 = 0x14;
     pub const IMEMO: u64 = 0x1a;

@@ -4,7 +4,7 @@ use stackbraid_snapshot::{Address, Fields, Memory, WORD};
 
 use super::error::ValueError;
 use super::slot::Objects;
-use super::value::{RHash, Value, pointer, read};
+use super::value::{RHash, pointer, read};
 use crate::layout::values::{HashTable, hash, st};
 
 /// A key is looked for among this many entries.
@@ -97,27 +97,6 @@ impl Objects<'_> {
             first: at,
             places: hash.slot.user_bits(8, 4),
             deleted_key: Some(Address(self.layout.values.undef)),
-        })
-    }
-
-    /// The first entry of a Hash whose key passes a test.
-    pub fn find_entry(
-        self,
-        hash: Address,
-        is_key: impl Fn(Value) -> bool,
-    ) -> Result<Option<Entry>, ValueError> {
-        let Value::Hash(found) = self.value(hash)? else { return Err(ValueError::WrongType(hash)) };
-        let entries = self.table(found)?.entries(self.memory, MAX_SEARCHED)?;
-        Ok(entries.into_iter().find(|entry| self.value(entry.key).is_ok_and(&is_key)))
-    }
-
-    /// The entry of a Hash whose key is a String of these bytes.
-    pub fn string_entry(self, hash: Address, key: &[u8]) -> Result<Option<Entry>, ValueError> {
-        self.find_entry(hash, |candidate| match candidate {
-            Value::String(string) if string.length == key.len() as u64 => {
-                string.bytes(self.memory, string.length).is_ok_and(|bytes| bytes == key)
-            }
-            _ => false,
         })
     }
 

@@ -10,10 +10,10 @@ fn memory_goes_to_the_methods_that_make_the_process_grow() {
     for ruby in [Ruby::system()].into_iter().chain(Ruby::conda("3.4.8")) {
         let workspace = Workspace::new();
         ruby.compile(&workspace, &fixture("growth.c"), &[]);
-        let (report, _) = workspace.record(&["--memory"], &ruby.fixture("growth.rb", &[]));
+        let (report, output) = workspace.record(&["--memory"], &ruby.fixture("growth.rb", &[]));
         for (method, expected) in [
             ("keep_strings", 120.0),
-            ("keep_objects", 60.0),
+            ("keep_objects", stdout(&output).trim().parse().unwrap()),
             ("leak_in_c", 40.0),
             ("keep_huge_pages", 64.0),
             ("borrow_a_buffer", 16.0),
