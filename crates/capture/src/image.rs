@@ -10,7 +10,7 @@ use std::rc::Rc;
 use memmap2::{Advice, MmapMut, MmapOptions};
 use stackbraid_snapshot::{Address, Memory, PAGE_SIZE};
 
-/// Room for a copy. Its pages are touched at once, since that takes longer than filling them.
+/// Room for a copy.
 pub struct Room(MmapMut);
 
 impl Room {
@@ -18,7 +18,7 @@ impl Room {
     pub fn in_memory(bytes: u64) -> io::Result<Self> {
         let map = MmapMut::map_anon(bytes as usize)?;
         let _ = map.advise(Advice::HugePage);
-        Ok(Self::touched(map))
+        Ok(Self::private(map))
     }
 
     /// In a file that only we can reach, whose pages the kernel can take back at any time.
@@ -27,14 +27,18 @@ impl Room {
         nix::fcntl::posix_fallocate(file, 0, bytes as i64)?;
         // SAFETY: the file has no name, so nothing else changes or shortens it.
         let map = unsafe { MmapOptions::new().len(bytes as usize).map_mut(file)? };
-        Ok(Self::touched(map))
+        Ok(Self::private(map))
     }
 
-    fn touched(mut map: MmapMut) -> Self {
+    fn private(map: MmapMut) -> Self {
         // The target's strings must not end up in a core file of ours.
         let _ = map.advise(Advice::DontDump);
-        map.iter_mut().step_by(PAGE_SIZE as usize).for_each(|byte| *byte = 1);
         Self(map)
+    }
+
+    /// Has the kernel provide its first `bytes` now, which takes longer than filling them.
+    pub fn touch(&mut self, bytes: u64) {
+        self.0[..bytes as usize].iter_mut().step_by(PAGE_SIZE as usize).for_each(|byte| *byte = 1);
     }
 
     /// All its bytes.

@@ -3,28 +3,35 @@
 use std::cmp::Reverse;
 
 use stackbraid_profile::holders::{self, Amount, ClassTotal, HeapProfile, Holder, Resident};
-use stackbraid_runtime::object_space::{ObjectSpace, Visibility};
+use stackbraid_runtime::object_space::{ObjectSpace, Totals, Visibility};
 
 use crate::dominators::immediate_dominators;
-use crate::graph::{Graph, Search};
+use crate::graph::{Graph, Search, TooManyReferences};
 use crate::malloc::Allocator;
 use crate::paths::{Names, Way, best_way, first_way};
 use crate::tree::{self, Branch};
 
-/// The memory that a census needs, if there are up to two more references than objects.
-pub const BYTES_FOR_EACH_SLOT: u64 = 52;
+/// The memory that a census needs for an object, with the first reference to it.
+pub const BYTES_FOR_EACH_SLOT: u64 = 36;
+/// The same for each further reference.
+pub const BYTES_FOR_EACH_REFERENCE: u64 = 8;
 const RETAINERS: usize = 200;
 
 /// The objects of a heap, counted.
 pub struct Census {
     profile: HeapProfile,
-    slot_bytes: u64,
+    totals: Totals,
 }
 
 impl Census {
     /// Walks all objects. Keys and contents that are data are given only with `values`.
-    pub fn of(space: &mut dyn ObjectSpace, values: bool) -> Self {
-        let search = Search::of(space);
+    /// `spare_bytes` is the memory that references may take.
+    pub fn of(
+        space: &mut dyn ObjectSpace,
+        values: bool,
+        spare_bytes: u64,
+    ) -> Result<Self, TooManyReferences> {
+        let search = Search::of(space, (spare_bytes / BYTES_FOR_EACH_REFERENCE) as usize)?;
         tracing::debug!("found {} objects", search.bytes.len() - 1);
         let mut profile = HeapProfile {
             objects: search.by_class.iter().map(|class| class.objects).sum(),
@@ -41,7 +48,7 @@ impl Census {
                 None => profile.free_slots.add(measured.slot_bytes),
             }
         }
-        profile.free_slots.bytes += space.bytes_in_empty_pages();
+        profile.free_slots.bytes += space.totals().in_empty_pages;
         // The node of each slot is dropped here, before the dominators need the memory.
         let Search { graph, bytes, .. } = { search };
         let dominators = immediate_dominators(&graph.referrers);
@@ -51,15 +58,17 @@ impl Census {
         tracing::debug!("named the holders");
         let retainers = holders::heaviest(&profile.holders, &|holder| holder.retained_bytes);
         profile.retainers = retainers.into_iter().take(RETAINERS).map(Holder::summary).collect();
-        Self { profile, slot_bytes: space.bytes_in_slots() + space.bytes_in_empty_pages() }
+        Ok(Self { profile, totals: space.totals() })
     }
 
     /// Sets the objects beside the rest of a process, which has so many resident bytes, and so many
     /// of them in files.
     pub fn within(self, allocator: Allocator, resident_bytes: u64, files: u64) -> HeapProfile {
         let HeapProfile { bytes, garbage, free_slots, .. } = self.profile;
+        let bytes = bytes - self.totals.untouched;
         let in_objects = bytes + garbage.bytes + free_slots.bytes;
-        let outside_slots = in_objects.saturating_sub(self.slot_bytes);
+        let outside_slots =
+            in_objects.saturating_sub(self.totals.in_slots + self.totals.in_empty_pages);
         let malloc = allocator.malloc;
         let malloc_in_use = malloc.map(|malloc| {
             malloc.in_use_bytes.saturating_sub(allocator.untouched_bytes + outside_slots)

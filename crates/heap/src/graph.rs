@@ -17,6 +17,13 @@ const UNSEEN: Node = Node::MAX;
 /// Marks the slot of a root. References to it are left out, as they add nothing to its life.
 const ROOT: Node = Node::MAX - 1;
 
+/// The references that are remembered, to keep an Array that has one object many times from filling memory.
+const RECENT: usize = 1024;
+
+/// A heap has more references between its objects than there is memory for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TooManyReferences;
+
 /// The references to each node.
 #[derive(Default)]
 pub struct Referrers {
@@ -50,13 +57,25 @@ pub struct Search {
     pub bytes: Vec<u64>,
     pub by_class: Vec<Amount>,
     nodes: Vec<Node>,
+    recent: Vec<(Node, Node)>,
+    most_references: usize,
 }
 
 impl Search {
-    pub fn of(space: &mut dyn ObjectSpace) -> Self {
+    /// It keeps no more than `most_references` beside each node's first.
+    pub fn of(
+        space: &mut dyn ObjectSpace,
+        most_references: usize,
+    ) -> Result<Self, TooManyReferences> {
         let nodes = vec![UNSEEN; space.slot_count() as usize];
-        let mut search =
-            Self { graph: Graph::default(), bytes: Vec::new(), by_class: Vec::new(), nodes };
+        let mut search = Self {
+            graph: Graph::default(),
+            bytes: Vec::new(),
+            by_class: Vec::new(),
+            nodes,
+            recent: vec![(TOP, TOP); RECENT],
+            most_references,
+        };
         search.push(0, TOP, 0, 0);
         let mut roots = space.roots();
         roots.retain(|&(kind, slot)| {
@@ -71,7 +90,7 @@ impl Search {
                     ROOT if kind == RootKind::Other => {}
                     ROOT | UNSEEN => {
                         search.graph.roots.insert(search.graph.slots.len() as Node, kind);
-                        search.descend(space, slot, first);
+                        search.descend(space, slot, first)?;
                     }
                     node if node >= first => {
                         search.graph.roots.insert(node, kind);
@@ -83,7 +102,7 @@ impl Search {
         }
         search.graph.referrers.others.sort_unstable();
         search.graph.referrers.others.dedup();
-        search
+        Ok(search)
     }
 
     /// The slots that hold no reachable object.
@@ -104,10 +123,18 @@ impl Search {
     }
 
     /// Numbers all that a root reaches. References to nodes before `first` are left out.
-    fn descend(&mut self, space: &mut dyn ObjectSpace, root: Slot, first: Node) {
+    fn descend(
+        &mut self,
+        space: &mut dyn ObjectSpace,
+        root: Slot,
+        first: Node,
+    ) -> Result<(), TooManyReferences> {
         // Each open node has the references from its index on in `pending`.
         let (mut pending, mut open) = (vec![root], vec![(TOP, 0)]);
         while let Some(slot) = pending.pop() {
+            if self.graph.referrers.others.len() + pending.len() / 2 > self.most_references {
+                return Err(TooManyReferences);
+            }
             while open.pop_if(|&mut (_, start)| start as usize > pending.len()).is_some() {}
             let from = open.last().map_or(TOP, |&(node, _)| node);
             match *self.node_in(slot) {
@@ -127,9 +154,16 @@ impl Search {
                     }
                     self.by_class[class as usize].add(bytes);
                 }
-                to if to >= first && to != from => self.graph.referrers.others.push((to, from)),
-                _ => {}
+                to if to < first || to == from => {}
+                to => {
+                    if std::mem::replace(&mut self.recent[to as usize % RECENT], (to, from))
+                        != (to, from)
+                    {
+                        self.graph.referrers.others.push((to, from));
+                    }
+                }
             }
         }
+        Ok(())
     }
 }

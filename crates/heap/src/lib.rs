@@ -15,5 +15,6 @@ mod paths;
 mod tests;
 mod tree;
 
-pub use census::{BYTES_FOR_EACH_SLOT, Census};
+pub use census::{BYTES_FOR_EACH_REFERENCE, BYTES_FOR_EACH_SLOT, Census};
+pub use graph::TooManyReferences;
 pub use malloc::Allocator;

@@ -33,7 +33,8 @@ impl Invented {
 
     fn retainers(mut self) -> Vec<(String, u64)> {
         let allocator = Allocator { name: String::new(), malloc: None, untouched_bytes: 0 };
-        let retainers = Census::of(&mut self, false).within(allocator, 0, 0).retainers;
+        let retainers =
+            Census::of(&mut self, false, u64::MAX).unwrap().within(allocator, 0, 0).retainers;
         retainers.iter().map(|holder| (holder.path.join(" "), holder.retained_bytes)).collect()
     }
 }
@@ -43,12 +44,8 @@ impl ObjectSpace for Invented {
         self.objects.len() as u32
     }
 
-    fn bytes_in_slots(&self) -> u64 {
-        0
-    }
-
-    fn bytes_in_empty_pages(&self) -> u64 {
-        0
+    fn totals(&self) -> Totals {
+        Totals::default()
     }
 
     fn address(&self, slot: Slot) -> Address {
@@ -101,7 +98,7 @@ fn a_node_dominates_what_is_lost_without_it() {
         let objects = (0..count).map(|_| (0, 1, slots(3))).collect();
         let roots: Vec<_> = slots(3).into_iter().map(|slot| (RootKind::Other, slot)).collect();
         let mut space = Invented::new(objects, &roots);
-        let graph = Search::of(&mut space).graph;
+        let graph = Search::of(&mut space, usize::MAX).unwrap().graph;
         let dominators = immediate_dominators(&graph.referrers);
         let reached = space.reached_without(None).into_iter().filter(|&is| is).count();
         assert_eq!(graph.slots.len() - 1, reached);
@@ -133,6 +130,16 @@ fn objects_in_two_collections_are_one_group() {
     assert_eq!(space.retainers(), [("$root1002 @to0 @to1".to_owned(), 1_000_000)]);
     let space = Invented::new(objects, &[(RootKind::Global, 0), (RootKind::Global, 1)]);
     assert_eq!(space.retainers(), [("$root0 @to1".to_owned(), 1_000_000)]);
+}
+
+#[test]
+fn references_take_no_more_memory_than_is_spare() {
+    let objects = vec![(0, 40, Vec::from_iter(0..100)); 100];
+    let mut space = Invented::new(objects, &[(RootKind::Other, 0)]);
+    assert_eq!(
+        [8_000, 160_000].map(|spare| Census::of(&mut space, false, spare).is_ok()),
+        [false, true]
+    );
 }
 
 /// Each link refers to the next, and the last to them all, which makes plain Semi-NCA quadratic.

@@ -47,7 +47,7 @@ pub struct HeapProfile {
 /// Parts of the resident memory that do not overlap, in bytes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resident {
-    /// Reachable objects, with what they own outside their slots.
+    /// Reachable objects, with what they own outside their slots and have touched.
     pub objects: u64,
     /// The same of garbage.
     pub garbage: u64,

@@ -55,6 +55,17 @@ pub struct Measured {
     pub object_bytes: Option<u64>,
 }
 
+/// Sums of bytes over a heap.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Totals {
+    /// The sizes of all slots.
+    pub in_slots: u64,
+    /// The pages that are kept for later, and have no slots yet.
+    pub in_empty_pages: u64,
+    /// What the objects that were visited have reserved, and is not resident.
+    pub untouched: u64,
+}
+
 /// What a reference is called in a path.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Step {
@@ -78,11 +89,8 @@ pub trait ObjectSpace {
     /// How many slots there are.
     fn slot_count(&self) -> u32;
 
-    /// Their sizes, summed.
-    fn bytes_in_slots(&self) -> u64;
-
-    /// The size of the pages that are kept for later, and have no slots yet.
-    fn bytes_in_empty_pages(&self) -> u64;
+    /// Its sums, so far.
+    fn totals(&self) -> Totals;
 
     /// A slot's address in the process.
     fn address(&self, slot: Slot) -> Address;

@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_millis(100);
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Free,
-    /// It has been interrupted, so it runs none of its own code.
+    /// It has been interrupted or is exiting, so it runs none of its own code.
     Held,
     /// It is not stopped, and had these totals and had completed so many writes.
     Left {
@@ -87,6 +87,10 @@ impl<'a> Pause<'a> {
         self.threads.iter().filter(|(_, thread)| is_it(thread.state)).map(|(&tid, _)| tid).collect()
     }
 
+    fn set(&mut self, tid: Tid, state: State) {
+        self.threads.entry(tid).and_modify(|thread| thread.state = state);
+    }
+
     /// Stops or leaves each thread that is free.
     pub fn hold(&mut self) -> Result<(), StopError> {
         let deadline = Instant::now() + PATIENCE;
@@ -104,12 +108,11 @@ impl<'a> Pause<'a> {
                 let now = Instant::now();
                 match self.hold_thread(tid, now >= deadline) {
                     Ok(()) | Err(StopError::Slow) => {}
-                    Err(StopError::Gone) => _ = self.threads.remove(&tid),
+                    Err(StopError::Gone) => self.set(tid, State::Held),
                     Err(error) => return Err(error),
                 }
-                if let Some(thread) = self.threads.get_mut(&tid).filter(|_| self.tracer.holds(tid))
-                {
-                    thread.state = State::Held;
+                if self.tracer.holds(tid) {
+                    self.set(tid, State::Held);
                     self.began.get_or_insert(now);
                 }
             }
@@ -190,7 +193,10 @@ impl<'a> Pause<'a> {
     pub fn registers(&self) -> Vec<Registers> {
         let of = |(&tid, thread): (&Tid, &Thread)| match thread.state {
             State::Left { sleep, .. } => sleep.registers(),
-            _ => read_stopped(tid).map(|stopped| stopped.registers),
+            // One that waits for a disk stops only after that.
+            _ => read_stopped(tid)
+                .map(|stopped| stopped.registers)
+                .or_else(|| thread.tracee.watch.sleep()?.registers()),
         };
         self.threads.iter().filter_map(of).collect()
     }

@@ -7,9 +7,9 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use stackbraid_capture::image::{Image, Room};
+use stackbraid_capture::image::Image;
 use stackbraid_capture::ptrace::{CopyError, Tracer, WholeProcess};
-use stackbraid_heap::{Allocator, BYTES_FOR_EACH_SLOT, Census};
+use stackbraid_heap::{Allocator, Census};
 use stackbraid_process::{Process, ProgramMemory, Written};
 use stackbraid_profile::holders::HeapProfile;
 use stackbraid_program::{Error, Loader, Program, Sleepers};
@@ -17,6 +17,7 @@ use stackbraid_runtime::Unsupported;
 use stackbraid_runtime::object_space::{HeapWalker, ObjectSpace};
 use stackbraid_snapshot::{Address, Memory, PAGE_SIZE, Pid, Registers};
 
+use self::room::Found;
 pub use self::room::RoomError;
 use crate::core_dump::open_core;
 
@@ -46,6 +47,7 @@ pub struct HeapCopy {
     pause: Option<Duration>,
     resident_bytes: u64,
     bytes_of_files: u64,
+    spare_bytes: u64,
 }
 
 fn walker(pid: Pid, program: &Program) -> Result<&dyn HeapWalker, Error> {
@@ -59,10 +61,10 @@ fn make_room(
     program: &Program,
     bytes: u64,
     loader: &mut Loader,
-) -> Result<Room, HeapError> {
+) -> Result<Found, HeapError> {
     let figures = program.heap_figures().map_err(|reason| Error::Unsupported(pid, reason))?;
     let slots = figures.stat.number("heap_available_slots").unwrap_or(u64::MAX).min(bytes / 16);
-    room::find(bytes, slots * BYTES_FOR_EACH_SLOT, &mut |warning| loader.warn(warning))
+    room::find(bytes, slots, &mut |warning| loader.warn(warning))
         .map_err(|error| HeapError::Room(pid, error))
 }
 
@@ -78,18 +80,21 @@ impl HeapCopy {
         };
         Tracer::check(process).map_err(|error| failure(error.into()))?;
         let (mut tries, plan) = (0, program.plan());
-        let (room, copied) = loop {
+        let (Found { room, spare_bytes }, copied) = loop {
             tries += 1;
             let bytes = Written::of(process).map_err(|error| failure(error.into()))?.bytes();
-            let slack = (bytes / 50 + (16 << 20)) * tries * tries;
-            let mut room = make_room(pid, &program, bytes + slack, loader)?;
+            let slack = (bytes / 20 + (24 << 20)) * tries * tries;
+            let mut found = make_room(pid, &program, bytes + slack, loader)?;
+            found.room.touch(bytes);
             let (mut foreign_threads, mut sleepers) = (process.threads(), Sleepers::new(&program));
             let listed = program.threads();
             foreign_threads
                 .retain(|&tid| !listed.iter().any(|thread| sleepers.carries(tid, thread)));
-            match (WholeProcess { process, collecting, foreign_threads }).copy(&plan, &mut room) {
+            match (WholeProcess { process, collecting, foreign_threads })
+                .copy(&plan, &mut found.room)
+            {
                 Err(CopyError::Grown) if tries < TRIES => {}
-                copied => break (room, copied.map_err(failure)?),
+                copied => break (found, copied.map_err(failure)?),
             }
         };
         let [resident_bytes, bytes_of_files] =
@@ -112,6 +117,7 @@ impl HeapCopy {
             pause: Some(copied.pause),
             resident_bytes,
             bytes_of_files,
+            spare_bytes,
         })
     }
 
@@ -122,7 +128,8 @@ impl HeapCopy {
         let runs = pages_with_contents(&*core, core.dumped_ranges());
         let length = |run: &Range<Address>| run.end.above(run.start);
         let resident_bytes = runs.iter().map(length).sum();
-        let mut room = make_room(core.pid, &program, resident_bytes, loader)?;
+        let Found { mut room, spare_bytes } =
+            make_room(core.pid, &program, resident_bytes, loader)?;
         let mut offset = 0;
         for run in &runs {
             offset +=
@@ -143,6 +150,7 @@ impl HeapCopy {
             pause: None,
             resident_bytes,
             bytes_of_files,
+            spare_bytes,
         })
     }
 
@@ -154,13 +162,14 @@ impl HeapCopy {
     }
 
     /// Who holds its memory. Keys and contents that are data are given only with `values`.
-    pub fn profile(&self, values: bool, loader: &mut Loader) -> Result<HeapProfile, Error> {
+    pub fn profile(&self, values: bool, loader: &mut Loader) -> Result<HeapProfile, HeapError> {
         let mut space = self.object_space()?;
-        let census = Census::of(&mut *space, values);
+        let census = Census::of(&mut *space, values, self.spare_bytes)
+            .map_err(|_| HeapError::Room(self.pid, RoomError::References(self.spare_bytes)))?;
         if let Some(reason) = space.unfollowed().first_reason {
             // Its code is read only now.
             if self.pause.is_some() {
-                Process::open(self.pid)?;
+                Process::open(self.pid).map_err(Error::from)?;
             }
             loader.warn(format!("{reason}; what only such objects hold is counted as garbage"));
         }

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use stackbraid_capture::image::Room;
+use stackbraid_heap::{BYTES_FOR_EACH_REFERENCE, BYTES_FOR_EACH_SLOT};
 use stackbraid_process::{Headroom, unnamed_file_on_disk};
 use stackbraid_profile::text::bytes;
 
@@ -20,6 +21,13 @@ pub enum RoomError {
         bytes(*.0), limit(.1), bytes(.1.bytes)
     )]
     Memory(u64, Headroom),
+    /// That showed only during the walk.
+    #[error(
+        "its objects have more references than fit in the {} of memory that is to spare; \
+         run stackbraid where there is more, or use `gcore` and `heap --core` on another machine",
+        bytes(*.0)
+    )]
+    References(u64),
     /// The copy must go to a disk, and none takes it.
     #[error(
         "the copy of {} does not fit in what {} has to spare, nor in a temporary file ({}); \
@@ -36,9 +44,17 @@ fn limit(headroom: &Headroom) -> String {
     }
 }
 
-/// Room for `copy` bytes, such that `walk` more can be used beside it. `warn` hears of a file.
-pub fn find(copy: u64, walk: u64, warn: &mut dyn FnMut(String)) -> Result<Room, RoomError> {
-    let (headroom, walk) = (Headroom::now(), walk + BESIDES);
+/// Room for a copy, and the memory that is left for references beside it.
+pub struct Found {
+    pub room: Room,
+    pub spare_bytes: u64,
+}
+
+/// Finds room for `copy` bytes that have so many slots. `warn` hears of a file.
+pub fn find(copy: u64, slots: u64, warn: &mut dyn FnMut(String)) -> Result<Found, RoomError> {
+    let (headroom, for_objects) = (Headroom::now(), slots * BYTES_FOR_EACH_SLOT + BESIDES);
+    // Few heaps have more than three references for each object.
+    let walk = for_objects + slots * 2 * BYTES_FOR_EACH_REFERENCE;
     // The process goes on, and may grow.
     let usable = headroom.bytes / 5 * 4;
     if walk > usable {
@@ -47,7 +63,7 @@ pub fn find(copy: u64, walk: u64, warn: &mut dyn FnMut(String)) -> Result<Room, 
     if copy + walk <= usable
         && let Ok(room) = Room::in_memory(copy)
     {
-        return Ok(room);
+        return Ok(Found { room, spare_bytes: usable - copy - for_objects });
     }
     let in_file = |directory: &Path| Room::in_file(&unnamed_file_on_disk(directory)?, copy);
     let mut directory = std::env::temp_dir();
@@ -62,5 +78,5 @@ pub fn find(copy: u64, walk: u64, warn: &mut dyn FnMut(String)) -> Result<Room, 
         bytes(headroom.bytes),
         directory.display()
     ));
-    Ok(room)
+    Ok(Found { room, spare_bytes: usable - for_objects })
 }

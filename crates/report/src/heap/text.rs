@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use stackbraid_profile::holders::{HeapProfile, Holder};
-use stackbraid_profile::text::{bytes, percent, printable};
+use stackbraid_profile::text::{bytes, percent, printable, short_title};
 
 use super::words::{self, thousands};
 
@@ -69,7 +69,7 @@ pub(super) fn write_holder(holder: &Holder, indent: usize, out: &mut dyn Write) 
     lines.extend(
         holder.other_path.iter().map(|other| format!("which is also {}", words::path(other))),
     );
-    lines.extend(holder.sample.clone());
+    lines.extend(holder.sample.as_deref().map(short_title));
     for (index, line) in lines.iter().enumerate() {
         writeln!(out, "{:1$}{2}", "", if index == 0 { 0 } else { indent + 2 }, printable(line))?;
     }

@@ -145,12 +145,20 @@ pub fn remarks(heap: &HeapProfile) -> Vec<String> {
             remarks.push(format!("{} is {advice}", bytes(size)));
         }
     }
+    let reserved = heap.bytes.saturating_sub(heap.resident.objects);
+    if reserved >= NOTABLE_BYTES {
+        remarks.push(format!(
+            "The sizes of objects also include {} that is reserved and not resident, such as \
+             threads' stacks.",
+            bytes(reserved)
+        ));
+    }
     let excess =
         parts.iter().filter_map(|part| part.bytes).sum::<u64>().saturating_sub(heap.resident_bytes);
     if excess > heap.resident_bytes / 20 {
         remarks.push(format!(
-            "The parts come to {} more than is resident: an object's size includes what it has \
-             reserved and not touched, such as a thread's stack, and what is swapped out.",
+            "The parts come to {} more than is resident. That much is swapped out, or was \
+             allocated and never touched.",
             bytes(excess)
         ));
     }

@@ -3,6 +3,7 @@
 mod classes;
 mod decode;
 mod pages;
+mod reserved;
 mod roots;
 mod steps;
 mod walkers;
@@ -12,9 +13,9 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use stackbraid_runtime::Unsupported;
 use stackbraid_runtime::object_space::{
-    Class, ClassId, Measured, ObjectSpace, RootKind, Slot as SlotId, Step, Unfollowed,
+    Class, ClassId, Measured, ObjectSpace, RootKind, Slot as SlotId, Step, Totals, Unfollowed,
 };
-use stackbraid_snapshot::{Address, Registers, WORD};
+use stackbraid_snapshot::{Address, PAGE_SIZE, Registers, WORD};
 use stackbraid_unwind::{Code, Object};
 
 use self::classes::{Classes, module_name};
@@ -48,6 +49,9 @@ pub struct RubyHeap<'a> {
     roots: Vec<(RootKind, SlotId)>,
     root_names: FxHashMap<SlotId, Option<String>>,
     unfollowed: Unfollowed,
+    /// In a damaged heap, any number of objects may claim the same large contents.
+    values_left: u64,
+    untouched_bytes: u64,
 }
 
 impl<'a> RubyHeap<'a> {
@@ -87,7 +91,20 @@ impl<'a> RubyHeap<'a> {
         }
         let (decoder, classes, unfollowed) = Default::default();
         let decoded = [Some(0); _];
-        Ok(Self { heap, pages, walkers, decoder, decoded, classes, roots, root_names, unfollowed })
+        let values_left = resident.iter().map(|range| range.end.above(range.start)).sum();
+        Ok(Self {
+            heap,
+            pages,
+            walkers,
+            decoder,
+            decoded,
+            classes,
+            roots,
+            root_names,
+            unfollowed,
+            values_left,
+            untouched_bytes: 0,
+        })
     }
 
     /// Reads an object by hand, if that is possible and agrees with the walkers.
@@ -97,6 +114,7 @@ impl<'a> RubyHeap<'a> {
         let (start, mut is_whole) = (references.len(), true);
         let (pages, layout) = (&self.pages, self.heap.objects.layout);
         let mut found = |value: Address| {
+            self.values_left = self.values_left.saturating_sub(1);
             if value.0.is_multiple_of(WORD) && Value::immediate(layout, value).is_none() {
                 match pages.slot_at(value) {
                     Some(slot) => references.push(slot),
@@ -133,6 +151,7 @@ impl<'a> RubyHeap<'a> {
             self.unfollowed.count += 1;
             self.unfollowed.first_reason.get_or_insert(reason);
         }
+        self.values_left = self.values_left.saturating_sub(found.len() as u64);
         for address in found {
             match self.pages.slot_at(address) {
                 Some(slot) => references.push(slot),
@@ -152,12 +171,12 @@ impl ObjectSpace for RubyHeap<'_> {
         self.pages.slot_count()
     }
 
-    fn bytes_in_slots(&self) -> u64 {
-        self.pages.bytes_in_slots()
-    }
-
-    fn bytes_in_empty_pages(&self) -> u64 {
-        self.pages.empty_bytes
+    fn totals(&self) -> Totals {
+        Totals {
+            in_slots: self.pages.bytes_in_slots(),
+            in_empty_pages: self.pages.empty_bytes,
+            untouched: self.untouched_bytes,
+        }
     }
 
     fn address(&self, slot: SlotId) -> Address {
@@ -170,7 +189,7 @@ impl ObjectSpace for RubyHeap<'_> {
 
     fn visit(&mut self, slot: SlotId, references: &mut Vec<SlotId>) -> Option<(ClassId, u64)> {
         let (object, start) = (self.pages.get(slot), references.len());
-        if !is_object(object) {
+        if !is_object(object) || self.values_left == 0 {
             self.unfollowed.count += 1;
             return None;
         }
@@ -178,18 +197,21 @@ impl ObjectSpace for RubyHeap<'_> {
             references.truncate(start);
             self.interpret(object, references)
         });
-        Some((
-            self.classes.of(self.heap.objects, &mut self.walkers, object),
-            size.min(LARGEST_OBJECT),
-        ))
+        let size = size.min(LARGEST_OBJECT);
+        let untouched = reserved::untouched_bytes(self.heap, object, size);
+        self.untouched_bytes += untouched;
+        self.values_left = self.values_left.saturating_sub(untouched / PAGE_SIZE);
+        Some((self.classes.of(self.heap.objects, &mut self.walkers, object), size))
     }
 
     fn measure(&mut self, slot: SlotId) -> Measured {
         let object = self.pages.get(slot);
         let object_bytes = is_object(object).then(|| {
             let is_trusted = self.decoded[object.slot.ruby_type() as usize].is_some();
-            let decoded = if is_trusted {
-                self.decoder.decode(self.heap, &mut self.walkers, object, &mut |_| {})
+            let decoded = if is_trusted && self.values_left > 0 {
+                self.decoder.decode(self.heap, &mut self.walkers, object, &mut |_| {
+                    self.values_left = self.values_left.saturating_sub(1)
+                })
             } else {
                 None
             };

@@ -9,11 +9,13 @@ use stackbraid_unwind::Object;
 
 use super::walkers::{WalkError, Walkers};
 use crate::layout::heap::Constants;
-use crate::layout::{EC_FIBER, ec};
-use crate::object::{Heap, Objects, types};
+use crate::layout::{EC_FIBER, FIBER_EC, ec, thread};
+use crate::object::{Heap, Objects, Slot, types};
 
 /// Where a thread's or a fiber's struct points back at its object.
-pub const OWN_OBJECT: u64 = 16;
+const OWN_OBJECT: u64 = 16;
+/// Where a `T_DATA` points at its struct.
+const DATA: u64 = 32;
 /// Where an `rb_const_entry_t` has its value, and an `rb_global_variable` its data.
 const VALUE: u64 = 8;
 /// Where an `rb_global_entry` has its ID.
@@ -84,6 +86,18 @@ pub fn find(
     Ok(roots)
 }
 
+/// The execution context of an object that is a Thread or a Fiber.
+pub fn context_of(heap: Heap<'_>, object: Address, slot: &Slot) -> Option<Address> {
+    let (memory, data) = (heap.objects.memory, slot.pointer_at(DATA)?);
+    if slot.ruby_type() != types::DATA || memory.pointer(data + OWN_OBJECT)? != object {
+        None
+    } else if memory.pointer(data + thread::VM)? == heap.vm {
+        memory.pointer(data + heap.objects.layout.thread_ec)
+    } else {
+        (memory.pointer(data + FIBER_EC + EC_FIBER)? == data).then_some(data + FIBER_EC)
+    }
+}
+
 /// The registers of the kernel thread that runs on a context's machine stack.
 fn registers_on<'a>(
     objects: Objects<'_>,
@@ -109,7 +123,7 @@ pub fn constants(objects: Objects<'_>, module: Address) -> Vec<(u64, Address)> {
     entries.into_iter().filter_map(|(id, entry)| Some((id, pointer(entry + VALUE)?))).collect()
 }
 
-pub fn is_module(objects: Objects<'_>, value: Address) -> bool {
+fn is_module(objects: Objects<'_>, value: Address) -> bool {
     objects.slot(value).is_some_and(|slot| matches!(slot.ruby_type(), types::CLASS | types::MODULE))
 }
 

@@ -5,15 +5,13 @@ use stackbraid_runtime::object_space::Step;
 use stackbraid_snapshot::{Address, Fields, WORD};
 
 use super::classes::{ENVIRONMENT, module_name};
-use super::roots::{OWN_OBJECT, constants};
+use super::roots::{constants, context_of};
 use super::walkers::Walkers;
-use crate::layout::{EC_FIBER, FIBER_EC, cfp, ec, iseq, thread};
+use crate::layout::{cfp, ec, iseq};
 use crate::locals::{Inspect, Limits};
 use crate::object::{Entry, Heap, Value, Words, imemo, types};
 
 const KEY: Limits = Limits { depth: 1, bytes: 60 };
-/// Where a `T_DATA` points at its struct.
-const DATA: u64 = 32;
 /// Where an `rb_env_t` has its iseq and its `ep`.
 const ENV_ISEQ: u64 = 8;
 const ENV_EP: u64 = 16;
@@ -53,7 +51,9 @@ impl Steps<'_> {
                 entries.for_each(|entry| self.entry(entry));
             }
             (_, types::CLASS | types::MODULE) => self.constants(walkers, from),
-            (_, types::DATA) => _ = self.thread_or_fiber(from, slot.pointer_at(DATA)?),
+            (_, types::DATA) => {
+                _ = context_of(heap, from, &slot).map(|context| self.context(context))
+            }
             (_, types::IMEMO) if slot.imemo_type() == Some(ENVIRONMENT) => {
                 return self.variables(slot.pointer_at(ENV_ISEQ)?, slot.pointer_at(ENV_EP)?);
             }
@@ -120,16 +120,9 @@ impl Steps<'_> {
         }
     }
 
-    fn thread_or_fiber(&mut self, object: Address, data: Address) -> Option<()> {
+    fn context(&mut self, context: Address) -> Option<()> {
         let (objects, memory) = (self.heap.objects, self.heap.objects.memory);
         let layout = objects.layout;
-        let context = if memory.pointer(data + OWN_OBJECT)? != object {
-            return None;
-        } else if memory.pointer(data + thread::VM)? == self.heap.vm {
-            memory.pointer(data + layout.thread_ec)?
-        } else {
-            (memory.pointer(data + FIBER_EC + EC_FIBER)? == data).then_some(data + FIBER_EC)?
-        };
         let table = memory.non_null(context + layout.heap.ec_local_storage);
         for (id, value) in table.and_then(|table| objects.id_table(table).ok()).unwrap_or_default()
         {

@@ -23,6 +23,8 @@ use self::overlay::Overlay;
 /// Addresses from here up are not canonical, so no target has memory there.
 const PRIVATE: u64 = 0x5b00_0000_0000_0000;
 const STACK_SIZE: u64 = 1 << 20;
+/// How much of a thread's stack a call may use. A fiber's is small, and other memory lies below it.
+const BORROWED_STACK: u64 = 32 << 10;
 const STACK_TOP: u64 = PRIVATE + STACK_SIZE;
 const RETURN: Address = Address(STACK_TOP + PAGE_SIZE);
 const ARGUMENTS: [Register; 6] =
@@ -131,8 +133,8 @@ impl<'a> Interpreter<'a> {
     ) -> Result<Stop, Fault> {
         // What earlier calls left below the stack pointer must not pass for part of the stack.
         let top = Address((sp - RED_ZONE).0 & !(2 * WORD - 1));
+        self.overlay.stacks.push(top.page() - BORROWED_STACK..sp.page());
         self.poke(top.page(), &vec![0; top.above(top.page()) as usize])?;
-        self.overlay.stacks.push(top.page() - STACK_SIZE..top.page());
         self.general = [0; _];
         let result = self.call_below(top, function, arguments);
         self.overlay.stacks.pop();

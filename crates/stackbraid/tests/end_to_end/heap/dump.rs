@@ -1,5 +1,6 @@
 //! Every object, reference and size, against Ruby's own dump of the same heap.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
@@ -46,11 +47,11 @@ fn reachable_from_outside(target: &Running) -> Objects {
     let (mut space, mut reached) = (copy.object_space().unwrap(), Objects::new());
     let mut pending: Vec<_> = space.roots().into_iter().map(|(_, slot)| slot).collect();
     while let Some(slot) = pending.pop() {
-        if !reached.contains_key(&space.address(slot).0) {
+        if let Entry::Vacant(entry) = reached.entry(space.address(slot).0) {
             let first = pending.len();
             let (_, size) = space.visit(slot, &mut pending).unwrap();
             let references = pending[first..].iter().map(|&to| space.address(to).0).collect();
-            reached.insert(space.address(slot).0, (size, references));
+            entry.insert((size, references));
         }
     }
     assert_eq!(space.unfollowed(), Default::default());

@@ -33,6 +33,25 @@ fn fragmentation_is_told_from_a_leak_in_c_and_both_agree_with_mallinfo2() {
 }
 
 #[test]
+fn what_is_reserved_and_never_touched_is_no_part_of_the_resident_memory() {
+    let workspace = Workspace::new();
+    let mut target = planted(&workspace, &Ruby::system());
+    let before = heap_of(&workspace, &target);
+    let reserve = "SPARE = String.new(capacity: 100_000_000); wait_until_asleep(Array.new(50) { Thread.new { sleep } })";
+    target.ask(reserve);
+    let after = heap_of(&workspace, &target);
+    let growth = |of: fn(&HeapProfile) -> u64| (of(&after) as f64 - of(&before) as f64) / MEGABYTE;
+    assert_near(growth(|heap| heap.bytes), 152.5, 1.0, "sizes");
+    assert_near(growth(|heap| heap.resident.objects), 0.0, 2.0, "resident objects");
+    assert_near(
+        growth(|heap| heap.resident.malloc_in_use.unwrap()),
+        0.0,
+        2.0,
+        "resident in malloc",
+    );
+}
+
+#[test]
 fn with_jemalloc_its_part_is_unknown() {
     let (workspace, library) = (Workspace::new(), "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2");
     if !std::path::Path::new(library).exists() {
