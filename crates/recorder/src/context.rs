@@ -16,6 +16,9 @@ use crate::source_files::NamedFiles;
 use crate::system::System;
 use crate::thread_names::ThreadNames;
 
+/// A longer gap between two looks at a busy thread says that we were held up, not when the next comes.
+const LONGEST_USUAL_GAP_NS: u64 = 15_000_000;
+
 /// What is the same for every process of a recording.
 pub struct Recording<S: ?Sized> {
     pub system: Box<dyn System>,
@@ -99,11 +102,21 @@ pub struct ThreadStack {
 }
 
 impl ThreadStack {
+    /// Notes that it was seen at this time, `gap_ns` after the look before. Its request is taken to
+    /// reach half way to that look, and as far the other way.
+    pub fn seen(&self, time_ns: u64, gap_ns: u64, out: &mut Out<'_>) {
+        if let Some(request) = self.labels.request {
+            let time_ns = time_ns.saturating_sub(out.start_ns);
+            let end_ns = time_ns + (gap_ns.min(LONGEST_USUAL_GAP_NS) / 2).max(1);
+            out.requests.extend(request, time_ns.saturating_sub(gap_ns / 2)..end_ns);
+        }
+    }
+
     pub fn write(&self, start_ns: u64, weights: Weights, out: &mut Out<'_>) {
         let (start_ns, &Self { thread, activity, labels, .. }) =
             (start_ns.saturating_sub(out.start_ns), self);
         if let Some(request) = labels.request {
-            out.requests.extend(request, start_ns..start_ns + weights.wall_ns, &mut out.sink);
+            out.requests.announce(request, &mut out.sink);
         }
         out.sink.sample(&Sample { thread, start_ns, activity, weights, labels }, &self.stack);
     }

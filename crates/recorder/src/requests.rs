@@ -1,5 +1,5 @@
 //! The requests and jobs of a recording. A request is a run of stacks in one context that nothing
-//! tells apart, and it lasts from the start of its first sample or wait to the end of its last.
+//! tells apart, and it lasts from just before the first of them was seen until just after the last.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -116,16 +116,19 @@ impl Requests {
         }
     }
 
-    /// Must come before each sample of a request is written.
-    pub fn extend(&mut self, key: RequestKey, span: Range<u64>, sink: &mut (impl Sink + ?Sized)) {
+    /// Notes that a request was there for this span, as far as can be told.
+    pub fn extend(&mut self, key: RequestKey, span: Range<u64>) {
         let Some(entry) = self.entries.get_mut(&key) else { return };
         let Request { start_ns, duration_ns, .. } = entry.request;
-        let known =
-            if entry.is_announced { start_ns..start_ns + duration_ns } else { span.clone() };
+        let known = if duration_ns > 0 { start_ns..start_ns + duration_ns } else { span.clone() };
         entry.request.start_ns = known.start.min(span.start);
         entry.request.duration_ns = known.end.max(span.end) - entry.request.start_ns;
         (entry.has_changed, entry.heard_of_ns) = (true, self.now_ns);
-        if !entry.is_announced {
+    }
+
+    /// Must come before each sample of a request is written.
+    pub fn announce(&mut self, key: RequestKey, sink: &mut (impl Sink + ?Sized)) {
+        if let Some(entry) = self.entries.get_mut(&key).filter(|entry| !entry.is_announced) {
             entry.write(sink);
         }
     }
@@ -198,7 +201,8 @@ mod tests {
         let (mut requests, mut sink) = (Requests::default(), Announced::default());
         for (stack, start) in stacks.iter().zip((0..).step_by(10)) {
             if let Some(key) = requests.key(1, 2, stack) {
-                requests.extend(key, start..start + 10, &mut sink);
+                requests.extend(key, start..start + 10);
+                requests.announce(key, &mut sink);
             }
         }
         then(&mut requests);

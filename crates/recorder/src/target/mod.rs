@@ -243,6 +243,7 @@ impl Target {
     ) -> bool {
         let reading = self.read_sample(snapshot, probes, cx);
         let stack = self.subject.attribute(Some(tid), &reading, activity::running(&reading), cx);
+        stack.seen(time_ns, cpu_ns, &mut cx.out);
         self.time.sampled((tid, time_ns, cpu_ns), snapshot.registers.pc(), stack, cx);
         if let Some(gc) = &mut self.gc {
             gc.sampled(&reading, &self.subject.stack, time_ns);
@@ -261,6 +262,7 @@ impl Target {
     ) -> bool {
         let reading = self.read_sample(snapshot, probes, cx);
         let stack = self.subject.attribute(Some(tid), &reading, activity::asleep(&reading), cx);
+        stack.seen(time_ns, 0, &mut cx.out);
         self.time.queued((tid, time_ns, wall_ns), wait, stack);
         reading.met_new_code
     }
@@ -280,6 +282,7 @@ impl Target {
     ) -> bool {
         let reading = self.read(snapshot, probes, cx);
         let stack = self.subject.attribute(Some(tid), &reading, activity::running(&reading), cx);
+        stack.seen(time_ns, 0, &mut cx.out);
         if let Some(gc) = &mut self.gc {
             gc.triggered(at, time_ns, &reading, stack);
         }
@@ -300,6 +303,7 @@ impl Target {
         if memory_bytes > 0 {
             let stack =
                 self.subject.attribute(Some(tid), &reading, activity::running(&reading), cx);
+            stack.seen(time_ns, 0, &mut cx.out);
             stack.write(time_ns, Weights { memory_bytes, ..Weights::default() }, &mut cx.out);
         }
         reading.met_new_code

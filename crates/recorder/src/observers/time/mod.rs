@@ -319,6 +319,7 @@ impl Time {
                 }
             }
             if let Some(Waiting { off, stack, .. }) = &thread.waiting {
+                stack.seen(time_ns, thread.timeline.since_poll_ns(time_ns), &mut cx.out);
                 polled = Some(Polled { wait: off.wait, stack: Some(stack.clone()) });
             }
             self.switches += thread.timeline.switches_since(schedule);

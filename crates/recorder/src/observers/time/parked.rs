@@ -114,6 +114,7 @@ impl Multiplexed {
         if let Some((_, reading, stack)) = &mut self.parked {
             reading.thread = Some(thread.status);
             stack.activity = activity::asleep(reading);
+            stack.seen(now_ns, now_ns.saturating_sub(self.polled_ns), &mut cx.out);
             self.sleeps.note(stack, self.polled_ns..now_ns);
         }
         let is_unchanged =

@@ -73,6 +73,10 @@ impl Timeline {
         self.began_ns
     }
 
+    pub fn since_poll_ns(&self, now_ns: u64) -> u64 {
+        now_ns.saturating_sub(self.polled_ns)
+    }
+
     /// Notes a stack that a sampler took, and the time that it stands for.
     pub fn sampled(&mut self, time_ns: u64, kind: Kind, stack: ThreadStack, estimate_ns: u64) {
         self.seen.push(Seen {
@@ -99,7 +103,7 @@ impl Timeline {
 
     /// Notes a poll, and the wait that it found.
     pub fn polled(&mut self, now_ns: u64, schedule: Schedule, wait: Option<Polled>) {
-        let since_ns = now_ns.saturating_sub(self.polled_ns);
+        let since_ns = self.since_poll_ns(now_ns);
         let has_run = schedule.runs != self.last.runs || schedule.cpu_ns != self.last.cpu_ns;
         // A thread that calls `exec` takes over the first one's id, and brings totals of its own.
         if let Some(cpu_ns) = schedule.cpu_ns.checked_sub(self.last.cpu_ns)
