@@ -27,18 +27,20 @@ impl Tags {
             seed.wrapping_add(count.wrapping_mul(2) | is_old).wrapping_mul(SPREAD)
         };
         let word = |at| snapshot.memory.word(at);
-        let only_now = fastrand::u64(..);
         let by_collector = |lifetimes: Lifetimes| {
-            let old = tag(word(lifetimes.old_count)?, 1);
-            Some(if word(lifetimes.state)? & lifetimes.busy_bits == 0 {
-                let young = tag(word(lifetimes.young_count)?, 0);
+            let (state, old) = (word(lifetimes.state)?, tag(word(lifetimes.old_count)?, 1));
+            let young = tag(word(lifetimes.young_count)?, 0);
+            Some(if state & lifetimes.busy_bits == 0 {
                 Self { seed, young, old, old_flags: Some(lifetimes.old_flags) }
             } else {
-                Self { seed, young: only_now, old, old_flags: None }
+                let young = young.wrapping_add(state & lifetimes.phase_bits).wrapping_mul(SPREAD);
+                Self { seed, young, old, old_flags: None }
             })
         };
-        let without_collector = Self { seed, young: only_now, old: only_now, old_flags: None };
-        links.lifetimes.and_then(by_collector).unwrap_or(without_collector)
+        links.lifetimes.and_then(by_collector).unwrap_or_else(|| {
+            let only_now = fastrand::u64(..);
+            Self { seed, young: only_now, old: only_now, old_flags: None }
+        })
     }
 
     fn entry_of(&self, object: Address) -> usize {

@@ -161,10 +161,12 @@ pub struct Lifetimes {
     pub old_count: Address,
     /// The first word of an old object has all of these bits.
     pub old_flags: u64,
-    /// While this word has any of `busy_bits`, the counts promise nothing.
+    /// While this word has any of `busy_bits`, an object lasts only until `phase_bits` change.
     pub state: Address,
     /// See `state`.
     pub busy_bits: u64,
+    /// See `state`.
+    pub phase_bits: u64,
 }
 
 /// What to copy of the objects that an interpreter's frames point at.

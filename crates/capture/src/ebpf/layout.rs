@@ -93,6 +93,7 @@ const _: () = assert!(size_of::<Copied>() as u64 == COPY_OVERHEAD);
 /// An address from which links are followed. The marked frames come first, or 0 for each.
 pub type Root = u64;
 pub const ROOT_PLACES: u64 = MAX_MARKS as u64 + MAX_ROOTS;
+pub const RECENT_FRAMES: u64 = 1024;
 /// A plan's rules, and one that has the links to its roots.
 pub const RULES_IN_A_TABLE: u64 = MAX_RULES + 1;
 
@@ -128,6 +129,8 @@ pub struct Scratch {
     /// What an old object is sent under: `old_tag`, unless the collector is busy.
     pub tag_for_old: u64,
     pub old_flags: u64,
+    /// Of the frame that is being gone through, counted from the root.
+    pub depth: u64,
     pub roots_count: u64,
     pub next_root: u64,
     /// The position of the first copy whose links are still to be followed, and which is next.
@@ -150,6 +153,8 @@ pub struct Scratch {
     pub copies_header: Header,
     pub copies: [u8; (MAX_BYTES + COPY_OVERHEAD + MAX_COPY) as usize],
     pub roots: [Root; ROOT_PLACES as usize + 1],
+    /// By depth, the entries among the sent objects of a frame's code and method.
+    pub recent: [[u64; 2]; RECENT_FRAMES as usize],
 }
 
 /// A fork keeps its parent's stack and `exec` makes a new one, so a plan that is also stored with
@@ -201,6 +206,7 @@ pub struct Plan {
     pub old_flags: u64,
     pub collector_state: u64,
     pub busy_bits: u64,
+    pub phase_bits: u64,
 }
 
 impl From<&CapturePlan> for Plan {
@@ -252,6 +258,7 @@ impl From<&CapturePlan> for Plan {
                 old_flags: lifetimes.old_flags,
                 collector_state: position_of(lifetimes.state),
                 busy_bits: lifetimes.busy_bits,
+                phase_bits: lifetimes.phase_bits,
                 ..plan
             },
             // The word that holds 1 says that the collector is always busy.

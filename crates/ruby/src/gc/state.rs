@@ -117,6 +117,7 @@ impl Collector {
             old_flags: layout.old_flags,
             state: self.flags,
             busy_bits: Flags::BUSY.into(),
+            phase_bits: (Flags::MODE | Flags::DURING_COMPACTING).into(),
         }
     }
 

@@ -138,8 +138,10 @@ impl<'a> Lookup<'a> {
         let Some(slot) = self.frozen.slice(address, crate::object::SLOT_SIZE as u64) else {
             return;
         };
+        let Some(slot) = Slot::from_bytes(slot) else { return };
+        tracing::trace!("{address} came with the sample, with flags {:#x}", slot.flags());
         // A failure is reported if a frame needs the object.
-        match Slot::from_bytes(slot).and_then(|slot| slot.imemo_type()) {
+        match slot.imemo_type() {
             Some(imemo::ISEQ) => drop(self.iseq(address)),
             Some(_) => drop(self.method_entry(address)),
             None => drop(self.class(address)),

@@ -117,7 +117,7 @@ fn has_short_lived_frame(frames: &[Frame], context: &str) -> bool {
             let is_at_work = frames.iter().any(|frame| frame.name == "Object#work");
             let has_line = !is_at_work || frame.line == Some(digit as u32 + 1);
             Some(file.ends_with(&format!("file_{digit}.rb")) && has_line)
-        } else if name.ends_with("run") || name.ends_with("block") {
+        } else if frame.kind == "ruby" && (name.ends_with("run") || name.ends_with("block")) {
             Some(name.contains(&format!("Made{digit}")))
         } else {
             None

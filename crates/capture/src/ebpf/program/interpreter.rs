@@ -37,7 +37,7 @@ impl Listing<'_> {
         self.asm.store(SCRATCH, scratch!(values_length), LENGTH);
         self.asm.here(no_values);
 
-        self.prepare_links();
+        self.prepare_links(copied);
         self.copy_single_environments(copied);
         self.follow_links(copied);
         self.asm.here(copied);
@@ -136,8 +136,7 @@ impl Listing<'_> {
             self.asm.here(elsewhere);
             self.copy_environment(start, words, next_frame, stop);
             self.asm.here(found);
-            self.asm.load(R2, words, 0);
-            self.note_object(R2);
+            self.note_method(words, hop == 0);
             self.asm.load(R1, words, 2 * WORD);
             self.asm.load(R2, SCRATCH, scratch!(outermost_flag));
             self.asm.jump_if(R1, Is::SharingBitsWith, R2, next_frame);

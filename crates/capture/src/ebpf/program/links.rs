@@ -12,7 +12,9 @@ use stackbraid_snapshot::links::*;
 use super::{Listing, PLAN, SAVED_SCRATCH, SCRATCH, TEMPORARY};
 use crate::ebpf::assembler::Reg::*;
 use crate::ebpf::assembler::{Helper, Is, Label, Reg};
-use crate::ebpf::layout::{Copied, ROOT_PLACES, RULES_IN_A_TABLE, Root, WITHIN_FRAME, kind, lost};
+use crate::ebpf::layout::{
+    Copied, RECENT_FRAMES, ROOT_PLACES, RULES_IN_A_TABLE, Root, WITHIN_FRAME, kind, lost,
+};
 
 macro_rules! link {
     ($($field:tt)+) => { offset_of!(Link, $($field)+) };
@@ -24,6 +26,8 @@ const LINK: Reg = R7;
 const TARGET: Reg = R8;
 /// The copy that is being read or written.
 const COPY: Reg = R9;
+/// While the frames are gone through: what one of them points at.
+const OBJECT: Reg = R9;
 /// An offset within a copy keeps its value under this mask.
 const WITHIN_COPY: u64 = MAX_COPY - WORD;
 /// A step takes a root or follows a link. The room for copies runs out before the steps do.
@@ -31,7 +35,8 @@ const MAX_STEPS: u64 = 1 << 15;
 
 impl Listing<'_> {
     /// Before the frames are gone through.
-    pub(super) fn prepare_links(&mut self) {
+    pub(super) fn prepare_links(&mut self, missing: Label) {
+        self.make_tags(missing);
         self.asm.store(SCRATCH, scratch!(roots_count), MAX_MARKS);
         self.asm.address(R2, SCRATCH, scratch!(roots));
         for index in 0..MAX_MARKS {
@@ -47,7 +52,7 @@ impl Listing<'_> {
     }
 
     /// Notes the frame at offset `frame` as the root of each mark that it passes, and its code as
-    /// another. Frames come leaf first, so the rootmost stays. Overwrites R1 to R4.
+    /// another. Frames come leaf first, so the rootmost stays. Overwrites R9 too.
     pub(super) fn note_frame(&mut self, frame: Reg) {
         let all_tested = self.asm.label();
         self.asm.address(R4, SCRATCH, frame);
@@ -70,12 +75,61 @@ impl Listing<'_> {
         self.asm.load(R1, SCRATCH, scratch!(frame_code));
         self.asm.and(R1, WITHIN_FRAME);
         self.asm.add(R4, R1);
-        self.asm.load(R3, R4, scratch!(frames));
-        self.note_object(R3);
+        self.asm.load(OBJECT, R4, scratch!(frames));
+        self.asm.load(R1, SCRATCH, scratch!(frames_length));
+        self.asm.sub(R1, frame);
+        self.asm.load(R2, SCRATCH, scratch!(frame_size));
+        self.asm.div(R1, R2);
+        self.asm.store(SCRATCH, scratch!(depth), R1);
+        self.note_unless_sent(0);
+    }
+
+    /// Notes the method of the environment at `words`, which is the frame's own or a parent.
+    pub(super) fn note_method(&mut self, words: Reg, is_own: bool) {
+        self.asm.load(OBJECT, words, 0);
+        if is_own { self.note_unless_sent(WORD) } else { self.note_object(OBJECT) }
+    }
+
+    /// R2 = this word of what the last sample on this CPU had at the frame's depth.
+    fn find_recent(&mut self, word: u64) {
+        self.asm.load(R2, SCRATCH, scratch!(depth));
+        self.asm.and(R2, RECENT_FRAMES - 1);
+        self.asm.mul(R2, 2 * WORD);
+        self.asm.add(R2, SCRATCH);
+        self.asm.add(R2, scratch!(recent) as u64 + word);
+    }
+
+    /// Jumps if the entry that R0 points at says that `object` has been sent.
+    fn jump_if_sent(&mut self, object: Reg, to: Label) {
+        self.asm.load(R1, R0, 0);
+        self.asm.sub(R1, object);
+        for tag in [scratch!(old_tag), scratch!(young_tag)] {
+            self.asm.load(R2, SCRATCH, tag);
+            self.asm.jump_if(R1, Is::Equal, R2, to);
+        }
+    }
+
+    /// The table of sent objects is too large for the CPU's caches, and the root end of a stack seldom
+    /// changes. So each depth remembers the entry that it last had.
+    fn note_unless_sent(&mut self, word: u64) {
+        let [in_table, done] = std::array::from_fn(|_| self.asm.label());
+        self.asm.jump_if(OBJECT, Is::Below, LOWEST_POINTER, done);
+        self.find_recent(word);
+        self.asm.mov(R0, R2);
+        self.jump_if_sent(OBJECT, done);
+        self.find_sent(OBJECT, done);
+        self.jump_if_sent(OBJECT, in_table);
+        self.note_object(OBJECT);
+        self.asm.jump(done);
+        self.asm.here(in_table);
+        self.asm.add(R1, OBJECT);
+        self.find_recent(word);
+        self.asm.store(R2, 0, R1);
+        self.asm.here(done);
     }
 
     /// Adds a root. Past the last place, they all go to one that is never read. Overwrites R1.
-    pub(super) fn note_object(&mut self, object: Reg) {
+    fn note_object(&mut self, object: Reg) {
         self.asm.load(R1, SCRATCH, scratch!(roots_count));
         self.asm.at_most(R1, ROOT_PLACES);
         self.asm.add(R1, 1);
@@ -95,7 +149,6 @@ impl Listing<'_> {
         self.asm.sub(R1, 1);
         self.asm.mul(R1, RULES_IN_A_TABLE * MAX_LINKS);
         self.asm.store(SCRATCH, scratch!(table), R1);
-        self.make_tags(done);
         for field in [scratch!(next_root), scratch!(next_copy), scratch!(next_link)] {
             self.asm.store(SCRATCH, field, 0);
         }
@@ -112,7 +165,7 @@ impl Listing<'_> {
 
     fn make_tags(&mut self, missing: Label) {
         let (spread, seed) = (R3, R4);
-        let settled = self.asm.label();
+        let [has_phase, settled] = std::array::from_fn(|_| self.asm.label());
         self.asm.store(R10, TEMPORARY, lost::WITH_OBJECTS);
         self.look_up(self.maps.lost);
         self.asm.jump_if(R0, Is::Equal, 0, missing);
@@ -143,10 +196,16 @@ impl Listing<'_> {
 
         self.planned_word(R1, plan!(collector_state));
         self.asm.load(R2, PLAN, plan!(busy_bits));
+        self.asm.and(R2, R1);
+        self.asm.jump_if(R2, Is::Equal, 0, settled);
+        // What is sent now counts for this phase alone, or without a collector for this sample.
+        self.asm.load(R2, PLAN, plan!(phase_bits));
         self.asm.and(R1, R2);
-        self.asm.jump_if(R1, Is::Equal, 0, settled);
-        // What is sent now counts for this sample alone.
+        self.asm.jump_if(R2, Is::Not, 0, has_phase);
         self.asm.load(R1, SCRATCH, scratch!(header.time_ns));
+        self.asm.here(has_phase);
+        self.asm.load(R2, SCRATCH, scratch!(young_tag));
+        self.asm.add(R1, R2);
         self.asm.mul(R1, spread);
         self.asm.store(SCRATCH, scratch!(young_tag), R1);
         self.asm.store(SCRATCH, scratch!(tag_for_old), R1);
@@ -312,9 +371,9 @@ impl Listing<'_> {
         self.asm.exit_with(1);
     }
 
-    /// R0 = the entry that says whether `TARGET` has been sent.
-    fn find_sent(&mut self, missing: Label) {
-        self.asm.mov(R1, TARGET);
+    /// R0 = the entry that says whether `object` has been sent.
+    fn find_sent(&mut self, object: Reg, missing: Label) {
+        self.asm.mov(R1, object);
         self.asm.shift_right(R1, 4);
         self.asm.load(R2, SCRATCH, scratch!(seed));
         self.asm.add(R1, R2);
@@ -329,13 +388,8 @@ impl Listing<'_> {
         let [wanted, young] = std::array::from_fn(|_| self.asm.label());
         self.asm.load(R1, LINK, link!(is_once));
         self.asm.jump_if(R1, Is::Equal, 0, wanted);
-        self.find_sent(done);
-        self.asm.load(R1, R0, 0);
-        self.asm.sub(R1, TARGET);
-        for tag in [scratch!(old_tag), scratch!(young_tag)] {
-            self.asm.load(R2, SCRATCH, tag);
-            self.asm.jump_if(R1, Is::Equal, R2, done);
-        }
+        self.find_sent(TARGET, done);
+        self.jump_if_sent(TARGET, done);
 
         self.asm.here(wanted);
         self.find_copy(scratch!(copies_length), done);
@@ -358,7 +412,7 @@ impl Listing<'_> {
         self.asm.jump_if(R3, Is::Above, DEEP_BYTES, done);
         self.asm.or(R4, Copied::IS_OBJECT);
         self.asm.store(COPY, offset_of!(Copied, rule), R4);
-        self.find_sent(done);
+        self.find_sent(TARGET, done);
         self.asm.load(R1, COPY, size_of::<Copied>());
         self.asm.load(R2, SCRATCH, scratch!(old_flags));
         self.asm.and(R1, R2);
