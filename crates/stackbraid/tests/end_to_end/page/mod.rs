@@ -14,7 +14,7 @@ fn drive(browser: &str) {
     server.text(&["--source", "--output", &shop.path("server.html")]);
     let stacks =
         |price| format!("main;A#parse 2000\nmain;A#render 2000\nmain;A#price;A#tax {price}\n");
-    let [before, after] = [1000, 4000].map(|price| shop.write(&price.to_string(), &stacks(price)));
+    let [before, after] = [1000, 4000].map(|price| shop.write(&price.to_string(), stacks(price)));
     succeed(&mut shop.stackbraid(&["diff", &before, &after, "--output", "diff.html"]));
     if let Some(mut node) = node("drive.js") {
         succeed(node.arg(browser).arg(shop.path("")));
