@@ -3,7 +3,7 @@
 use stackbraid_arch::abi::RED_ZONE;
 use stackbraid_snapshot::links::Lifetimes;
 use stackbraid_snapshot::plan::*;
-use stackbraid_snapshot::{Address, Fields, Frozen, Memory, Registers, Snapshot, WORD};
+use stackbraid_snapshot::{Address, Fields, Frozen, Memory, Overlay, Registers, Snapshot, WORD};
 
 use crate::Libraries;
 use crate::links::{self, Frames};
@@ -48,7 +48,7 @@ pub fn copy_waiting(
     }
     let Some(frames) = frames else { return true };
     let (stacks, is_cut) = (snapshot.memory.clone(), frames.is_cut);
-    copy_objects(plan, &FrozenOrLive { frozen: &stacks, live: memory }, frames, snapshot);
+    copy_objects(plan, &Overlay::new(&stacks, Some(memory)), frames, snapshot);
     let is_uncollected = |lifetimes: Lifetimes| {
         let is_idle = |state: Option<u64>| state.is_some_and(|it| it & lifetimes.busy_bits == 0);
         let count = stacks.word(lifetimes.young_count);
@@ -60,21 +60,6 @@ pub fn copy_waiting(
     let lifetimes = plan.links.as_ref().and_then(|links| links.lifetimes);
     snapshot.has_late_objects = !stands_still();
     !snapshot.has_late_objects || !is_cut && lifetimes.is_some_and(is_uncollected)
-}
-
-struct FrozenOrLive<'a> {
-    frozen: &'a Frozen,
-    live: &'a dyn Memory,
-}
-
-impl Memory for FrozenOrLive<'_> {
-    fn read_some(&self, at: Address, into: &mut [u8]) -> usize {
-        let Some(copied) = self.frozen.slice(at, into.len() as u64) else {
-            return self.live.read_some(at, into);
-        };
-        into.copy_from_slice(copied);
-        into.len()
-    }
 }
 
 fn copy_stacks(

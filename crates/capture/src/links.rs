@@ -146,3 +146,66 @@ impl Follower<'_> {
         self.queue.push_back((at, bytes, link.rule));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const YOUNG: Address = Address(0x1_0000);
+    const OLD: Address = Address(0x2_0000);
+    const OLD_FLAG: u64 = 0x20;
+    /// The state, the count of collections, and that of major ones.
+    const COLLECTOR: Address = Address(0x100);
+
+    /// Each object is its flags, and a pointer to a name that lies just behind it.
+    struct Objects;
+
+    impl Memory for Objects {
+        fn read_some(&self, at: Address, into: &mut [u8]) -> usize {
+            let words = [if at == OLD { OLD_FLAG } else { 0 }, at.0 + 0x100];
+            into.copy_from_slice(&bytemuck::bytes_of(&words)[..into.len()]);
+            into.len()
+        }
+    }
+
+    /// The objects that come with a sample, with their names.
+    fn sent(edition: u64, collector: [u64; 3]) -> Vec<Address> {
+        let lifetimes = Lifetimes {
+            state: COLLECTOR,
+            young_count: COLLECTOR + WORD,
+            old_count: COLLECTOR + 2 * WORD,
+            old_flags: OLD_FLAG,
+            busy_bits: 1,
+            phase_bits: 3,
+        };
+        let links = Links {
+            rules: [vec![], vec![Link::to(WORD, WORD, NO_LINKS)]].into(),
+            object_length: 2 * WORD,
+            object_rule: 1,
+            marks: Default::default(),
+            lifetimes: Some(lifetimes),
+            edition,
+        };
+        let mut snapshot = Snapshot::default();
+        snapshot.memory.insert(COLLECTOR, bytemuck::bytes_of(&collector));
+        let objects = vec![YOUNG, Address::NULL, OLD, YOUNG];
+        let frames =
+            Frames { leaf: Address::NULL, bytes: vec![], frame_size: 8, objects, is_cut: false };
+        follow(&links, &Objects, &frames, &mut snapshot);
+        assert!(
+            snapshot.objects.iter().all(|&object| snapshot.memory.word(object + 0x100).is_some())
+        );
+        snapshot.objects
+    }
+
+    #[test]
+    fn an_object_is_sent_again_only_when_another_may_have_its_address() {
+        assert_eq!(sent(1, [0, 5, 1]), [YOUNG, OLD]);
+        assert_eq!(sent(1, [0, 5, 1]), []);
+        assert_eq!(sent(1, [0, 6, 1]), [YOUNG], "after a minor collection");
+        assert_eq!(sent(1, [1, 7, 2]), [YOUNG, OLD], "while a major one marks");
+        assert_eq!(sent(1, [1, 7, 2]), []);
+        assert_eq!(sent(1, [2, 7, 2]), [YOUNG, OLD], "once it sweeps");
+        assert_eq!(sent(2, [2, 7, 2]), [YOUNG, OLD], "for a new edition");
+    }
+}

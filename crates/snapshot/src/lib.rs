@@ -5,10 +5,12 @@
 mod frozen;
 pub mod links;
 mod mapping;
+mod overlay;
 pub mod plan;
 
 pub use frozen::Frozen;
 pub use mapping::{Loaded, Mapping};
+pub use overlay::Overlay;
 pub use plan::CapturePlan;
 pub use stackbraid_arch::{Address, Fields, Memory, PAGE_SIZE, Registers, WORD};
 

@@ -25,7 +25,9 @@ pub struct Terminal {
 
 /// Whether we may draw on this terminal: it is ours, and we are not a job in its background.
 pub fn is_in_foreground(terminal: impl AsFd) -> bool {
-    rustix::termios::tcgetpgrp(terminal) == Ok(rustix::process::getpgrp())
+    // Our group is 0 if its leader is outside our PID namespace, which rustix's type can't hold.
+    let ours = nix::unistd::getpgrp().as_raw();
+    rustix::termios::tcgetpgrp(terminal).is_ok_and(|group| group.as_raw_pid() == ours)
 }
 
 /// Columns and rows.

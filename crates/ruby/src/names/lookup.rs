@@ -4,10 +4,9 @@
 //! That holds for bytes which were copied with the sample. It holds for bytes read later, and for
 //! what an earlier sample showed, only if no collection in between can have freed or moved the object.
 
-use std::cell::Cell;
 use std::rc::Rc;
 
-use stackbraid_snapshot::{Address, Frozen, Memory};
+use stackbraid_snapshot::{Address, Frozen, Overlay};
 
 use super::class::Class;
 use super::error::NamingError;
@@ -22,25 +21,6 @@ use crate::object::{ClassName, Heap, Slot, imemo, types};
 
 /// How deeply blocks, handlers and evals may nest.
 pub const MAX_NESTING: usize = 200;
-
-/// A sample's copy, and live memory for what that lacks.
-struct CopyOrLive<'a> {
-    frozen: &'a Frozen,
-    live: Option<&'a dyn Memory>,
-    has_read_live: Cell<bool>,
-}
-
-impl Memory for CopyOrLive<'_> {
-    fn read_some(&self, at: Address, into: &mut [u8]) -> usize {
-        if let Some(copied) = self.frozen.slice(at, into.len() as u64) {
-            into.copy_from_slice(copied);
-            return into.len();
-        }
-        tracing::trace!("{} bytes at {at} did not come with the sample", into.len());
-        self.has_read_live.set(true);
-        self.live.map_or(0, |live| live.read_some(at, into))
-    }
-}
 
 /// Finds out what the addresses in one sample stood for.
 pub struct Lookup<'a> {
@@ -73,10 +53,9 @@ impl<'a> Lookup<'a> {
         &mut self,
         read: impl FnOnce(&mut Self, Heap<'_>) -> Result<T, NamingError>,
     ) -> Result<T, NamingError> {
-        let (frozen, live) = (self.frozen, Some(self.heap.objects.memory));
-        let memory = CopyOrLive { frozen, live, has_read_live: Cell::new(false) };
+        let memory = Overlay::new(self.frozen, Some(self.heap.objects.memory));
         let value = read(self, self.heap.with_objects(&memory));
-        if memory.has_read_live.get() {
+        if memory.has_missed() {
             self.met_new_code = true;
             let lifetime = Lifetime::new(self.sampled, self.is_in_old);
             if !self.now().is_some_and(|now| lifetime.spans(now)) {
@@ -91,10 +70,9 @@ impl<'a> Lookup<'a> {
         &self,
         read: impl FnOnce(Heap<'_>) -> Result<T, NamingError>,
     ) -> Result<T, NamingError> {
-        let memory =
-            CopyOrLive { frozen: self.frozen, live: None, has_read_live: Cell::new(false) };
+        let memory = Overlay::new(self.frozen, None);
         let value = read(self.heap.with_objects(&memory));
-        if memory.has_read_live.get() { Err(NamingError::NotCopied) } else { value }
+        if memory.has_missed() { Err(NamingError::NotCopied) } else { value }
     }
 
     /// The object that was at an address, from `cache` or else decoded.

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use stackbraid_snapshot::links::{Link, MAX_MARKS, Mark, RuleId, Test};
+use stackbraid_snapshot::links::{Link, MAX_LINKS, MAX_MARKS, MAX_RULES, Mark, RuleId, Test};
 use stackbraid_snapshot::{Address, WORD};
 
 use super::frames::{Passage, Role};
@@ -112,6 +112,7 @@ struct Rules<'a> {
 
 impl Rules<'_> {
     fn add(&mut self, links: Vec<Link>) -> RuleId {
+        assert!(links.len() < MAX_LINKS as usize && self.all.len() < MAX_RULES as usize);
         self.all.push(links);
         self.all.len() as RuleId - 1
     }
