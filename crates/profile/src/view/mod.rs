@@ -95,12 +95,6 @@ impl FrameFilter {
         self.choose(Callers::default().expand(frame, source))
     }
 
-    /// The next frame of a stack, whose frames so far have passed through `callers`.
-    pub fn show_next(self, callers: &mut Callers, frame: &Frame, debug: DebugSource<'_>) -> Shown {
-        let source = if self.shows(frame) { frame.native_code().and_then(debug) } else { None };
-        self.choose(callers.expand(frame.clone(), source.as_ref()))
-    }
-
     /// A whole stack, root first.
     pub fn apply(self, stack: &[Rc<Frame>], debug: DebugSource<'_>) -> Vec<Frame> {
         self.apply_indexed(stack, debug).into_iter().map(|(_, frame)| frame).collect()
@@ -110,7 +104,9 @@ impl FrameFilter {
     pub fn apply_indexed(self, stack: &[Rc<Frame>], debug: DebugSource<'_>) -> Vec<(usize, Frame)> {
         let (mut frames, mut callers) = (Vec::<(usize, Frame)>::new(), Callers::default());
         for (index, frame) in stack.iter().enumerate() {
-            let shown = self.show_next(&mut callers, frame, debug);
+            let source =
+                if self.shows(frame) { frame.native_code().and_then(&mut *debug) } else { None };
+            let shown = self.choose(callers.expand((**frame).clone(), source.as_ref()));
             frames.pop_if(|(_, caller)| shown.replace_caller && caller.kind == Kind::Ruby);
             frames.extend(shown.frames.into_iter().map(|frame| (index, frame)));
         }

@@ -89,8 +89,8 @@ struct Round<'a> {
     is_aside: Vec<bool>,
     whole: [Amount; 2],
     candidates: Vec<Cause>,
-    /// How many different things are tested.
-    tests: f64,
+    /// How many different things are tested: the application's, and the others.
+    tests: [f64; 2],
 }
 
 fn weights(shares: [Share; 2]) -> [u64; 2] {
@@ -119,10 +119,21 @@ impl<'a> Round<'a> {
             })
         };
         let candidates: Vec<_> = totals.iter().enumerate().filter_map(compare).collect();
-        // Functions that always come together are one test.
-        let distinct: FxHashSet<_> = candidates.iter().map(|one| weights(one.shares)).collect();
-        let tests = distinct.len() as f64 * rules.searches;
+        // The application's few functions get as much of the allowance for false alarms as all the
+        // others. Functions that always come together are one test.
+        let tests = [true, false].map(|is_own| {
+            let alike = candidates
+                .iter()
+                .filter(|one| tree.functions[one.function].tier.is_own() == is_own);
+            let distinct: FxHashSet<_> = alike.map(|one| weights(one.shares)).collect();
+            2.0 * distinct.len() as f64 * rules.searches
+        });
         Self { stacks, rules, is_aside, whole, candidates, tests }
+    }
+
+    /// What a cause's chance must be multiplied by, since so many are tested.
+    fn tests(&self, cause: &Cause) -> f64 {
+        self.tests[usize::from(!self.tier(cause).is_own())]
     }
 
     fn tier(&self, cause: &Cause) -> Tier {
@@ -157,7 +168,7 @@ impl<'a> Round<'a> {
         let has_methods = functions.iter().any(|one| matches!(one.kind, Kind::Ruby | Kind::Dotnet));
         let mut causes = self.candidates.clone();
         causes.retain_mut(|cause| {
-            cause.chance = self.tests * test::chance_of(cause.evidence);
+            cause.chance = self.tests(cause) * test::chance_of(cause.evidence);
             cause.chance < FALSE_ALARMS
                 && self.is_large(cause, has_methods)
                 && (!self.rules.is_absolute || cause.has_changed_itself())
@@ -169,7 +180,7 @@ impl<'a> Round<'a> {
             let variances = courses.map(|(part, whole)| test::wandering(part, whole));
             let chance = test::chance_by_wandering(cause.difference(), variances);
             let chance = chance.max(self.chance_by_start_up(cause, courses));
-            cause.chance = cause.chance.max(self.tests * chance);
+            cause.chance = cause.chance.max(self.tests(cause) * chance);
         }
         causes.retain(|cause| cause.chance < FALSE_ALARMS);
         causes
@@ -182,9 +193,9 @@ impl<'a> Round<'a> {
             let [before, after] = cause.shares.map(|share| share.part.weight);
             (cause.evidence, cause.has_grown) =
                 (test::evidence_by_itself(cause.shares), after > before);
-            cause.chance = self.tests * test::chance_of(cause.evidence);
+            cause.chance = self.tests(cause) * test::chance_of(cause.evidence);
             // A library's part of a time moves with its caches and with the disk's.
-            let power = if self.tier(cause) <= Tier::OwnBlock { 1.0 } else { 2.0 };
+            let power = if self.tier(cause).is_own() { 1.0 } else { 2.0 };
             cause.chance < FALSE_ALARMS
                 && cause.own_growth().abs() >= power * DRIFT.ln()
                 && (after - before).abs() >= SMALLEST_PART_OF_WHOLE * whole
@@ -251,7 +262,7 @@ impl<'a> Round<'a> {
             [grown, shrunk] => return grown.or(shrunk).map(|(cause, _)| cause),
         };
         let [is_grown_own, is_shrunk_own] =
-            [grown, shrunk].map(|(cause, _)| self.tier(&cause) <= Tier::OwnBlock);
+            [grown, shrunk].map(|(cause, _)| self.tier(&cause).is_own());
         let is_shrunk = if grown.1.min(shrunk.1) < 0.9 * grown.1.max(shrunk.1) - 4.0 {
             shrunk.1 > grown.1
         } else if is_grown_own != is_shrunk_own {

@@ -69,6 +69,12 @@ pub enum Tier {
     Gap,
 }
 
+impl Tier {
+    pub fn is_own(self) -> bool {
+        self <= Self::OwnBlock
+    }
+}
+
 pub fn tier(frame: &Frame) -> Tier {
     // Collapsed stacks may have no files, and then any method may be the application's.
     let is_own = is_own(frame) || frame.file.is_none() && frame.code.is_none();

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use stackbraid_profile::text::{marked_name, padded};
-use stackbraid_profile::view::{Callers, FrameFilter, View};
+use stackbraid_profile::view::{FrameFilter, View};
 use stackbraid_profile::{Frame, Kind, Stack};
 use unicode_width::UnicodeWidthStr;
 
@@ -15,12 +15,10 @@ impl Printer<'_> {
     /// Each frame has one row, and stands in every column that has it.
     pub(super) fn write_columns(&mut self, stack: &Stack, out: &mut dyn Write) -> io::Result<()> {
         let mut rows: Vec<[Option<(String, Kind)>; 3]> = Vec::new();
-        let mut views =
-            [View::Native, View::Ruby, self.filter.view].map(|view| (view, Callers::default()));
         for frame in stack {
-            let columns = views.each_mut().map(|(view, callers)| {
-                let filter = FrameFilter { view: *view, ..self.filter };
-                filter.show_next(callers, frame, self.debug).frames
+            // By itself, a frame of the interpreter stays in the braid, whose order this is to show.
+            let columns = [View::Native, View::Ruby, self.filter.view].map(|view| {
+                FrameFilter { view, ..self.filter }.apply(std::slice::from_ref(frame), self.debug)
             });
             let cell = |frames: &Vec<Frame>, index: usize| {
                 frames.get(index).map(|frame| (marked_name(frame), frame.kind))

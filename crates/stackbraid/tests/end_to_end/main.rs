@@ -9,6 +9,7 @@ mod damage;
 mod descriptors;
 mod doctor;
 mod dotnet;
+mod first_screen;
 mod formats;
 mod gc;
 mod growth;
