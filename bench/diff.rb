@@ -68,7 +68,9 @@ def rate(title, pairs) = puts("#{title}: #{pairs.count { yield changes(*_1) }} o
 
 FileUtils.mkdir_p(ARGV.fetch(0))
 Dir.chdir(ARGV[0])
-runs = Array.new(Integer(ARGV.fetch(1, 20))) { [record('equal', 2 * _1), record('equal', (2 * _1) + 1), record('slow', _1)] }
+runs = Array.new(Integer(ARGV.fetch(1, 20))) do |pair|
+  [record('equal', 2 * pair), record('equal', (2 * pair) + 1), record('slow', pair)]
+end
 equal = runs.flat_map { _1.first(2) }
 rate('false alarms, independent pairs', runs.map { _1.first(2) }, &:any?)
 rate('false alarms, all pairs', equal.combination(2).to_a, &:any?)

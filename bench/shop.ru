@@ -4,13 +4,14 @@
 
 require_relative '../crates/stackbraid/tests/fixtures/rails/app'
 
+# A fixed amount of work, so that a busy machine slows it as it does the rest.
 module Pricing
-  # A fixed amount of work, so that a busy machine slows it as it does the rest.
   STEPS = Integer(ENV.fetch('PRICE_STEPS'))
 
   def self.total = count_to(STEPS)
 end
 
+# One action works, and the other mostly waits.
 class OrdersController < ActionController::Base
   def show = render(json: { post: Post.first, total: Pricing.total })
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use stackbraid_profile::aggregate::{
-    Detail, FunctionIndex, NodeId, Profile, Row, Selection, Spent, is_own, place,
+    Detail, FrameId, FunctionIndex, NodeId, Profile, Row, Selection, Spent, place,
 };
 use stackbraid_profile::view::FrameFilter;
 use stackbraid_profile::{Frame, HeapReading, Kind, Process, Quality, State, Thread, ThreadKey};
@@ -267,17 +267,13 @@ impl Collector {
 
 /// The innermost methods down to the application's own, or the innermost functions where there are none.
 fn leaf_methods(profile: &Profile, stack: NodeId) -> Vec<Function> {
-    let leaf_first = || profile.leaf_first(stack).map(|id| profile.frame(id));
-    let has_methods = leaf_first().any(|frame| frame.kind.is_method());
-    let shown = leaf_first().filter(|frame| frame.kind.is_method() == has_methods);
-    let mut shown: Vec<_> = shown.take(3).collect();
-    if let Some(own) = profile.own_frame(stack)
-        && !shown.iter().any(|frame| is_own(frame))
-    {
-        shown.truncate(1);
-        shown.push(profile.frame(own));
+    let has_methods = profile.leaf_method(stack).is_some();
+    let is_shown = |&id: &FrameId| profile.frame(id).kind.is_method() == has_methods;
+    let mut shown: Vec<_> = profile.leaf_first(stack).filter(is_shown).take(3).collect();
+    if let Some(own) = profile.own_frame(stack).filter(|own| !shown.contains(own)) {
+        shown.splice(1.., [own]);
     }
-    shown.into_iter().map(Function::of).collect()
+    shown.into_iter().map(|id| Function::of(profile.frame(id))).collect()
 }
 
 #[cfg(test)]

@@ -3,10 +3,9 @@
 //! A wait in a request, or with the GVL held, is never idle. Nor, as a rule, is one that the
 //! application's own code asked for.
 
-use super::origin::is_own;
 use super::profile::Profile;
 use super::row::Row;
-use crate::{Frame, Kind, State};
+use crate::{Kind, State};
 
 /// How the methods' names begin that wait for a job, a client, or a thread that does the work.
 const WAITS_FOR_WORK: [&str; 17] = [
@@ -39,42 +38,54 @@ const PAUSES: [&str; 5] = [
 /// A thread hardly runs if it is on a CPU for less than one part in this many of its time.
 const HARDLY: u64 = 200;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Busy,
+    Idle,
+    /// A thread that does nothing but sleep is idle if others are at work for half of the time.
+    Sleeper,
+}
+
 /// What the whole profile says about one of its waits.
 struct Judge<'a> {
     profile: &'a Profile,
-    is_own: Vec<bool>,
     has_own_code: bool,
     /// For each thread, its time on a CPU, and all of its time.
     times: Vec<(u64, u64)>,
 }
 
 impl Judge<'_> {
-    fn is_idle(&self, row: &Row) -> bool {
+    fn verdict(&self, row: &Row) -> Verdict {
         let (profile, activity) = (self.profile, row.activity);
         let holds_up = row.endpoint.is_some() || activity.holds_gvl == Some(true);
         if activity.state != State::Blocked || holds_up {
-            return false;
+            return Verdict::Busy;
         }
         let method = profile.leaf_method(row.stack).map(|id| profile.frame(id));
         let is_among = |starts: &[&str]| {
             method.is_some_and(|method| starts.iter().any(|start| method.name.starts_with(start)))
         };
         if is_among(&WAITS_FOR_WORK) {
-            return true;
+            return Verdict::Idle;
         }
         let (cpu_ns, wall_ns) = self.times[row.thread];
         let hardly_runs = cpu_ns < wall_ns / HARDLY;
         let is_server = !profile.endpoints.is_empty();
-        let own = || profile.leaf_first(row.stack).filter(|&id| self.is_own[id as usize]);
-        if own().next().is_none() {
+        let Some(own) = profile.own_frame(row.stack).map(|id| profile.frame(id)) else {
             // A program that is all gems, or a wait with no known stack, may well be at work.
-            return is_server || hardly_runs || self.has_own_code && method.is_some();
-        }
+            let is_idle = is_server || hardly_runs || self.has_own_code && method.is_some();
+            return if is_idle { Verdict::Idle } else { Verdict::Busy };
+        };
         let is_main = profile.threads[row.thread].tid == Some(profile.process_of(row).pid);
-        let is_top_level = |frame: &Frame| frame.kind == Kind::Ruby && frame.name.contains('<');
-        let has_no_method = own().all(|id| is_top_level(profile.frame(id)));
-        let is_background = !is_main && is_among(&PAUSES);
-        hardly_runs && (is_server && has_no_method || is_background && (is_server || has_no_method))
+        let pauses = !is_main && is_among(&PAUSES);
+        // `<main>`, `block in <top (required)>` and the like.
+        let is_top_level =
+            own.kind == Kind::Ruby && own.name.contains('<') && !own.name.contains("#<");
+        match (hardly_runs, is_server) {
+            (true, true) if pauses || is_top_level => Verdict::Idle,
+            (true, false) if pauses && is_top_level => Verdict::Sleeper,
+            _ => Verdict::Busy,
+        }
     }
 }
 
@@ -86,10 +97,14 @@ pub(super) fn mark(profile: &mut Profile) {
         *cpu_ns = cpu_ns.saturating_add(row.weights.cpu_ns);
         *wall_ns = wall_ns.saturating_add(row.weights.wall_ns);
     }
-    let is_own: Vec<bool> = profile.frames.iter().map(is_own).collect();
-    let judge = Judge { profile, has_own_code: is_own.contains(&true), is_own, times };
-    let marks: Vec<bool> = profile.rows.iter().map(|row| judge.is_idle(row)).collect();
-    if marks.contains(&false) {
-        profile.rows.iter_mut().zip(marks).for_each(|(row, is_idle)| row.is_idle = is_idle);
+    let judge = Judge { profile, has_own_code: profile.own_frames.contains(&true), times };
+    let verdicts: Vec<_> = profile.rows.iter().map(|row| judge.verdict(row)).collect();
+    let busy = profile.rows.iter().zip(&verdicts).filter(|&(_, &verdict)| verdict == Verdict::Busy);
+    let Some(work_ns) = busy.map(|(row, _)| row.weights.wall_ns).reduce(u64::saturating_add) else {
+        return;
+    };
+    let others_work = work_ns >= profile.duration_ns / 2;
+    for (row, verdict) in profile.rows.iter_mut().zip(verdicts) {
+        row.is_idle = verdict == Verdict::Idle || verdict == Verdict::Sleeper && others_work;
     }
 }

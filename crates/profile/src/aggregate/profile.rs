@@ -7,7 +7,6 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::gc::GcHistory;
-use super::origin::is_own;
 use super::request::SeenRequest;
 use super::row::{FrameId, NodeId, Row, Weight};
 use super::selection::Selection;
@@ -41,6 +40,8 @@ pub struct Profile {
     pub threads: Vec<Thread>,
     /// The frames that some row has.
     pub frames: Vec<Frame>,
+    /// For each frame, whether it is the application's own.
+    pub(super) own_frames: Vec<bool>,
     /// Each stack's parent and leaf.
     pub nodes: Vec<(NodeId, FrameId)>,
     /// One for each distinct thread, endpoint, activity, descriptor and stack.
@@ -165,9 +166,14 @@ impl Profile {
         self.leaf_first(stack).find(|&id| self.frame(id).kind.is_method())
     }
 
+    /// Whether a frame is [the application's own](super::is_own).
+    pub fn is_own(&self, id: FrameId) -> bool {
+        self.own_frames[id as usize]
+    }
+
     /// A stack's innermost frame of the application itself.
     pub fn own_frame(&self, stack: NodeId) -> Option<FrameId> {
-        self.leaf_first(stack).find(|&id| is_own(self.frame(id)))
+        self.leaf_first(stack).find(|&id| self.is_own(id))
     }
 
     /// Whether reports for people show a row. They leave idle time out, unless it is asked for.

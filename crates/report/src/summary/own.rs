@@ -5,10 +5,10 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 use stackbraid_profile::State;
-use stackbraid_profile::aggregate::{FrameId, FunctionIndex, is_own};
+use stackbraid_profile::aggregate::{FrameId, FunctionIndex};
 use stackbraid_profile::text::{percent, printable};
 
-use super::part::{Part, heaviest, position};
+use super::part::{Part, heaviest, placed};
 
 /// A method is listed from one part in this many.
 const SMALLEST: u64 = 200;
@@ -38,14 +38,13 @@ impl Method {
 fn sum(part: Part<'_>) -> Vec<Method> {
     let profile = part.profile;
     let index = FunctionIndex::of(&profile.frames);
-    let is_own: Vec<bool> = profile.frames.iter().map(is_own).collect();
     let mut methods = vec![Method::default(); index.functions.len()];
     // A method that is on a stack many times counts once.
     let mut last_row = vec![usize::MAX; methods.len()];
     for (number, (row, weight)) in part.rows().enumerate() {
         let add = |sum: &mut u64| *sum = sum.saturating_add(weight);
         let mut callee = None;
-        for frame in profile.leaf_first(row.stack).filter(|&id| is_own[id as usize]) {
+        for frame in profile.leaf_first(row.stack).filter(|&id| profile.is_own(id)) {
             let id = index.of_frame[frame as usize];
             if std::mem::replace(&mut last_row[id], number) != number {
                 let method = &mut methods[id];
@@ -92,15 +91,8 @@ pub fn write(part: Part<'_>, what: &str, count: usize, out: &mut dyn Write) -> i
         }
         let hottest = heaviest(method.lines.iter().map(|(&frame, &weight)| (frame, weight)), 1);
         let frame = profile.frame(hottest.first().map_or(method.frame, |&(frame, _)| frame));
-        let (name, itself) = (printable(&frame.name), percent(method.itself(), whole));
-        // The name of a file's top level, or of an example, has its place already.
-        let place = if name.ends_with(')') && hottest.is_empty() || name.contains(&position(frame))
-        {
-            String::new()
-        } else {
-            format!("  ({})", position(frame))
-        };
-        writeln!(out, "{columns}{itself:>8}  {name}{place}")?;
+        let name = placed(printable(&frame.name).into(), frame);
+        writeln!(out, "{columns}{:>8}  {name}", percent(method.itself(), whole))?;
     }
     Ok(())
 }

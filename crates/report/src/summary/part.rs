@@ -42,6 +42,12 @@ impl<'a> Part<'a> {
     }
 }
 
+/// A name and its frame's position, unless it has that already, as an example's does.
+pub fn placed(name: String, frame: &Frame) -> String {
+    let position = position(frame);
+    if name.contains(&position) { name } else { format!("{name}  ({position})") }
+}
+
 /// `app/models/post.rb:12`
 pub fn position(frame: &Frame) -> String {
     let file = printable(short_file(frame.file.as_deref().unwrap_or("?")));

@@ -8,11 +8,11 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 use stackbraid_profile::Frame;
-use stackbraid_profile::aggregate::{NodeId, Profile, is_own};
+use stackbraid_profile::aggregate::{NodeId, Profile};
 use stackbraid_profile::text::{marked_name, percent, printable};
 
 use super::functions::short_path;
-use super::part::{Part, heaviest, position};
+use super::part::{Part, heaviest, placed};
 
 const FRAMES: usize = 5;
 /// Where the application has frames, this many are shown, under this many of a library's.
@@ -31,18 +31,19 @@ fn with_file(frame: &Frame) -> String {
     }
 }
 
-/// The path through a stack's methods, which are given leaf first.
-fn path(methods: &[&Frame]) -> Vec<String> {
-    let Some(first_own) = methods.iter().position(|frame| is_own(frame)) else {
-        return methods.iter().take(FRAMES).map(|frame| with_file(frame)).collect();
+/// The path through a stack's methods, leaf first.
+fn path(profile: &Profile, stack: NodeId) -> Vec<String> {
+    let methods = || profile.leaf_first(stack).filter(|&id| profile.frame(id).kind.is_method());
+    let first = |count| methods().take(count).map(|id| with_file(profile.frame(id))).collect();
+    let Some(in_libraries) = methods().position(|id| profile.is_own(id)) else {
+        return first(FRAMES);
     };
-    let (library, rest) = methods.split_at(first_own);
-    let mut path: Vec<_> = library.iter().take(LIBRARY_FRAMES).map(|one| with_file(one)).collect();
-    if library.len() > LIBRARY_FRAMES {
+    let mut path: Vec<String> = first(in_libraries.min(LIBRARY_FRAMES));
+    if in_libraries > LIBRARY_FRAMES {
         path.push("…".to_owned());
     }
-    let own = rest.iter().filter(|frame| is_own(frame)).take(OWN_FRAMES);
-    path.extend(own.map(|frame| format!("{}  ({})", marked_name(frame), position(frame))));
+    let own = methods().filter(|&id| profile.is_own(id)).take(OWN_FRAMES);
+    path.extend(own.map(|id| profile.frame(id)).map(|frame| placed(marked_name(frame), frame)));
     path
 }
 
@@ -54,8 +55,7 @@ fn split(profile: &Profile, stack: NodeId) -> (Vec<String>, Vec<String>) {
             // libc's internal functions say no more than the one that was called.
             let is_public = |frame: &Frame| !frame.name.starts_with("__");
             let internal = frames().take(tip).position(is_public).unwrap_or(0);
-            let methods: Vec<_> = frames().filter(|frame| frame.kind.is_method()).collect();
-            (frames().take(tip).skip(internal).map(marked_name).collect(), path(&methods))
+            (frames().take(tip).skip(internal).map(marked_name).collect(), path(profile, stack))
         }
         None if stack == 0 => (Vec::new(), vec!["(no frames in this view)".to_owned()]),
         None => (Vec::new(), frames().take(FRAMES).map(with_file).collect()),

@@ -13,6 +13,11 @@ const PROCESSES: usize = 12;
 const DESCRIPTORS: usize = 5;
 const RACTORS: usize = 4;
 
+/// A shorter wait is not worth listing.
+fn least_ns(profile: &Profile) -> u64 {
+    profile.duration_ns.min(Part::whole(profile, Weight::Wall).total()) / 200
+}
+
 fn write_states(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let part = Part::whole(profile, Weight::Wall);
     let states = part
@@ -30,7 +35,7 @@ pub fn write_descriptors(profile: &Profile, out: &mut dyn Write) -> io::Result<(
     let blocked = Part { profile, weight: Weight::Wall, includes };
     let waits = blocked.rows().filter_map(|(row, weight)| Some((row.descriptor?, weight)));
     let mut top = heaviest(waits, DESCRIPTORS);
-    top.retain(|&(_, weight)| weight >= profile.duration_ns / 200);
+    top.retain(|&(_, weight)| weight >= least_ns(profile));
     if !top.is_empty() {
         writeln!(out, "\nBlocked on sockets, files and pipes")?;
     }
@@ -78,7 +83,7 @@ pub fn write_waits(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     write_states(profile, out)?;
     let section = |title: &str, count, includes: &dyn Fn(&Row) -> bool, out: &mut dyn Write| {
         let part = Part { profile, weight: Weight::Wall, includes };
-        let is_worth_showing = part.total() >= profile.duration_ns / 200;
+        let is_worth_showing = part.total() >= least_ns(profile);
         if is_worth_showing {
             paths::write(part, &format!("{title}: {}", duration(part.total())), count, out)
         } else {
@@ -120,7 +125,7 @@ fn write_gvl(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     };
     let mut contended =
         heaviest(waiting.rows().map(|(row, weight)| (gvl_of(row), weight)), RACTORS);
-    contended.retain(|&(_, waited)| waited >= profile.duration_ns / 200);
+    contended.retain(|&(_, waited)| waited >= least_ns(profile));
     for (gvl @ (process, ractor), waited) in contended {
         let waiters: std::collections::BTreeSet<_> = waiting
             .rows()

@@ -142,6 +142,18 @@ fn beside_work(stack: &[&Frame]) -> Profile {
 }
 
 #[test]
+fn threads_that_only_sleep_are_shown_if_the_program_waits_for_them() {
+    let mut script = Script::in_memory();
+    script.thread((1, "job"), 1, "main");
+    script.thread((1, "job"), 2, "other");
+    let (main, block) = (&ruby("<main>", "job.rb", 1), &ruby("block in <main>", "job.rb", 2));
+    script.spend(1, 0..50, RUNNING, &[main]);
+    script.spend(1, 50..1000, BLOCKED, &[main, &Frame::new(Kind::Cfunc, "Thread#join")]);
+    script.spend(2, 60..1000, BLOCKED, &[block, &Frame::new(Kind::Cfunc, "Kernel#sleep")]);
+    assert_eq!(load(&script.finish(1000, "it exited"), Selection::default()).idle_ns(), 950 * MS);
+}
+
+#[test]
 fn a_wait_is_idle_unless_the_applications_code_asked_for_it() {
     let [sleep, pop, read] =
         ["Kernel#sleep", "Thread::Queue#pop", "IO#read"].map(|name| Frame::new(Kind::Cfunc, name));

@@ -55,8 +55,11 @@ fn no_sample_has_an_edge_that_the_program_lacks() {
 fn recursion_counts_once_in_a_total() {
     let (workspace, _) = record(&Ruby::system(), backends()[0], "500", "recursion");
     let summary = workspace.text(&["--weight", "cpu"]);
-    let totals = summary.split("by total").nth(1).unwrap().split("\n\n").next().unwrap();
-    for method in ["Object#ping", "Object#pong"] {
+    let tables = ["Your code by total", "Top functions by total"];
+    for (table, method) in
+        tables.into_iter().flat_map(|one| [(one, "Object#ping"), (one, "Object#pong")])
+    {
+        let totals = summary.split(table).nth(1).unwrap().split("\n\n").next().unwrap();
         let line = totals
             .lines()
             .find(|line| line.contains(method))

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::aggregate::{Fold, FrameId, NodeId, Profile, Row, RowId, Table, number};
+use crate::aggregate::{Fold, FrameId, NodeId, Profile, Row, RowId, Table, is_own, number};
 use crate::{Activity, CodeAddress, Descriptor, Frame, Module, Spot, Weights};
 
 /// A row's thread, activity, stack, endpoint and descriptor.
@@ -122,6 +122,7 @@ impl Tree {
             }
         }
         profile.frames = used_frames.into_iter().map(|id| frames[id as usize].clone()).collect();
+        profile.own_frames = profile.frames.iter().map(is_own).collect();
         rows.iter_mut().for_each(|row| row.stack = node_ids[row.stack as usize]);
         profile.rows = rows;
         if !moved_rows.is_empty() {
