@@ -152,7 +152,11 @@ impl Search<'_> {
         if weight == Weight::Wall {
             // Waits are set against the work that has not changed, which counts for no function.
             let has_changed = self.tree.under(|id| causes.iter().any(|cause| cause.function == id));
+            // Outside a request, a wait that the application did not ask for follows from the load.
+            let is_own = self.tree.under(|id| self.tree.functions[id].tier.is_own());
+            let needs_own = endpoint.is_none() && is_own.contains(&true);
             let blocked = self.stacks(endpoint, |measure, leaf| match measure {
+                Measure::Blocked if needs_own && !is_own[leaf] => None,
                 Measure::Blocked => Some(leaf),
                 _ if has_changed[leaf] && !rules.is_absolute => None,
                 _ => Some(0),

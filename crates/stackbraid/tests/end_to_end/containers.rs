@@ -161,8 +161,16 @@ fn another_users_target_whose_files_were_replaced_is_read() {
     }
     // Without privileges, only what the target has in memory is left: not a library's private symbols.
     let snapshot: Snapshot = serde_json::from_slice(
-        &succeed(&mut workspace.unprivileged(&["snapshot", "--pid", &target.pid, "-f", "json"]))
-            .stdout,
+        &succeed(&mut workspace.unprivileged(&[
+            "snapshot",
+            "--pid",
+            &target.pid,
+            "-f",
+            "json",
+            "--frames",
+            "all",
+        ]))
+        .stdout,
     )
     .unwrap();
     let sleeper = snapshot.thread("sleeper");

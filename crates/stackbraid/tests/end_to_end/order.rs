@@ -308,7 +308,7 @@ fn the_reference_example_has_each_frame_in_its_place() {
         ruby.compile(&workspace, &example("reference/foo.c"), &[]);
         let command = ruby.with("--disable-gems").running(&example("reference/reference.rb"), &[]);
         let (all, _) = workspace.record(&["--rate", "500"], &command);
-        let yielding = ["Kernel#foo", "rb_foo", "rb_yield"];
+        let yielding = ["Kernel#foo", "rb_foo"];
         for (view, expected) in [
             (
                 "ruby",
@@ -325,7 +325,8 @@ fn the_reference_example_has_each_frame_in_its_place() {
             ),
             ("mixed", [&["block in <main>"], &yielding[..]].concat()),
             ("mixed", [&["block (2 levels) in <main>"], &yielding[..]].concat()),
-            ("mixed", vec!["block (3 levels) in <main>", "Object#do_something"]),
+            ("mixed", vec!["rb_foo", "block (3 levels) in <main>", "Object#do_something"]),
+            ("all", vec!["Kernel#foo", "rb_foo", "rb_yield"]),
         ] {
             let report = workspace.report(&["--frames", view, "--no-recovered"]);
             let hottest = report
@@ -335,7 +336,8 @@ fn the_reference_example_has_each_frame_in_its_place() {
                 .max_by_key(|row| row.samples)
                 .unwrap();
             assert!(
-                hottest.frames.has_run(&expected) && hottest.frames.names()[0] == "<main>",
+                hottest.frames.has_run(&expected)
+                    && (view == "all" || hottest.frames.names()[0] == "<main>"),
                 "{ruby:?}: {:?}",
                 hottest.frames.names()
             );
