@@ -8,34 +8,38 @@ module Oracle
     # Worst last. A frame is `missing` if it is left out with no gap in its place.
     VERDICTS = %i[right classless unnamed missing wrong].freeze
 
+    # The first frames of stacks that have been judged. Its `ways` are each place in the program that
+    # they may have led to, with the verdicts on the way there.
+    Prefix = Struct.new(:ways, :longer)
+
     # Some profilers show no native frames, and call a block by its method's name.
     def initialize(root, native:, marks_blocks:)
-      @root = root
+      @judged = [true, false].to_h { [_1, Prefix.new({ root => [] }, {})] }
       @native = native
       @marks_blocks = marks_blocks
     end
 
     # The verdicts on a stack, which is given root first.
     def verdicts(frames)
-      # Each place in the program that the frames so far may have led to, with the verdicts on that way.
-      ways = frames.reduce({ @root => [] }) do |so_far, frame|
-        next beyond(so_far, :unnamed) unless frame.label
-
-        found = step(so_far, frame) { |node| callees(node, frames).to_h { [_1, 0] } }
-        found = step(so_far, frame, &:descendants) if found.empty?
-        found.empty? ? beyond(so_far, :wrong) : found
+      # A gap in the native stack stands for all its frames, which are spread among Ruby's.
+      native = @native && frames.all?(&:label)
+      last = frames.reduce(@judged[native]) do |so_far, frame|
+        so_far.longer[frame] ||= Prefix.new(follow(so_far.ways, frame, native), {})
       end
-      ways.values.min_by { cost(_1) }
+      last.ways.values.min_by { cost(_1) }
     end
 
     private
 
-    # A gap in the native stack stands for all its frames, which are spread among Ruby's.
-    def callees(node, frames)
-      return node.callees if @native && frames.all?(&:label)
+    def follow(ways, frame, native)
+      return beyond(ways, :unnamed) unless frame.label
 
-      node.callees + node.callees.select(&:native?).flat_map(&:callees)
+      found = step(ways, frame) { |node| callees(node, native).to_h { [_1, 0] } }
+      found = step(ways, frame, &:descendants) if found.empty?
+      found.empty? ? beyond(ways, :wrong) : found
     end
+
+    def callees(node, native) = node.callees + (native ? [] : node.callees.select(&:native?).flat_map(&:callees))
 
     def step(ways, frame)
       best(ways.flat_map do |node, verdicts|

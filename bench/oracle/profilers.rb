@@ -40,11 +40,13 @@ module Oracle
 
     # Of the native frames, only the plugins' are known from how the program is built.
     def frame(shown)
-      name, file = shown.values_at('name', 'file')
+      file = shown['file'] && File.basename(shown['file'])
+      # This view says in the name of a file's top level which file it is.
+      name = shown['name'].sub(/\A<(?:top \(required\)|main)>\K .*/, '')
       line = shown['line'] unless shown['line_approximate']
       case shown['kind']
       when 'gap' then Frame.new
-      when 'ruby', 'cfunc' then Frame.new(name, file && File.basename(file), line)
+      when 'ruby', 'cfunc' then Frame.new(name, file, line)
       else Frame.new(name) if name.match?(/\Aplugin_\d+\z/)
       end
     end

@@ -69,11 +69,12 @@ module Oracle
       return if rows.empty? || !rows.first[clock]
 
       truths = truth(clock)
-      total = truths.values.sum
-      errors = found(rows, clock, truths).map do |method, found|
-        { points: 100 * (found - truths[method]).abs / total, method:, found:, truth: truths[method] }
-      end
-      errors.max_by { _1[:points] }
+      method, found = found(rows, clock, truths).max_by { |name, seconds| (seconds - truths[name]).abs }
+      error(method, found, truths)
+    end
+
+    def error(method, found, truths)
+      { points: 100 * (found - truths[method]).abs / truths.values.sum, method:, found:, truth: truths[method] }
     end
 
     def within(rows, label) = rows.select { |row| row.frames.any? { _1.label&.match?(label) } }

@@ -15,6 +15,7 @@ module Oracle
     # A core method has no file.
     def initialize(label, file = nil, lines = nil)
       @label = label
+      @parts = LABEL.match(label).named_captures.transform_keys(&:to_sym)
       @file = file
       @lines = lines.is_a?(Integer) ? lines..lines : lines
       @callees = []
@@ -24,12 +25,12 @@ module Oracle
 
     # `:right`, `:classless` if only the class is left out, or nil.
     def match(frame, marks_blocks:)
-      return unless at?(frame)
+      return unless frame.label.end_with?(@parts[:name]) && at?(frame)
 
-      own, shown = [label, frame.label].map { LABEL.match(_1) }
+      shown = LABEL.match(frame.label)
       parts = marks_blocks ? %i[block name] : %i[name]
-      return unless shown&.values_at(*parts) == own.values_at(*parts)
-      return :right if own[:owner] == shown[:owner]
+      return unless shown&.values_at(*parts) == @parts.values_at(*parts)
+      return :right if @parts[:owner] == shown[:owner]
 
       :classless unless shown[:owner]
     end

@@ -83,7 +83,8 @@ impl Ptrace {
         let longest_ns = self.longest_sample_ns();
         let since_ns = now_ns - std::mem::replace(&mut self.last_tick_ns, now_ns);
         self.real_period_ns = (15 * self.real_period_ns + since_ns.min(longest_ns)) / 16;
-        Some(Tick { woke_ns: self.ticks.due_ns, period_ns: self.real_period_ns, longest_ns })
+        let (period_ns, overdue_ns) = (self.real_period_ns, 2 * self.settings.period_ns);
+        Some(Tick { woke_ns: self.ticks.due_ns, period_ns, overdue_ns, longest_ns })
     }
 
     fn poll_fast(&mut self) {

@@ -16,6 +16,8 @@ pub struct Tick {
     pub woke_ns: u64,
     /// The mean time between two ticks, as they really come.
     pub period_ns: u64,
+    /// After this much CPU time a thread should have had a sample.
+    pub overdue_ns: u64,
     /// The most CPU time that a sample may stand for.
     pub longest_ns: u64,
 }
@@ -55,14 +57,19 @@ impl Watched {
         let switches = after.runs.saturating_sub(std::mem::replace(&mut self.runs, after.runs + 1));
         self.switching_ns += switches * self.switch_ns.unwrap_or(0);
         self.switching_ns = self.switching_ns.min(tick.longest_ns);
-        let is_sample = after.cpu_ns > self.sampled_ns
-            && (wait.is_none() || is_in_wait && self.switching_ns >= tick.period_ns);
+        let unsampled_ns = after.cpu_ns.saturating_sub(self.sampled_ns);
+        let is_sample = match wait {
+            None => unsampled_ns > 0,
+            // On a busy machine few ticks may find it running, and it was running here a moment ago.
+            Some(Wait::Preempted) => unsampled_ns >= tick.overdue_ns,
+            Some(_) => unsampled_ns > 0 && is_in_wait && self.switching_ns >= tick.period_ns,
+        };
         let sample = is_sample.then(|| {
             if is_in_wait {
                 self.switching_ns = self.switching_ns.saturating_sub(tick.period_ns);
             }
-            let since_ns = after.cpu_ns - std::mem::replace(&mut self.sampled_ns, after.cpu_ns);
-            EventKind::Sampled { cpu_ns: since_ns.min(tick.longest_ns) }
+            self.sampled_ns = after.cpu_ns;
+            EventKind::Sampled { cpu_ns: unsampled_ns.min(tick.longest_ns) }
         });
         // No tick comes while we wait for it to get a CPU.
         let wall_ns =
