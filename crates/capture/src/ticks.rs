@@ -3,6 +3,8 @@
 /// Well past the time that it takes to wake, we have waited for a CPU.
 const LATE_NS: u64 = 150_000;
 const MAX_PUT_OFF: u32 = 3;
+/// Past this we are short of CPU, and would be no less late the next time.
+const HOPELESS_NS: u64 = 10_000_000;
 
 /// The moment of the next look. If we had to wait for our CPU, a target may have given it up at a
 /// system call, where it would then be found too often. So a late look is put off.
@@ -19,7 +21,7 @@ impl Ticks {
         if now_ns < self.due_ns {
             return false;
         }
-        if now_ns > self.due_ns + LATE_NS && self.due_ns > 0 && self.put_off < MAX_PUT_OFF {
+        if (LATE_NS..HOPELESS_NS).contains(&(now_ns - self.due_ns)) && self.put_off < MAX_PUT_OFF {
             self.put_off += 1;
             self.due_ns = now_ns + fastrand::u64(LATE_NS..8 * LATE_NS);
             return false;

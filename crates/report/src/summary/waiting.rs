@@ -142,7 +142,8 @@ fn write_gvl(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             ractor.unwrap_or(1),
             counted(waiters.len() as u64, "thread", "threads"),
             duration(waited),
-            duration(holding.total()),
+            // Sampling's own error, and an older recording, can add up to more.
+            duration(holding.total().min(profile.duration_ns)),
         );
         paths::write(holding, &title, 3, out)?;
     }

@@ -21,6 +21,7 @@ mod limits;
 mod live;
 mod locals;
 mod names;
+mod oracle;
 mod order;
 mod page;
 mod processes;

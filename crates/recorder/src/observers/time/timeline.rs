@@ -14,6 +14,8 @@ const WRITE_EVERY_NS: u64 = 500_000_000;
 const WRITE_IDLE_EVERY_NS: u64 = 1_000_000_000;
 /// Waiting that no poll has met is held for a later poll to explain, up to this much.
 const MAX_CARRIED_NS: u64 = 20_000_000;
+/// Where polls are further apart than twice this, timer samples say better where a thread is preempted.
+const MAX_PREEMPTED_NS: u64 = 25_000_000;
 /// CPU time may show up this late: the scheduler adds it at its ticks, and ptrace finds threads by polling.
 const LATE_NS: u64 = 100_000_000;
 /// The most CPU time that one switch hides from a timer, as on a virtual machine.
@@ -126,11 +128,15 @@ impl Timeline {
             }
             // Each poll stands for half of the time before it and half of the time after it.
             (last, wait) => {
+                let half_ns = |polled: &Polled| match polled.wait {
+                    Wait::Preempted => (since_ns / 2).min(MAX_PREEMPTED_NS),
+                    Wait::Asleep | Wait::Woken => since_ns / 2,
+                };
                 if let Some(last) = last {
-                    self.note(self.polled_ns, &last, true).estimate_ns += since_ns / 2;
+                    self.note(self.polled_ns, &last, true).estimate_ns += half_ns(&last);
                 }
                 if let Some(wait) = wait {
-                    self.note(now_ns, wait, false).estimate_ns += since_ns / 2;
+                    self.note(now_ns, wait, false).estimate_ns += half_ns(wait);
                 }
             }
         }
