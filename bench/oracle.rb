@@ -20,7 +20,7 @@ OptionParser.new do |parser|
   parser.on('--load LIST', Array, 'Each program runs with each: quiet, loaded (a busy loop for each CPU)')
   parser.on('--only LIST', Array, "What programs are made of: #{Oracle::Program::KINDS.join(', ')}")
   parser.on('--without LIST', Array, 'What they are not made of')
-  parser.on('--check LIST', Array, 'Fail on: names (a wrong or missing frame), time (an error over 3 points)')
+  parser.on('--check LIST', Array, 'Fail on: names (a wrong or missing frame), cpu, wall (an error over 3 points)')
   parser.on('--results FILE', 'Append the results as JSON lines, and sum all that it holds')
   parser.on('--keep DIRECTORY', 'Leave the programs and recordings here')
 end.parse!(into: options)
@@ -79,5 +79,5 @@ puts(nil, all.group_by { _1[:profiler] }.map { describe(total(*_1)) })
 sum = total('all', results)
 abort 'no sample was judged' if sum[:samples].zero?
 wrong = { 'names' => (sum[:wrong] + sum[:missing]).positive?,
-          'time' => sum.values_at(:cpu, :wall).compact.any? { _1[:points] > 3 } }
+          **%w[cpu wall].to_h { [_1, sum.dig(_1.to_sym, :points).to_f > 3] } }
 options[:check].each { abort "the check of #{_1} failed" if wrong.fetch(_1) }

@@ -39,6 +39,7 @@ module Oracle
     def prelude
       source.line('SECONDS = Float(ARGV[0]); PERIOD = Float(ARGV[1]); CPU = Hash.new(0.0); WALL = Hash.new(0.0)')
       source.line("require './plugins.so'") if @kinds.include?(:plugin)
+      source.line("#{Loading::NAMES.keys}.each { Encoding.find(_1) }") if @kinds.include?(:encoded)
       @clocks = { now: 'MONOTONIC', cpu: 'THREAD_CPUTIME_ID' }.map do |name, clock|
         source.path(source.define(name, "Process.clock_gettime(Process::CLOCK_#{clock})"), 'Process.clock_gettime')
       end

@@ -25,7 +25,7 @@ module Oracle
 
     # `:right`, `:classless` if only the class is left out, or nil.
     def match(frame, marks_blocks:)
-      return unless frame.label.end_with?(@parts[:name]) && at?(frame)
+      return unless may_be?(frame)
 
       shown = LABEL.match(frame.label)
       parts = marks_blocks ? %i[block name] : %i[name]
@@ -49,7 +49,8 @@ module Oracle
 
     private
 
-    def at?(frame)
+    def may_be?(frame)
+      return false unless frame.label.end_with?(@parts[:name])
       return true unless @file && frame.file
 
       frame.file == @file && (!frame.line || !@lines || @lines.cover?(frame.line))

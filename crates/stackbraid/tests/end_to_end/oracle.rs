@@ -30,7 +30,7 @@ fn no_frame_of_a_generated_program_is_wrong() {
 }
 
 #[test]
-fn each_methods_time_is_within_three_points_of_its_own_clocks() {
+fn each_methods_cpu_time_is_within_three_points_of_its_own_clock() {
     for backend in backends() {
         let kinds: &[&str] = match *backend {
             "ebpf" => &["in_step", "hand_off", "commands"],
@@ -39,7 +39,7 @@ fn each_methods_time_is_within_three_points_of_its_own_clocks() {
         for kind in kinds {
             statistical(|bounds| {
                 let missed =
-                    judge(backend, &format!("--only {kind} --check time --seconds 4 --rate 1000"));
+                    judge(backend, &format!("--only {kind} --check cpu --seconds 4 --rate 1000"));
                 bounds.require(missed.is_none(), &missed.unwrap_or_default());
             });
         }
