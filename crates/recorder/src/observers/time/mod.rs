@@ -47,6 +47,7 @@ struct Waiting {
 }
 
 /// What a poll found, until its copy has been read.
+#[allow(clippy::large_enum_variant, reason = "each thread has one, for a moment")]
 enum Found {
     Running,
     SameWait,

@@ -69,6 +69,7 @@ impl Look<'_> {
 }
 
 /// What came of copying a wait.
+#[allow(clippy::large_enum_variant, reason = "it is taken apart at once")]
 pub enum Copied {
     Whole(Off),
     /// It ended first, and so did the next.
