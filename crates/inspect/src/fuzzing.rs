@@ -35,7 +35,7 @@ impl Dump {
             core: Rc::clone(&self.core),
             faults: RefCell::new(faults.as_chunks().0.iter().rev().copied().collect()),
             reads: Cell::new(0),
-            refuses_pages: self.program.collector().is_none(),
+            refuses_pages: self.program.version().is_some_and(|runtime| runtime.name == "dotnet"),
             words: RefCell::default(),
         });
         let mut program = self.program.with_memory(Rc::<Damaged>::clone(&memory));
