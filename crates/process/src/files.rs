@@ -49,6 +49,8 @@ pub fn is_newer_than_mapping(file: &File, mapping: &Mapping, mapped_ns: u64) -> 
     let since_mapped = now - Duration::from_nanos(crate::now_ns().saturating_sub(mapped_ns))..=now;
     // `open_mapped` makes a file of its own from memory, which has no name.
     if status.ino() != mapping.inode && status.nlink() > 0 {
+        // A file's times come from a clock that moves only at the scheduler's ticks.
+        let since_mapped = *since_mapped.start() - Duration::from_millis(20)..=now;
         let changed = Duration::new(status.ctime() as u64, status.ctime_nsec() as u32);
         return Ok(SystemTime::UNIX_EPOCH
             .checked_add(changed)

@@ -18,7 +18,7 @@ pub struct Moment {
     pub epoch: Epoch,
     /// How many major collections have begun, if that can be read.
     pub majors: Option<u64>,
-    /// A collection is marking or moving objects. If it is a major one, it may yet free an old one.
+    /// A collection is at work. If it is a major one, it may yet free an old one.
     pub is_busy: bool,
 }
 
@@ -40,6 +40,13 @@ impl Lifetime {
     /// Of an object that was in use at this moment.
     pub fn new(in_use: Moment, is_old: bool) -> Self {
         Self { in_use, is_old: is_old && !in_use.is_busy && in_use.majors.is_some() }
+    }
+
+    /// Notes that the object was seen again, and was old by then.
+    pub fn promote(&mut self, then: Moment) {
+        if !self.is_old && self.spans(then) {
+            *self = Self::new(then, true);
+        }
     }
 
     /// Whether the same object is sure to be at its address then.
@@ -64,6 +71,15 @@ mod tests {
         assert!(young.spans(after(10, 2)) && !young.spans(after(11, 2)));
         assert!(old.spans(after(20, 2)) && !old.spans(after(20, 3)));
         assert!(!old.spans(after(9, 2)), "it may not have been made yet");
+    }
+
+    #[test]
+    fn an_object_from_a_pause_counts_as_old_once_it_is_seen_after_it() {
+        let mut lifetime = Lifetime::new(Moment { is_busy: true, ..after(10, 2) }, true);
+        lifetime.promote(after(11, 2));
+        assert!(!lifetime.spans(after(12, 2)), "that may have been another object");
+        lifetime.promote(after(10, 2));
+        assert!(lifetime.spans(after(12, 2)));
     }
 
     #[test]

@@ -28,8 +28,9 @@ impl Flags {
     const DURING_COMPACTING: u8 = 1 << 6;
     const MODE: u8 = 3;
     const MARKING: u8 = 1;
-    /// Set in the modes of marking and of compacting, and in no other.
-    const BUSY: u8 = Self::MARKING | Self::DURING_COMPACTING;
+    /// Set in the modes of marking and of compacting. A collection is counted just before it has a
+    /// mode, so the whole of a pause counts too.
+    const BUSY: u8 = Self::MARKING | Self::DURING_COMPACTING | Self::DURING_GC;
 
     /// The mode alone does not say this: it stays set while Ruby runs between two steps.
     pub fn is_collecting(self) -> bool {

@@ -8,7 +8,7 @@ use stackbraid_snapshot::Address;
 use super::class::Class;
 use super::iseq::Iseq;
 use super::method_entry::MethodEntry;
-use crate::gc::Lifetime;
+use crate::gc::{Lifetime, Moment};
 
 /// Roughly what a method entry or a class takes, with its name and its frame.
 const SMALL_WEIGHT: usize = 256;
@@ -21,6 +21,15 @@ pub struct Known {
     pub iseqs: ObjectCache<Iseq>,
     pub method_entries: ObjectCache<MethodEntry>,
     pub classes: ObjectCache<Class>,
+}
+
+impl Known {
+    /// Notes that the object at an address was old at this moment.
+    pub fn promote(&self, address: Address, then: Moment) {
+        self.iseqs.with(&address, |(lifetime, _)| lifetime.promote(then));
+        self.method_entries.with(&address, |(lifetime, _)| lifetime.promote(then));
+        self.classes.with(&address, |(lifetime, _)| lifetime.promote(then));
+    }
 }
 
 impl Default for Known {

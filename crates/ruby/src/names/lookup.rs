@@ -118,6 +118,10 @@ impl<'a> Lookup<'a> {
         };
         let Some(slot) = Slot::from_bytes(slot) else { return };
         tracing::trace!("{address} came with the sample, with flags {:#x}", slot.flags());
+        let old_flags = self.heap.objects.layout.old_flags;
+        if slot.flags() & old_flags == old_flags {
+            self.known.promote(address, self.sampled);
+        }
         // A failure is reported if a frame needs the object.
         match slot.imemo_type() {
             Some(imemo::ISEQ) => drop(self.iseq(address)),

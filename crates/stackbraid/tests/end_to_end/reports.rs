@@ -79,7 +79,7 @@ fn hostile_names_stay_text() {
     Ruby::system().compile_native(&workspace);
     let target = Running::ready(&workspace, &Ruby::system().fixture("hostile.rb", &[]));
     let (report, output) = workspace.record(&["--pid", &target.pid, "--duration", "400ms"], &[]);
-    let method = "Object#</script>;\n\u{1b}[31m\u{fffd} 12";
+    let method = "Object#</script>;\n\u{1b}[31m\\xFF 12";
     assert!(report.count(|row| row.frames.has(method) && row.thread == "</script>\n\u{1b}[2J") > 5);
 
     let collapsed = workspace.text(&["--format", "collapsed", "--frames", "ruby"]);

@@ -4,7 +4,7 @@ mod watches;
 
 use stackbraid_capture::Write;
 use stackbraid_profile::{Collection, Event, GcPhase, HeapReading, Stack};
-use stackbraid_runtime::{CollectionLog, Reading, Watched};
+use stackbraid_runtime::{CollectionLog, Reading, Unsupported, Watched};
 use stackbraid_snapshot::Address;
 
 use self::watches::Watches;
@@ -41,6 +41,8 @@ impl Gc {
         let program = &subject.program;
         let mut log = match program.collector()?.collection_log(&program.code) {
             Ok(log) => log,
+            // The user has been told that only its native frames are read.
+            Err(Unsupported::OtherVersion(..)) => return None,
             Err(reason) => {
                 if program.check_access().is_ok() {
                     cx.loader.warn(format!("there are no GC figures: {reason}"));
