@@ -16,8 +16,9 @@ use stackbraid_snapshot::{Address, Loaded, Mapping, Memory, Snapshot};
 
 /// The kernel puts a new mapping right below another, or nearly so.
 const NEAR: u64 = 1 << 30;
-/// So many of a stack's words that point at nothing known are tried as return addresses.
-const MAX_TRIES: usize = 8;
+/// So many of a stack's words that point at nothing known are tried as return addresses. Those
+/// that unloaded libraries have left on it use up tries.
+const MAX_TRIES: usize = 64;
 const MAX_OTHER_INODES: usize = 256;
 /// The loader is never unloaded, and neither is the C library.
 const PERMANENT: [&str; 2] = ["ld-linux", "libc.so"];

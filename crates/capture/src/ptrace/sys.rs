@@ -99,7 +99,8 @@ pub fn ask_for_short_turns() {
         if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, SIZE, 0) == 0
             && attributes.sched_policy == libc::SCHED_OTHER as u32
         {
-            attributes.sched_runtime = 100_000;
+            // Long enough to check a thread on its own CPU and stop it, without being preempted between.
+            attributes.sched_runtime = 400_000;
             libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
         }
     }
