@@ -330,6 +330,11 @@ impl Layout {
         self.ec_stack_start + ec::STACK_MAXSIZE + 8
     }
 
+    /// Whether an object with these flags is one that only a major collection frees.
+    pub fn is_old(&self, flags: u64) -> bool {
+        flags & self.old_flags == self.old_flags
+    }
+
     /// How much of an iseq's body we read.
     pub fn iseq_body_length(&self) -> u64 {
         self.iseq_local_count + 8

@@ -45,7 +45,7 @@ impl<'a> Lookup<'a> {
     }
 
     pub fn now(&self) -> Option<Moment> {
-        Some(self.heap.collector?.live(self.heap.objects.memory)?.moment())
+        self.heap.now()
     }
 
     /// What `read` finds, if that is how things were at the sample.
@@ -92,8 +92,8 @@ impl<'a> Lookup<'a> {
         if self.depth >= MAX_NESTING {
             return Err(NamingError::NestedTooDeeply);
         }
-        let old_flags = self.heap.objects.layout.old_flags;
-        let is_old = |flags: u64| flags & old_flags == old_flags;
+        let layout = self.heap.objects.layout;
+        let is_old = |flags| layout.is_old(flags);
         let (copied_flags, was_in_old) = (self.frozen.word(address), self.is_in_old);
         self.is_in_old |= copied_flags.is_some_and(is_old);
         self.depth += 1;
@@ -118,8 +118,7 @@ impl<'a> Lookup<'a> {
         };
         let Some(slot) = Slot::from_bytes(slot) else { return };
         tracing::trace!("{address} came with the sample, with flags {:#x}", slot.flags());
-        let old_flags = self.heap.objects.layout.old_flags;
-        if slot.flags() & old_flags == old_flags {
+        if self.heap.objects.layout.is_old(slot.flags()) {
             self.known.promote(address, self.sampled);
         }
         // A failure is reported if a frame needs the object.

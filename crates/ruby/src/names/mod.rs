@@ -62,8 +62,7 @@ impl Clone for Names {
 impl Names {
     /// For objects that are in use now.
     pub fn lookup_now<'a>(&'a self, heap: Heap<'a>, empty: &'a Frozen) -> Option<Lookup<'a>> {
-        let now = heap.collector?.live(heap.objects.memory)?.moment();
-        Some(Lookup::new(&self.live, heap, empty, now))
+        Some(Lookup::new(&self.live, heap, empty, heap.now()?))
     }
 
     /// For the objects of the sample that was begun last.

@@ -3,7 +3,7 @@ use stackbraid_snapshot::{Address, Memory};
 use super::slot::Objects;
 use super::symbols::Symbols;
 use super::value::Symbol;
-use crate::gc::Collector;
+use crate::gc::{Collector, Moment};
 
 /// A running VM's objects, with the roots that reading them starts from.
 #[derive(Clone, Copy)]
@@ -27,6 +27,11 @@ impl<'a> Heap<'a> {
     /// The same VM, with only its objects read from other memory.
     pub fn with_objects(self, memory: &'a dyn Memory) -> Self {
         Self { objects: Objects { memory, ..self.objects }, ..self }
+    }
+
+    /// This instant, if the collector can be read.
+    pub fn now(self) -> Option<Moment> {
+        Some(self.collector?.live(self.objects.memory)?.moment())
     }
 
     pub fn id_name(self, id: u64) -> Option<String> {
