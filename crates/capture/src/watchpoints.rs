@@ -10,6 +10,7 @@ use perf_event_open_sys::bindings::{PERF_RECORD_LOST, PERF_RECORD_SAMPLE};
 use stackbraid_process::share_of_files_in_use;
 use stackbraid_snapshot::{Address, Fields, Pid, Registers, Tid};
 
+use crate::Privileges;
 use crate::perf::{PerfEvent, Rings, online_cpus};
 
 /// The rest of the limit on open files is left for libraries and debug information.
@@ -54,6 +55,10 @@ pub struct Watchpoints {
 impl Watchpoints {
     /// Watches an address, with its length, on one thread.
     pub fn watch(&mut self, tid: Tid, place: (Address, u64)) -> io::Result<Watchpoint> {
+        self.open(tid, place).map_err(with_cause)
+    }
+
+    fn open(&mut self, tid: Tid, place: (Address, u64)) -> io::Result<Watchpoint> {
         if self.rings.is_empty() {
             let mut rings = Rings::default();
             for cpu in online_cpus()? {
@@ -79,6 +84,21 @@ impl Watchpoints {
             _ => {}
         });
         lost
+    }
+}
+
+/// Puts the cause in the place of an error number that would mislead.
+fn with_cause(error: io::Error) -> io::Error {
+    // The thread has ended, which callers expect.
+    if error.raw_os_error() == Some(nix::libc::ESRCH) {
+        return error;
+    }
+    if PerfEvent::lacks_remove_on_exec() {
+        return io::Error::other("they need Linux 5.13");
+    }
+    match Privileges::now().explain(&error) {
+        Some(denial) => io::Error::other(format!("no permission for a perf event: {denial}")),
+        None => error,
     }
 }
 

@@ -2,17 +2,14 @@
 
 use std::fs;
 
-use stackbraid_capture::Settings;
-use stackbraid_capture::ebpf::{Ebpf, Loaded};
+use stackbraid_capture::ebpf::{Ebpf, Loaded, Unavailable, check_kernel};
 use stackbraid_capture::ptrace::Tracer;
+use stackbraid_capture::{Privileges, Settings};
 use stackbraid_process::{Process, ThreadWatch};
 use stackbraid_program::{Error, Loader, Program};
 use stackbraid_snapshot::Pid;
 use stackbraid_symbols::DebugInfo;
 use stackbraid_unwind::Binary;
-
-const CAPABILITIES: [(&str, u32); 4] =
-    [("CAP_SYS_ADMIN", 21), ("CAP_BPF", 39), ("CAP_PERFMON", 38), ("CAP_SYS_PTRACE", 19)];
 
 /// One line of a diagnosis.
 #[derive(Debug, Clone)]
@@ -44,29 +41,21 @@ fn setting(name: &str) -> Option<String> {
 
 /// The settings that decide which backends work.
 pub fn examine_machine() -> Vec<Finding> {
-    let own = |key| Process(std::process::id()).status_field(key).unwrap_or_default();
-    let effective = u64::from_str_radix(&own("CapEff"), 16).unwrap_or(0);
-    let held: Vec<_> = CAPABILITIES
-        .iter()
-        .filter(|(_, bit)| effective >> bit & 1 == 1)
-        .map(|(name, _)| *name)
-        .collect();
-    let may_use = |name| held.contains(&name) || held.contains(&"CAP_SYS_ADMIN");
-    let (may_load, may_trace) =
-        (may_use("CAP_BPF") && may_use("CAP_PERFMON"), held.contains(&"CAP_SYS_PTRACE"));
-
-    let release = setting("osrelease").unwrap_or_default();
-    let version: Vec<u32> =
-        release.split(['.', '-']).take(2).map_while(|part| part.parse().ok()).collect();
-    let has_btf = fs::exists("/sys/kernel/btf/vmlinux").unwrap_or(false);
-    let (paranoid, yama) = (setting("perf_event_paranoid"), setting("yama/ptrace_scope"));
-    let paranoid_cure = match paranoid.as_deref().and_then(|level| level.parse::<i32>().ok()) {
-        None => Some("the kernel has no perf events, which eBPF needs; use another kernel"),
-        Some(3..) if !held.contains(&"CAP_SYS_ADMIN") => Some(
-            "this can forbid perf events to all but root; `sysctl kernel.perf_event_paranoid=2`",
-        ),
-        _ => None,
+    let privileges = Privileges::now();
+    let may_trace = privileges.has("CAP_SYS_PTRACE");
+    let (kernel_cure, btf_cure) = match check_kernel() {
+        Ok(()) => (None, None),
+        Err(error @ Unavailable::NoBtf) => (None, Some(format!("{error}, and /sys mounted"))),
+        Err(error) => (Some(format!("{error}; upgrade, or use ptrace")), None),
     };
+    let paranoid_cure = match privileges.paranoid {
+        None => Some("the kernel has no perf events, which eBPF needs; use another kernel"),
+        Some(_) if privileges.too_paranoid().is_some() => Some(
+            "on Debian and Ubuntu, eBPF and the timing of GC pauses then need CAP_SYS_ADMIN; use sudo, or `sysctl kernel.perf_event_paranoid=2`",
+        ),
+        Some(_) => None,
+    };
+    let yama = setting("yama/ptrace_scope");
     let yama_cure = match yama.as_deref() {
         Some("1") if !may_trace => Some(
             "only commands that stackbraid starts can be read; for --pid, use sudo or `sysctl kernel.yama.ptrace_scope=0`",
@@ -77,16 +66,18 @@ pub fn examine_machine() -> Vec<Finding> {
         }
         _ => None,
     };
-    let is_filtered = own("Seccomp") == "2";
+    let (held, is_filtered) = (&privileges.capabilities, privileges.is_filtered);
+    let lack = privileges.lack_for_ebpf().map(|denial| format!("no eBPF: {denial}"));
+    let paranoid = privileges.paranoid.map_or("missing".to_owned(), |level| level.to_string());
     vec![
-        finding("kernel", &release, (version < vec![5, 17]).then_some("eBPF needs Linux 5.17 or later; upgrade, or use ptrace")),
-        finding("BTF", if has_btf { "present" } else { "missing" }, (!has_btf).then_some("eBPF needs a kernel with CONFIG_DEBUG_INFO_BTF, and /sys mounted")),
+        finding("kernel", setting("osrelease").unwrap_or_default(), kernel_cure.as_deref()),
+        finding("BTF", if btf_cure.is_none() { "present" } else { "missing" }, btf_cure.as_deref()),
         finding(
             "capabilities",
             if held.is_empty() { "none that matter here".to_owned() } else { held.join(", ") },
-            (!may_load).then_some("eBPF needs CAP_BPF and CAP_PERFMON; use sudo, or grant them"),
+            lack.as_deref(),
         ),
-        finding("perf_event_paranoid", paranoid.as_deref().unwrap_or("missing"), paranoid_cure),
+        finding("perf_event_paranoid", paranoid, paranoid_cure),
         finding("Yama ptrace_scope", yama.as_deref().unwrap_or("not in use"), yama_cure),
         finding(
             "seccomp",

@@ -86,7 +86,6 @@ pub enum Helper {
     RingDiscard = 133,
     CurrentTask = 158,
     UserRegisters = 175,
-    Loop = 181,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -111,9 +110,10 @@ const LOAD_WIDE: u8 = 0x18;
 const ALU: u8 = 0x07;
 const JUMP: u8 = 0x05;
 const FROM_REGISTER: u8 = 0x08;
-/// In a wide load, these stand where the source register would, and say what the number means.
+const CALL: u8 = JUMP | 0x80;
+/// In a wide load and in a call, these stand where the source register would, and say what the number means.
 const A_MAP: Reg = Reg::R1;
-const A_FUNCTION: Reg = Reg::R4;
+const A_FUNCTION: Reg = Reg::R1;
 
 macro_rules! arithmetic {
     ($($name:ident = $code:expr),*) => {$(
@@ -173,13 +173,13 @@ impl Assembler {
         self.wide(to, A_MAP, map.as_raw_fd() as u64);
     }
 
-    pub fn callback(&mut self, to: Reg, function: Label) {
+    pub fn call_function(&mut self, function: Label) {
         self.uses.push((self.instructions.len(), function));
-        self.wide(to, A_FUNCTION, 0);
+        self.emit(CALL, Reg::R0, A_FUNCTION, 0, 0);
     }
 
     pub fn call(&mut self, helper: Helper) {
-        self.emit(JUMP | 0x80, Reg::R0, Reg::R0, 0, helper as i32);
+        self.emit(CALL, Reg::R0, Reg::R0, 0, helper as i32);
     }
 
     pub fn exit_with(&mut self, result: i32) {
@@ -224,7 +224,7 @@ impl Assembler {
             let distance =
                 self.labels[label.0].expect("every label is placed") as i32 - at as i32 - 1;
             match &mut self.instructions[at] {
-                instruction if instruction.opcode == LOAD_WIDE => instruction.immediate = distance,
+                instruction if instruction.opcode == CALL => instruction.immediate = distance,
                 instruction => instruction.offset = short(distance),
             }
         }

@@ -104,8 +104,9 @@ pub fn load(program: &Program) -> io::Result<OwnedFd> {
         Attributes::new().with(0, description.as_ptr() as u64).with(16, description.len() as u32);
     // SAFETY: the description is readable for the length given.
     let description = unsafe { attributes.open(BTF_LOAD) }?;
+    let type_of = |start| if start == 0 { btf::MAIN_FUNCTION } else { btf::GLOBAL_FUNCTION };
     let functions: Vec<[u32; 2]> =
-        program.functions.iter().map(|&start| [start, btf::FUNCTION_TYPE]).collect();
+        program.functions.iter().map(|&start| [start, type_of(start)]).collect();
     let attributes = || {
         Attributes::new()
             .with(0, [PERF_EVENT_PROGRAM, program.instructions.len() as u32])

@@ -1,5 +1,5 @@
 //! The little of BTF that we need: field offsets in the running kernel, and a description of our
-//! own functions, which the kernel wants of any program that has callbacks.
+//! own functions, which tells the verifier that it can check each by itself.
 
 use stackbraid_snapshot::Fields;
 
@@ -10,19 +10,32 @@ const STRUCT: u32 = 4;
 const UNION: u32 = 5;
 const FUNCTION: u32 = 12;
 const PROTOTYPE: u32 = 13;
+const GLOBAL_LINKAGE: u32 = 1;
 
-/// The type that [`function_description`] gives every function.
-pub const FUNCTION_TYPE: u32 = 3;
+/// The types in [`function_description`].
+pub const MAIN_FUNCTION: u32 = 3;
+pub const GLOBAL_FUNCTION: u32 = 5;
 
-/// BTF for `static int sample(void)`.
+/// BTF for `static long sample(void)`, and for `long turn(long, long, long)` with global linkage.
 pub fn function_description() -> Vec<u8> {
-    let strings = b"\0int\0sample\0";
-    let types =
-        [[1, INTEGER << 24, 4, 32].as_slice(), &[0, PROTOTYPE << 24, 1], &[5, FUNCTION << 24, 2]]
-            .concat();
+    let strings = b"\0long\0sample\0turn\0a\0b\0c\0";
+    let types = [
+        [1, INTEGER << 24, 8, 64].as_slice(),
+        &[0, PROTOTYPE << 24, 1],
+        &[6, FUNCTION << 24, 2],
+        &[0, PROTOTYPE << 24 | 3, 1, 18, 1, 20, 1, 22, 1],
+        &[13, FUNCTION << 24 | GLOBAL_LINKAGE, 4],
+    ]
+    .concat();
     let length = size_of_val(&types[..]) as u32;
     let header = [MAGIC_AND_VERSION, HEADER_SIZE, 0, length, length, strings.len() as u32];
     [bytemuck::cast_slice(&header), bytemuck::cast_slice(&types), &strings[..]].concat()
+}
+
+/// Whether the kernel has the newest helper that the program calls. Its release can't tell, since
+/// RHEL's kernels take eBPF from far later ones. This needs no privilege, so it is asked first.
+pub fn has_newest_helper(btf: &[u8]) -> bool {
+    memchr::memmem::find(btf, b"\0BPF_FUNC_task_pt_regs\0").is_some()
 }
 
 /// Where the running kernel keeps what the program reads.

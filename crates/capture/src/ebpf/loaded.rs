@@ -5,13 +5,14 @@ use std::os::unix::fs::MetadataExt;
 use std::{fs, io};
 
 use super::bpf::{self, Map, MapKind};
-use super::btf::KernelOffsets;
+use super::btf::{self, KernelOffsets};
 use super::faults::Faults;
 use super::layout::{Plan, PlanKey, Scratch};
 use super::link_tables::LinkTables;
 use super::program::{self, Maps, Switch};
 use crate::perf::online_cpus;
 use crate::ring::SampleRing;
+use crate::{Denial, Privileges};
 
 /// The ring has room for a few hundred milliseconds of deep stacks from every CPU, within these sizes.
 const RING_BYTES_PER_HZ: usize = 16 << 10;
@@ -26,8 +27,11 @@ const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 #[derive(Debug, thiserror::Error)]
 pub enum Unavailable {
     /// We lack a capability, or seccomp forbids the calls.
-    #[error("no permission to use eBPF; it needs root, or CAP_BPF and CAP_PERFMON")]
-    Denied,
+    #[error("no permission to use eBPF: {0}")]
+    Denied(Denial),
+    /// No privilege would help.
+    #[error("the kernel is too old for eBPF: it lacks bpf_task_pt_regs, which Linux 5.15 added")]
+    TooOld,
     /// The kernel does not describe its structs.
     #[error(
         "the kernel has no usable {KERNEL_BTF}; eBPF needs one built with CONFIG_DEBUG_INFO_BTF"
@@ -40,19 +44,35 @@ pub enum Unavailable {
     #[error("too many threads for the limit on open files; raise `ulimit -n`")]
     NoDescriptors,
     /// Anything else.
-    #[error("the kernel refused the eBPF program ({0}); it needs Linux 5.17 or later")]
+    #[error("the kernel refused the eBPF program ({0})")]
     Refused(io::Error),
 }
 
 impl From<io::Error> for Unavailable {
     fn from(error: io::Error) -> Self {
+        let privileges = Privileges::now();
+        if let Some(denial) = privileges.explain(&error) {
+            return Self::Denied(privileges.lack_for_ebpf().unwrap_or(denial));
+        }
         match error.kind() {
-            io::ErrorKind::PermissionDenied => Self::Denied,
             io::ErrorKind::OutOfMemory => Self::NoMemory,
             _ if error.raw_os_error() == Some(nix::libc::EMFILE) => Self::NoDescriptors,
             _ => Self::Refused(error),
         }
     }
+}
+
+fn describe_kernel() -> Result<KernelOffsets, Unavailable> {
+    let btf = fs::read(KERNEL_BTF).map_err(|_| Unavailable::NoBtf)?;
+    if !btf::has_newest_helper(&btf) {
+        return Err(Unavailable::TooOld);
+    }
+    KernelOffsets::from_btf(&btf).ok_or(Unavailable::NoBtf)
+}
+
+/// Whether the kernel has what the program needs, whatever our privileges are.
+pub fn check_kernel() -> Result<(), Unavailable> {
+    describe_kernel().map(drop)
 }
 
 /// The loaded program.
@@ -73,9 +93,8 @@ impl Loaded {
     /// Loads the program, for up to this many samples a second on each CPU. With `memory`, it
     /// also samples the page faults by which a process grows.
     pub fn new(rate_hz: u32, memory: bool) -> Result<Self, Unavailable> {
+        let kernel = describe_kernel()?;
         let lost = Map::new(MapKind::Array, size_of::<u32>(), size_of::<u64>(), 2)?;
-        let btf = fs::read(KERNEL_BTF).ok();
-        let kernel = btf.and_then(|btf| KernelOffsets::from_btf(&btf)).ok_or(Unavailable::NoBtf)?;
         let cpus = online_cpus()?;
         let cpu_count = cpus.last().map_or(1, |last| last + 1);
         // The kernel's own per-CPU arrays can't hold values this large.

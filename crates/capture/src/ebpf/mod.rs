@@ -24,7 +24,7 @@ use stackbraid_snapshot::{Address, CapturePlan, Pid, Registers, Snapshot, Tid};
 use self::assembly::Assembly;
 use self::duty::Duty;
 use self::layout::{Plan, PlanKey};
-pub use self::loaded::{Loaded, Unavailable};
+pub use self::loaded::{Loaded, Unavailable, check_kernel};
 use self::program::Switch;
 use self::tracking::Tracking;
 use crate::perf::{PerfEvent, unless_ended};

@@ -157,6 +157,16 @@ impl PerfEvent {
         Self::open(attributes, nix::unistd::gettid().as_raw() as Tid, Some(cpu))
     }
 
+    /// Whether the kernel rejects the `remove_on_exec` that every watchpoint has.
+    pub fn lacks_remove_on_exec() -> bool {
+        let mut attributes =
+            Self::attributes(bindings::PERF_TYPE_SOFTWARE, bindings::PERF_COUNT_SW_DUMMY);
+        attributes.set_exclude_kernel(1);
+        attributes.set_remove_on_exec(1);
+        let opened = Self::open(attributes, nix::unistd::gettid().as_raw() as Tid, None);
+        opened.is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL))
+    }
+
     /// Runs `program` each time that the thread writes to a word.
     pub fn trigger(tid: Tid, at: Address, program: BorrowedFd<'_>) -> io::Result<Self> {
         Self::running(Self::breakpoint((at, stackbraid_snapshot::WORD)), tid, program)

@@ -113,11 +113,10 @@ impl Listing<'_> {
     /// Copies the environment of the frame whose index is R1, and its parents, as far as they are
     /// not among the values. A parent that is among them belongs to another frame. Also notes the
     /// roots of links.
-    pub(super) fn copy_environments_callback(&mut self) {
+    pub(super) fn copy_environments_body(&mut self) {
         let (start, words) = (R7, R8);
         let [next_frame, stop] = std::array::from_fn(|_| self.asm.label());
-        self.asm.function(self.copy_environments);
-        self.asm.load(SCRATCH, R2, 0);
+        self.loop_body(self.copy_environments);
         self.asm.load(start, SCRATCH, scratch!(frame_size));
         self.asm.mul(start, R1);
         self.asm.jump_if(start, Is::Above, MAX_INTERPRETER_STACK, stop);

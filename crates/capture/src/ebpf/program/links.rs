@@ -9,7 +9,7 @@ use std::mem::offset_of;
 use stackbraid_snapshot::WORD;
 use stackbraid_snapshot::links::*;
 
-use super::{Listing, PLAN, SAVED_SCRATCH, SCRATCH, TEMPORARY};
+use super::{Listing, PLAN, SCRATCH, TEMPORARY};
 use crate::ebpf::assembler::Reg::*;
 use crate::ebpf::assembler::{Helper, Is, Label, Reg};
 use crate::ebpf::layout::{
@@ -231,10 +231,9 @@ impl Listing<'_> {
     }
 
     /// Follows the next link of the first copy in the queue, or else takes the next root.
-    pub(super) fn link_step_callback(&mut self) {
+    pub(super) fn link_step_body(&mut self) {
         let [take_root, rule_ended, next, stop] = std::array::from_fn(|_| self.asm.label());
-        self.asm.function(self.link_step);
-        self.asm.load(SCRATCH, R2, 0);
+        self.loop_body(self.link_step);
         self.asm.load(R1, SCRATCH, scratch!(next_copy));
         self.asm.load(R2, SCRATCH, scratch!(copies_length));
         self.asm.jump_if(R1, Is::AtLeast, R2, take_root);
@@ -251,7 +250,6 @@ impl Listing<'_> {
         self.find_link(stop);
         self.asm.load(R1, LINK, link!(items));
         self.asm.jump_if(R1, Is::Equal, 0, rule_ended);
-        self.asm.store(R10, SAVED_SCRATCH, SCRATCH);
         self.repeat(self.link_item);
         self.asm.jump(next);
 
@@ -308,11 +306,10 @@ impl Listing<'_> {
     }
 
     /// Follows the current link from the item whose index is R1.
-    pub(super) fn link_item_callback(&mut self) {
+    pub(super) fn link_item_body(&mut self) {
         let item = R4;
         let [has_pointer, taken, next, stop] = std::array::from_fn(|_| self.asm.label());
-        self.asm.function(self.link_item);
-        self.asm.load(SCRATCH, R2, 0);
+        self.loop_body(self.link_item);
         self.asm.mov(TARGET, R1);
         self.asm.load(R1, SCRATCH, scratch!(link));
         self.find_link(stop);

@@ -17,6 +17,7 @@ mod faults;
 mod identity;
 mod interpreter;
 mod links;
+mod loops;
 mod native;
 mod switches;
 
@@ -26,6 +27,7 @@ use std::os::fd::BorrowedFd;
 use stackbraid_snapshot::plan::{MAX_READ_LENGTH, MAX_READS};
 
 pub use self::faults::{COUNTS, FaultMaps, emit_after_fault, emit_before_fault};
+use self::loops::Loop;
 pub use self::switches::Switch;
 use super::assembler::Reg::*;
 use super::assembler::{Assembler, Helper, Is, Label, Program, Reg};
@@ -37,9 +39,8 @@ const SCRATCH: Reg = R6;
 /// The process's plan, once it is found.
 const PLAN: Reg = R7;
 
-/// On the program's stack: two words for a map's key or a value read, and the callbacks' argument.
+/// On the program's stack: two words for a map's key or a value read.
 const TEMPORARY: i32 = -16;
-const SAVED_SCRATCH: i32 = -24;
 
 /// Waking us for each sample would double what the target pays.
 const NO_WAKEUP: i32 = 1;
@@ -60,10 +61,10 @@ struct Listing<'a> {
     asm: Assembler,
     maps: Maps<'a>,
     kernel: &'a KernelOffsets,
-    copy_page: Label,
-    copy_environments: Label,
-    link_step: Label,
-    link_item: Label,
+    copy_page: Loop,
+    copy_environments: Loop,
+    link_step: Loop,
+    link_item: Loop,
 }
 
 /// Emits the program. Ids are reported as the PID namespace with this inode sees them.
@@ -93,10 +94,10 @@ pub fn emit(maps: Maps<'_>, kernel: &KernelOffsets, pid_namespace: u64) -> Progr
     // Zero tells perf to record nothing itself.
     listing.asm.exit_with(0);
 
-    listing.copy_page_callback();
-    listing.copy_environments_callback();
-    listing.link_step_callback();
-    listing.link_item_callback();
+    listing.copy_page_body();
+    listing.copy_environments_body();
+    listing.link_step_body();
+    listing.link_item_body();
     listing.asm.finish()
 }
 
@@ -122,7 +123,7 @@ impl<'a> Listing<'a> {
     fn new(maps: Maps<'a>, kernel: &'a KernelOffsets) -> Self {
         let mut asm = Assembler::default();
         let [copy_page, copy_environments, link_step, link_item] =
-            std::array::from_fn(|_| asm.label());
+            std::array::from_fn(|_| Loop::new(&mut asm));
         Self { asm, maps, kernel, copy_page, copy_environments, link_step, link_item }
     }
 
@@ -142,7 +143,6 @@ impl<'a> Listing<'a> {
         self.look_up(self.maps.scratch);
         self.asm.jump_if(R0, Is::Equal, 0, done);
         self.asm.mov(SCRATCH, R0);
-        self.asm.store(R10, SAVED_SCRATCH, SCRATCH);
         self.asm.store(SCRATCH, scratch!(header.kind), kind::COMMIT);
         self.asm.store(SCRATCH, scratch!(header.cpu), R8);
         self.asm.store(SCRATCH, scratch!(header.address), 0);
@@ -254,14 +254,6 @@ impl<'a> Listing<'a> {
         self.asm.load(R1, SCRATCH, scratch!(dropped));
         self.asm.or(R1, R0);
         self.asm.store(SCRATCH, scratch!(dropped), R1);
-    }
-
-    /// Calls `callback` with each index below R1, and with the address of `SAVED_SCRATCH`.
-    fn repeat(&mut self, callback: Label) {
-        self.asm.callback(R2, callback);
-        self.asm.address(R3, R10, SAVED_SCRATCH);
-        self.asm.mov(R4, 0);
-        self.asm.call(Helper::Loop);
     }
 
     /// Ends the sample with R9 bytes of small reads, or counts it as lost.

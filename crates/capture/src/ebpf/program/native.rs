@@ -87,11 +87,10 @@ impl Listing<'_> {
     }
 
     /// Copies the page whose index is R1.
-    pub(super) fn copy_page_callback(&mut self) {
+    pub(super) fn copy_page_body(&mut self) {
         let (page, record) = (R7, R8);
         let [full, unreadable] = std::array::from_fn(|_| self.asm.label());
-        self.asm.function(self.copy_page);
-        self.asm.load(SCRATCH, R2, 0);
+        self.loop_body(self.copy_page);
         self.asm.mul(R1, PAGE_SIZE);
         self.asm.load(page, SCRATCH, scratch!(first_page));
         self.asm.add(page, R1);
