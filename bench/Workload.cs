@@ -1,24 +1,15 @@
 // workload.rb's deep stack, for .NET: 100 frames, of which the JIT inlines half.
 using System;
-using System.Diagnostics;
 using System.Runtime.CompilerServices;
-using System.Runtime.InteropServices;
 
 static class Workload
 {
-    const PosixSignal User1 = (PosixSignal)10;
-    static long rounds, sink;
+    static long sink;
 
     static void Main()
     {
-        var clock = Stopwatch.StartNew();
-        using var progress = PosixSignalRegistration.Create(User1, signal =>
-        {
-            signal.Cancel = true;
-            Console.WriteLine($"{clock.Elapsed.TotalSeconds} {rounds}");
-        });
-        Console.WriteLine("ready");
-        for (;; rounds++) sink = Kept(50);
+        Console.WriteLine(Environment.ProcessId);
+        while (true) sink = Kept(50);
     }
 
     [MethodImpl(MethodImplOptions.NoInlining)]

@@ -81,8 +81,8 @@ def heavy_dwarf
 end
 
 CASES = {
-  'plain-1k' => -> { ours('plain_clock', Profilers.ebpf(1000)) },
-  'plain-x10' => -> { ours(%w[plain_clock 1000], Profilers.ebpf(1000)) },
+  'plain-1k' => -> { ours('plain', Profilers.ebpf(1000)) },
+  'plain-x10' => -> { ours(%w[plain 1000], Profilers.ebpf(1000)) },
   'ebpf-1k' => -> { ours('deep', Profilers.ebpf(1000)) },
   'ebpf-10k' => -> { ours('deep', Profilers.ebpf(10_000)) },
   'ptrace-100' => -> { ours('deep', Profilers.ptrace(100)) },

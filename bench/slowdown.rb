@@ -1,40 +1,55 @@
 # frozen_string_literal: true
 
-# What each profiler costs its target. They take turns on one process, between unprofiled windows.
+# What each profiler costs its target. Two forks of one warm process share a CPU, and one is profiled.
+# Both meet the same drift of the machine, so the ratio of their work for each CPU second is steady.
+# Then the other is profiled, which cancels their luck with memory. Profilers run on the second CPU.
 #
 #   ruby bench/slowdown.rb [WORKLOAD...]
+#
+# PEERS names the gems to compare with, TARGET_RUBY another Ruby, and ONLY a pattern of profilers.
 
 require_relative 'support/figures'
 require_relative 'support/profilers'
 
-ROUNDS = Integer(ENV.fetch('ROUNDS', 15))
+ROUNDS = Integer(ENV.fetch('ROUNDS', 7))
+WINDOW = Float(ENV.fetch('WINDOW', 2))
 # What a profiler does once, such as reading symbols, is left out.
-START_UP = 0.5
+START_UP = 1
+GEMS = ENV.fetch('PEERS', 'stackprof')
+
+def peers(rate) = [[:floor, rate], *GEMS.split.map { [:inside, _1, rate] }, [:ebpf, rate]]
 
 # Each is a profiler of `Profilers`, and its arguments.
-PEERS = [[:floor, 1000], [:stackprof, 1000], [:ebpf, 1000], [:floor, 10_000], [:stackprof, 10_000], [:ebpf, 10_000],
-         [:ptrace, 100], [:rbspy, 100]].freeze
 CASES = {
-  'plain_clock' => PEERS,
-  'deep_clock' => PEERS,
-  'rails' => [[:record], [:gc_events], [:rbspy, 100]],
-  'dotnet' => [[:floor, 1000], [:ebpf, 1000]],
-  'switching' => [[:record]],
-  'allocating' => [[:record, '--allocations']]
+  'rails' => [*peers(249), *peers(1000), [:record, '--memory'], [:gc_events]],
+  'plain' => peers(10_000),
+  'deep' => peers(10_000),
+  'allocating' => [*peers(249), [:record, '--allocations']],
+  'switching' => peers(249),
+  'faulting' => [[:record], [:record, '--memory']]
 }.freeze
 
-def ratios(target, profilers)
-  before = target.speed
-  profilers.map do |profiler|
-    profiled = profiler.call(target) { sleep(START_UP) && target.speed }
-    after = target.speed
-    ((before + after) / 2 / profiled).tap { before = after }
+def slowdown(profiler, profiled, control)
+  profiler.call(profiled) do
+    sleep START_UP
+    before = [profiled, control].map(&:progress)
+    sleep WINDOW
+    speeds = [profiled, control].zip(before).map do |target, (began, done)|
+      seconds, rounds = target.progress
+      (rounds - done) / (seconds - began)
+    end
+    speeds.last / speeds.first
   end
 end
 
+def both_ways(profiler, forks) = Math.sqrt(slowdown(profiler, *forks) * slowdown(profiler, *forks.reverse))
+
+system('taskset', '-pc', '1', Process.pid.to_s, out: File::NULL, exception: true)
 each_case(CASES) do |workload, cases|
-  cases = [[:nothing], *cases]
+  cases = [[:nothing], *cases].select { _1.join(' ').match?(ENV.fetch('ONLY', '')) }
   profilers = cases.map { Profilers.public_send(*_1) }
-  rounds = Target.run(workload) { |target| Array.new(ROUNDS) { ratios(target, profilers) } }
-  cases.zip(rounds.transpose) { |name, all| puts "#{workload}, #{name.join(' ')}: slowed #{spread(all, 3)}" }
+  rounds = Target.run(workload, environment: { 'FORKS' => '', 'PEERS' => GEMS }) do |target|
+    Array.new(ROUNDS) { target.two_forks { |forks| profilers.map { both_ways(_1, forks) } } }
+  end
+  cases.zip(rounds.transpose) { |name, all| puts "#{workload}, #{name.join(' ')}: #{spread(all, 3)}" }
 end

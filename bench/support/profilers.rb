@@ -32,9 +32,10 @@ module Profilers
     beside(sign: 'rbspy.gz') { [RBSPY, 'record', '--silent', '--rate', rate.to_s, *files, '--pid', _1] }
   end
 
-  def stackprof(rate)
+  # A gem's timer counts wall time, of which a fork runs for half. Ours counts CPU time.
+  def inside(gem, rate)
     lambda do |target, &block|
-      File.write('interval', 1_000_000 / rate)
+      File.write('peer', "#{gem} #{2_000_000 / rate}")
       Process.kill(:USR2, target.pid)
       block.call.tap { Process.kill(:USR2, target.pid) }
     end

@@ -5,51 +5,45 @@ require 'json'
 ROOT = File.expand_path('../..', __dir__)
 CACHE = File.join(ENV.fetch('XDG_CACHE_HOME', "#{Dir.home}/.cache"), 'stackbraid')
 
-# A workload that runs beside us.
+# A workload that runs beside us, on the first CPU.
 class Target
-  WINDOW = 0.25
-  SETTLING = 0.1
   DOTNET = "#{CACHE}/dotnet-10/lib/dotnet".freeze
+  RUBY = ENV.fetch('TARGET_RUBY', RbConfig.ruby)
+
+  attr_reader :pid
 
   # Runs the block with a workload of `workload.rb`, or with `dotnet`.
-  def self.run(*arguments)
-    ruby = [RbConfig.ruby, '-W0', "#{ROOT}/bench/workload.rb", *arguments]
-    target = new(arguments == ['dotnet'] ? dotnet : ruby)
-    yield target
+  def self.run(*arguments, environment: {})
+    ruby = [RUBY, '-W0', "#{ROOT}/bench/workload.rb", *arguments]
+    pipe = IO.popen(environment, ['taskset', '-c', '0', *(arguments == ['dotnet'] ? dotnet : ruby)], 'r+', pgroup: true)
+    yield new(pipe)
   ensure
-    target&.stop
+    Process.kill(:KILL, -pipe.pid) && pipe.close if pipe
   end
 
   def self.dotnet
     framework = Dir["#{DOTNET}/shared/Microsoft.NETCore.App/*"].max
-    environment = { 'DOTNET_SYSTEM_GLOBALIZATION_INVARIANT' => '1', 'DOTNET_RichDebugInfo' => '1' }
-    system(environment, "#{DOTNET}/dotnet", Dir["#{DOTNET}/sdk/*/Roslyn/bincore/csc.dll"].max, '-nologo', '-optimize+',
+    dotnet = %W[env DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1 DOTNET_RichDebugInfo=1 #{DOTNET}/dotnet]
+    system(*dotnet, Dir["#{DOTNET}/sdk/*/Roslyn/bincore/csc.dll"].max, '-nologo', '-optimize+',
            *Dir["#{framework}/*.dll"].map { "-r:#{_1}" }, "#{ROOT}/bench/Workload.cs", '-out:W.dll', exception: true)
     settings = { runtimeOptions: { framework: { name: 'Microsoft.NETCore.App', version: File.basename(framework) } } }
     File.write('W.runtimeconfig.json', JSON.generate(settings))
-    [environment, "#{DOTNET}/dotnet", 'W.dll']
+    [*dotnet, 'W.dll']
   end
 
-  def initialize(command)
-    @output = IO.popen(command, pgroup: true)
-    @output.gets
-    sleep 1
+  def initialize(pipe)
+    @pipe = pipe
+    @pid = Integer(pipe.gets)
   end
 
-  def pid = @output.pid
-
-  def stop = Process.kill(:KILL, -pid) && @output.close
-
-  # Rounds a second over the next window.
-  def speed
-    sleep SETTLING
-    before = progress
-    sleep WINDOW
-    time, rounds = progress.zip(before).map { |now, earlier| now - earlier }
-    rounds / time
+  # Runs the block with two new forks, of a workload that was started with `FORKS` set.
+  def two_forks
+    forks = Array.new(2) { @pipe.puts || Target.new(@pipe) }
+    yield forks
+  ensure
+    forks&.each { Process.kill(:KILL, _1.pid) }
   end
 
-  private
-
-  def progress = Process.kill(:USR1, pid) && @output.gets.split.map(&:to_f)
+  # Its CPU seconds, and its rounds of work.
+  def progress = Process.kill(:USR1, pid) && @pipe.gets.split.map(&:to_f)
 end

@@ -1,16 +1,14 @@
 //! The bytes that a thread's caches may hold together, and the counters of each kind of cache.
 
 use std::cell::{Cell, RefCell};
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::rc::{Rc, Weak};
 
 /// A cache, as the budget sees it.
 pub trait Evict {
-    /// When its least recently used entry was last used.
-    fn oldest(&self) -> Option<u64>;
-    fn evict_oldest(&self);
-    fn shrink_to_fit(&self);
+    /// Adds when each of its entries was last used.
+    fn list_uses(&self, uses: &mut Vec<u64>);
+    /// Drops the entries that have not been used since then.
+    fn evict_up_to(&self, used_at: u64);
 }
 
 #[derive(Default)]
@@ -54,21 +52,21 @@ impl Budget {
     }
 
     /// If the budget is exceeded, evicts the least recently used entries of all caches. It frees an
-    /// eighth, since visiting every cache for each new entry would be slow.
+    /// eighth, since visiting every entry for each new one would be slow.
     pub fn enforce(&self) {
         if self.used.get() <= self.limit.get() {
             return;
         }
         let caches: Vec<_> = self.caches.borrow().iter().filter_map(Weak::upgrade).collect();
-        let oldest = |index: usize| Some(Reverse((caches[index].oldest()?, index)));
-        let mut queue: BinaryHeap<_> = (0..caches.len()).filter_map(oldest).collect();
-        while self.used.get() > self.limit.get() / 8 * 7
-            && let Some(Reverse((_, index))) = queue.pop()
-        {
-            caches[index].evict_oldest();
-            queue.extend(oldest(index));
+        let mut uses = Vec::new();
+        caches.iter().for_each(|cache| cache.list_uses(&mut uses));
+        uses.sort_unstable();
+        for oldest in uses.chunks(uses.len().div_ceil(16).max(1)) {
+            if self.used.get() <= self.limit.get() / 8 * 7 {
+                break;
+            }
+            caches.iter().for_each(|cache| cache.evict_up_to(oldest[oldest.len() - 1]));
         }
-        caches.iter().for_each(|cache| cache.shrink_to_fit());
     }
 }
 

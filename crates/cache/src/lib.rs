@@ -13,13 +13,12 @@ use std::cell::RefCell;
 use std::hash::Hash;
 use std::rc::Rc;
 
-use hashlink::LinkedHashMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::FxHashMap;
 
 use crate::budget::{Account, Budget, Charge, Evict};
 
 const BUDGET_BYTES: usize = 64 << 20;
-/// An entry's links, its slot in the table, and the allocator's headers.
+/// The table's spare room, and the allocator's headers.
 const ENTRY_OVERHEAD: usize = 80;
 
 thread_local! {
@@ -40,8 +39,7 @@ struct Entry<V> {
     _contents: Rc<Charge>,
 }
 
-/// Least recently used first.
-type Entries<K, V> = LinkedHashMap<K, Entry<V>, FxBuildHasher>;
+type Entries<K, V> = FxHashMap<K, Entry<V>>;
 
 struct Store<K, V> {
     entries: RefCell<Entries<K, V>>,
@@ -49,17 +47,16 @@ struct Store<K, V> {
 }
 
 impl<K: Hash + Eq, V> Evict for Store<K, V> {
-    fn oldest(&self) -> Option<u64> {
-        Some(self.entries.borrow().front()?.1.used_at)
+    fn list_uses(&self, uses: &mut Vec<u64>) {
+        uses.extend(self.entries.borrow().values().map(|entry| entry.used_at));
     }
 
-    fn evict_oldest(&self) {
-        self.entries.borrow_mut().pop_front();
-        self.account.counters.borrow_mut().evictions += 1;
-    }
-
-    fn shrink_to_fit(&self) {
-        self.entries.borrow_mut().shrink_to_fit();
+    fn evict_up_to(&self, used_at: u64) {
+        let mut entries = self.entries.borrow_mut();
+        let evicted: Vec<_> = entries.extract_if(|_, entry| entry.used_at <= used_at).collect();
+        entries.shrink_to_fit();
+        drop(entries);
+        self.account.counters.borrow_mut().evictions += evicted.len() as u64;
     }
 }
 
@@ -91,7 +88,7 @@ impl<K: Hash + Eq + 'static, V: 'static> Cache<K, V> {
     #[inline]
     pub fn with<R>(&self, key: &K, use_it: impl FnOnce(&mut V) -> R) -> Option<R> {
         let mut entries = self.store.entries.borrow_mut();
-        let entry = entries.to_back(key);
+        let entry = entries.get_mut(key);
         self.count(entry.is_some());
         let entry = entry?;
         entry.used_at = self.store.account.budget.tick();

@@ -245,7 +245,7 @@ impl Copier<'_> {
                 objects.extend(self.frozen.pointer(start));
                 match (self.frozen.word(environment), self.frozen.word(environment - WORD)) {
                     (Some(flags), Some(parent)) if flags & interpreter.outermost_flag == 0 => {
-                        environment = Address(parent & !PARENT_TAG);
+                        environment = Address(parent / WORD * WORD);
                     }
                     _ => break,
                 }

@@ -15,11 +15,12 @@ mod watchpoints;
 
 pub use copy::{StackEnds, copy, copy_waiting};
 pub use libraries::Libraries;
+pub use links::note_sent;
 pub use perf::unless_ended;
 pub use privileges::{Denial, Privileges};
 use stackbraid_process::{Mapping, Process, Schedule};
 use stackbraid_snapshot::{Address, CapturePlan, Pid, Registers, Snapshot, Tid};
-pub use ticks::Ticks;
+pub use ticks::{Ticks, next_check};
 pub use watchpoints::{Watchpoint, Watchpoints, Write};
 
 /// What to sample, and how often.
@@ -97,6 +98,8 @@ pub enum EventKind {
     Exec,
     /// Its process mapped code.
     Mapped(Mapping),
+    /// Its process has no plan, and may have mapped code that was not reported.
+    MayHaveMapped,
     /// It got this name in the kernel.
     Renamed(String),
 }
@@ -172,7 +175,4 @@ pub trait Sampler {
     fn alarm(&self) -> Option<std::os::fd::BorrowedFd<'_>> {
         None
     }
-
-    /// Whether it yields [`EventKind::Mapped`]. If not, its user must watch the mappings.
-    fn reports_mappings(&self) -> bool;
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 
 use stackbraid_snapshot::links::*;
-use stackbraid_snapshot::{Address, Fields, Memory, Snapshot, WORD};
+use stackbraid_snapshot::{Address, CapturePlan, Fields, Memory, Snapshot, WORD};
 
 thread_local! {
     /// Each entry is the address of an object that was sent, plus the tag that it was sent under.
@@ -45,6 +45,12 @@ impl Tags {
 
     fn entry_of(&self, object: Address) -> usize {
         ((object.0 >> 4).wrapping_add(self.seed) % SENT_ENTRIES) as usize
+    }
+
+    /// What says that the object with these flags has been sent.
+    fn entry_for(&self, object: Address, flags: u64) -> u64 {
+        let is_old = self.old_flags.is_some_and(|old| flags & old == old);
+        object.0.wrapping_add(if is_old { self.old } else { self.young })
     }
 }
 
@@ -90,6 +96,20 @@ pub fn follow(links: &Links, memory: &dyn Memory, frames: &Frames, snapshot: &mu
             follower.follow_root(object, &link);
         }
     });
+}
+
+/// Notes the objects that a sample has brought, so that a copy from outside leaves them out.
+pub fn note_sent(plan: &CapturePlan, snapshot: &Snapshot) {
+    if let Some(links) = &plan.links
+        && !snapshot.objects.is_empty()
+    {
+        let tags = Tags::new(links, snapshot);
+        SENT.with_borrow_mut(|sent| {
+            for &at in &snapshot.objects {
+                sent[tags.entry_of(at)] = tags.entry_for(at, snapshot.memory.word(at).unwrap_or(0));
+            }
+        });
+    }
 }
 
 fn is_pointer(word: Address, link: &Link) -> bool {
@@ -138,9 +158,7 @@ impl Follower<'_> {
             return;
         }
         if is_once {
-            let flags = bytes.word_at(0).unwrap_or(0);
-            let is_old = tags.old_flags.is_some_and(|old| flags & old == old);
-            *entry = at.0.wrapping_add(if is_old { tags.old } else { tags.young });
+            *entry = tags.entry_for(at, bytes.word_at(0).unwrap_or(0));
             self.snapshot.objects.push(at);
         }
         self.queue.push_back((at, bytes, link.rule));

@@ -31,6 +31,11 @@ impl Ticks {
     }
 }
 
+/// Checks that thin out with age: often while things change, and cheap for ever after.
+pub fn next_check(born_ns: u64, now_ns: u64, longest_ns: u64) -> u64 {
+    now_ns + (now_ns.saturating_sub(born_ns) / 8).min(longest_ns)
+}
+
 /// A period for a timer of the kernel, which can't vary. It is about 2% off, so that work whose period
 /// is the one asked for drifts past the timer every 50 samples, and is sampled all over.
 pub(crate) fn out_of_step(period_ns: u64) -> u64 {

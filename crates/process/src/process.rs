@@ -229,8 +229,8 @@ impl Process {
 
     /// The CPU time of all its threads, those that have ended too.
     pub fn cpu_ns(self) -> Option<u64> {
-        let clock =
-            nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(self.0 as i32)).ok()?;
+        // `MAKE_PROCESS_CPUCLOCK` of `CPUCLOCK_SCHED`. libc's function for it makes a system call.
+        let clock = nix::time::ClockId::from_raw(!(self.0 as i32) << 3 | 2);
         Some(std::time::Duration::from(clock.now().ok()?).as_nanos() as u64)
     }
 

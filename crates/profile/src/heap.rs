@@ -86,9 +86,9 @@ pub struct Collection {
     pub start_ns: u64,
     /// How often it stopped the program; 0 if it was found by polling.
     pub pauses: u64,
-    /// The sum of those pauses.
+    /// The sum of those pauses; 0 if it is not known.
     pub pause_ns: u64,
-    /// The longest of them.
+    /// The longest of them; 0 if it is not known.
     pub longest_pause_ns: u64,
     /// It marked old objects too.
     pub major: bool,

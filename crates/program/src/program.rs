@@ -36,6 +36,8 @@ pub struct Program {
     has_vm: bool,
     /// Why its runtime, or its code, can never be read.
     pub refusal: Option<Unsupported>,
+    /// Set by whatever can change its [`plan`](Self::plan).
+    pub may_have_new_plan: bool,
     mappings: Mappings,
     /// The kernel reports its mappings, in order with its samples.
     has_reports: bool,
@@ -52,6 +54,7 @@ impl Program {
             runtime: None,
             has_vm: false,
             refusal: None,
+            may_have_new_plan: false,
             mappings: Mappings::default(),
             has_reports: false,
             next_listing_ns: 0,
@@ -122,6 +125,7 @@ impl Program {
             runtime: self.runtime.as_ref().map(|runtime| runtime.forked()),
             has_vm: self.has_vm,
             refusal: self.refusal.clone(),
+            may_have_new_plan: true,
             mappings: self.mappings.clone(),
             has_reports: self.has_reports,
             next_listing_ns: 0,
@@ -249,7 +253,10 @@ impl Program {
 
     /// See [`Runtime::take_endpoints`].
     pub fn take_endpoints(&mut self) -> Routed {
-        self.runtime.as_mut().map(|runtime| runtime.take_endpoints(&self.code)).unwrap_or_default()
+        let routed = self.runtime.as_mut().map(|runtime| runtime.take_endpoints(&self.code));
+        let routed = routed.unwrap_or_default();
+        self.may_have_new_plan |= !routed.found.is_empty();
+        routed
     }
 
     /// What a sample of a running thread must copy.
@@ -315,6 +322,7 @@ impl Program {
 
     /// Turns a snapshot into a named stack.
     pub fn read(&mut self, snapshot: &Snapshot, stack: &mut Stack) -> Reading {
+        self.may_have_new_plan = true;
         match &mut self.runtime {
             Some(runtime) => runtime.read(&self.code, snapshot, stack),
             None => Reading::native(native_stack(&self.code, snapshot, stack)),

@@ -47,6 +47,8 @@ pub struct Subject {
     pub files: NamedFiles,
     /// The stack that was read last.
     pub stack: Stack,
+    /// When its CPU clock was last found to have moved. What was read later is still true.
+    pub ran_ns: u64,
 }
 
 impl Subject {

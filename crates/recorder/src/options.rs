@@ -46,6 +46,8 @@ pub struct Options {
     pub allocations: bool,
     /// Whether to find the stacks that make a process grow.
     pub memory: bool,
+    /// Whether each of the collector's pauses is timed, however many there are.
+    pub every_pause: bool,
     /// Whether a process's title keeps its command's arguments.
     pub values: bool,
     /// Where to look for debug information first; `None` if none is wanted.

@@ -14,11 +14,6 @@ const WAITS_FOLLOW_RATE_NS: u64 = 100 * MILLISECOND;
 const CALM_AFTER_NS: u64 = 2000 * MILLISECOND;
 const CALM_STRETCH: u64 = 3;
 
-/// Checks that thin out with age: often while things change, and cheap for ever after.
-pub fn next_check(born_ns: u64, now_ns: u64, longest_ns: u64) -> u64 {
-    now_ns + (now_ns.saturating_sub(born_ns) / 8).min(longest_ns)
-}
-
 pub struct Pace {
     period_ns: u64,
     hurry_until_ns: u64,

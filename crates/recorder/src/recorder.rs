@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::SystemTime;
 
-use stackbraid_capture::{Event as Captured, EventKind, Settings, Watchpoints, Write};
+use stackbraid_capture::{Event as Captured, EventKind, Settings, Watchpoints, Write, next_check};
 use stackbraid_process::Process;
 use stackbraid_profile::{End, Event, Sink, Start};
 use stackbraid_program::{Loader, Program};
@@ -13,9 +13,10 @@ use crate::backend::{self, Attached};
 use crate::context::{Probes, Recording};
 use crate::debug_thread::DebugThread;
 use crate::error::Error;
+use crate::observers::GcWanted;
 use crate::options::{Backend, Options};
 use crate::output::Output;
-use crate::pace::{Pace, next_check};
+use crate::pace::Pace;
 use crate::switching::Switching;
 use crate::system::{Linux, System};
 use crate::target::{Origin, Target, Wanted};
@@ -87,11 +88,12 @@ impl<S: Sink> Recorder<S> {
             allocations,
             memory: options.memory,
         }));
+        let gc = GcWanted { allocations, every_pause: options.every_pause };
         let mut recorder = Self {
             cx: Recording { system, loader, descriptors: Default::default(), out },
             probes: Probes { sampler, watchpoints: Watchpoints::default() },
             settings,
-            wanted: Wanted { clock, period_ns: settings.period_ns, allocations, values },
+            wanted: Wanted { clock, period_ns: settings.period_ns, gc, values },
             targets: BTreeMap::new(),
             snapshot: Snapshot::default(),
             pace: Pace::new(settings.period_ns, start_ns),
@@ -250,7 +252,10 @@ impl<S: Sink> Recorder<S> {
         }
         if !matches!(
             kind,
-            EventKind::Sampled { .. } | EventKind::Queued { .. } | EventKind::Paused { .. }
+            EventKind::Sampled { .. }
+                | EventKind::Queued { .. }
+                | EventKind::Paused { .. }
+                | EventKind::MayHaveMapped
         ) {
             self.pace.note_change(time_ns);
         }
@@ -291,6 +296,7 @@ impl<S: Sink> Recorder<S> {
                 target.exec(time_ns, cx);
             }
             EventKind::Mapped(mapping) => target.mapped(mapping, time_ns, probes, cx),
+            EventKind::MayHaveMapped => target.may_have_mapped(probes, cx),
             EventKind::Renamed(name) => target.renamed(tid, name),
             EventKind::Ended => {
                 target.thread_ended(tid, time_ns, cx);

@@ -19,6 +19,8 @@ const MAX_FILES: usize = 20_000;
 /// Nor do any once this much has been read.
 const MAX_READ_BYTES: u64 = 256 << 20;
 
+const RECENT: usize = 2048;
+
 /// By when a file's text was read.
 pub enum Deadline {
     /// Ruby can have loaded it at any time since its program began, since the Unix epoch.
@@ -43,6 +45,7 @@ pub type FileRequest = (Root, Vec<Named>);
 #[derive(Default)]
 pub struct NamedFiles {
     seen: FxHashSet<(Rc<str>, Option<Rc<str>>)>,
+    recent: Vec<Option<Rc<Frame>>>,
     /// A frame of each file that has not yet been handed on.
     new: Vec<Rc<Frame>>,
     start_unix_ns: Option<u64>,
@@ -63,7 +66,14 @@ impl NamedFiles {
     }
 
     pub fn note(&mut self, stack: &[Rc<Frame>]) {
+        self.recent.resize(RECENT, None);
         for frame in stack {
+            // Hashing a path takes long, so frames that were noted lately are passed over.
+            let place = &mut self.recent[Rc::as_ptr(frame).addr() / size_of::<Frame>() % RECENT];
+            if place.as_ref().is_some_and(|recent| Rc::ptr_eq(recent, frame)) {
+                continue;
+            }
+            *place = Some(Rc::clone(frame));
             if let Some(file) = &frame.file
                 && self.seen.len() < MAX_FILES
                 && self.seen.insert((Rc::clone(file), frame.real_path.clone()))

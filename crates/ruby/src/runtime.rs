@@ -128,7 +128,7 @@ impl Ruby {
         self.collector = Collector::find(code.memory(), library).map(|collector| {
             let main = threads.first().map_or(Address::NULL, |main| main.carrier.thread_pointer());
             let mut reader = GcStatReader::new(roots.heap(objects, Some(collector)), library, main);
-            Collector { major_count: fields::find_major_count(&mut reader, collector), ..collector }
+            fields::with_counts(&mut reader, collector)
         });
         let mut tags = TagReader::default();
         let guard = |thread: &ListedThread| {
@@ -161,8 +161,7 @@ impl Ruby {
             (Some(state), Some(Gvl::Held)) => state.flags.phase(),
             _ => None,
         };
-        let collections = state.map(|state| state.count);
-        Some(Reading { thread: Some(thread), gc, collections, ..reading })
+        Some(Reading { thread: Some(thread), gc, ..reading })
     }
 
     /// A reader that runs as the main thread would, and the function behind `GC.stat_heap`.

@@ -1,10 +1,10 @@
 //! What a runtime tells of its garbage collector. Times are on the monotonic clock.
 
 use stackbraid_profile::{Collection, GcPhase, HeapFigures, Stack};
-use stackbraid_snapshot::{Address, Registers};
+use stackbraid_snapshot::{Address, Frozen, Registers};
 use stackbraid_unwind::Code;
 
-use crate::{Reading, Unsupported};
+use crate::Unsupported;
 
 /// Gives the time.
 pub type Now<'a> = &'a dyn Fn() -> u64;
@@ -22,6 +22,21 @@ pub struct Watched {
     pub trigger: Option<Address>,
     /// In the order of [`HeapFigures::stat_heap`]; `None` if allocations can't be sampled.
     pub heaps: Option<Vec<AllocationSite>>,
+}
+
+/// What a sample tells of the collector.
+#[derive(Clone, Copy)]
+pub struct Sampled<'a> {
+    /// When it was taken.
+    pub time_ns: u64,
+    /// What it copied.
+    pub memory: &'a Frozen,
+    /// Its thread's stack.
+    pub stack: &'a Stack,
+    /// Set if that thread was collecting.
+    pub phase: Option<GcPhase>,
+    /// [`Watched::trigger`] set it off.
+    pub is_trigger: bool,
 }
 
 /// One process's collections: from watchpoints where they can be had, and else by polling. A new
@@ -46,13 +61,21 @@ pub trait CollectionLog {
     /// Says that no more writes will be reported. Returns whether any were still expected.
     fn stop_watching(&mut self, time_ns: u64) -> bool;
 
+    /// Whether it could now go on without writes, by the runtime's own clock, and lose no long pause.
+    fn can_rest(&self) -> bool {
+        false
+    }
+
+    /// Says that writes are reported again, after such a rest.
+    fn watch_again(&mut self, _code: &Code, _now: Now<'_>) {}
+
     /// The phase of a sample at this instruction whose own state says `seen`.
     fn phase_at(&self, _pc: Address, seen: Option<GcPhase>) -> Option<GcPhase> {
         seen
     }
 
-    /// Takes a sample. `is_trigger` says that [`Watched::trigger`] set it off.
-    fn sampled(&mut self, reading: &Reading, stack: &Stack, time_ns: u64, is_trigger: bool);
+    /// Takes a sample.
+    fn sampled(&mut self, sample: Sampled<'_>);
 
     /// What is done in each round, once its writes have been taken.
     fn poll(&mut self, code: &Code, now: Now<'_>);

@@ -13,7 +13,7 @@ mod stacks;
 mod threads;
 mod unsupported;
 
-pub use collector::{AllocationSite, CollectionLog, GarbageCollector, Now, Watched};
+pub use collector::{AllocationSite, CollectionLog, GarbageCollector, Now, Sampled, Watched};
 pub use locals::{FrameLocals, StackLocals};
 pub use pages::Pages;
 pub use reading::Reading;

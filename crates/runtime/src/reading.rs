@@ -11,8 +11,6 @@ pub struct Reading {
     pub thread: Option<ThreadStatus>,
     /// Set if the thread was collecting garbage.
     pub gc: Option<GcPhase>,
-    /// How many collections had begun, where that is known.
-    pub collections: Option<u64>,
     /// Names had to be read from the target, so more are likely to be needed soon.
     pub met_new_code: bool,
     /// Its request or job.
@@ -22,13 +20,6 @@ pub struct Reading {
 impl Reading {
     /// The reading of a thread that no runtime knows.
     pub fn native(quality: Quality) -> Self {
-        Self {
-            quality,
-            thread: None,
-            gc: None,
-            collections: None,
-            met_new_code: false,
-            serving: Serving::Unknown,
-        }
+        Self { quality, thread: None, gc: None, met_new_code: false, serving: Serving::Unknown }
     }
 }

@@ -151,8 +151,8 @@ pub struct Mark {
     pub rule: RuleId,
 }
 
-/// How long an object that was sent is sure to keep its address. Each address here is that of one
-/// of the plan's reads.
+/// How long an object that was sent is sure to keep its address. Each address here lies in one of
+/// the plan's reads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Lifetimes {
     /// A count that changes before any object in use is freed or moved.

@@ -23,8 +23,6 @@ pub const ENVIRONMENT_HOPS: usize = 10;
 pub const MAX_ENVIRONMENTS: u64 = 2048;
 /// The bytes of an environment.
 pub const ENVIRONMENT_SIZE: u64 = 24;
-/// The low bits of an environment's parent pointer are a tag.
-pub const PARENT_TAG: u64 = 3;
 
 /// Where a read's address comes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,7 +62,7 @@ pub struct Read {
 /// ```
 ///
 /// An environment is three words, `[method, parent, flags]`, addressed by its last. It may have
-/// moved to the heap, and then it is copied singly.
+/// moved to the heap, and then it is copied singly. The pointer to its parent may have a tag in its low bits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Interpreter {
     /// The read that copies the context.

@@ -91,6 +91,7 @@ impl<'a> Session<'a> {
             launched: self.child.is_some(),
             allocations,
             memory,
+            every_pause: false,
             values: self.sampling.values,
             debug_directories: Some(self.sampling.debug.directories.clone()),
         }

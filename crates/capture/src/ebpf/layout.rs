@@ -245,10 +245,12 @@ impl From<&CapturePlan> for Plan {
         };
         let Some(links) = &source.links else { return plan };
         let position_of = |at: Address| {
-            let is_it = |read: &plan::Read| (read.base, read.offset) == (Base::Absolute, at.0);
+            let is_it = |read: &plan::Read| {
+                read.base == Base::Absolute && at.0.wrapping_sub(read.offset) < read.length
+            };
             let index =
                 source.reads().iter().position(is_it).expect("lifetimes are among the reads");
-            planned[index].position + reads::BYTES
+            planned[index].position + reads::BYTES + (at.0 - source.reads()[index].offset)
         };
         let plan = Self { marks: links.marks, edition: links.edition, ..plan };
         match links.lifetimes {

@@ -55,6 +55,7 @@ pub struct Ebpf {
     held: Option<Event>,
     held_snapshot: Snapshot,
     lost: u64,
+    was_filling_up: bool,
     round_start_ns: u64,
     next_round_ns: u64,
 }
@@ -91,6 +92,7 @@ impl Ebpf {
             held: None,
             held_snapshot: Snapshot::default(),
             lost: 0,
+            was_filling_up: false,
             round_start_ns: 0,
             next_round_ns: 0,
         };
@@ -213,7 +215,11 @@ impl Sampler for Ebpf {
         };
         self.next_round_ns =
             self.round_start_ns + if filling_up { URGENT_ROUND_NS } else { round_ns };
-        let total = self.loaded.lost.get(layout::lost::SAMPLES).unwrap_or(self.lost);
+        // A sample is lost only to a full ring.
+        let total = match std::mem::replace(&mut self.was_filling_up, filling_up) || filling_up {
+            true => self.loaded.lost.get(layout::lost::SAMPLES).unwrap_or(self.lost),
+            false => self.lost,
+        };
         Losses {
             samples: total - std::mem::replace(&mut self.lost, total),
             events,
@@ -245,9 +251,5 @@ impl Sampler for Ebpf {
 
     fn alarm(&self) -> Option<BorrowedFd<'_>> {
         self.tracking.alarm()
-    }
-
-    fn reports_mappings(&self) -> bool {
-        true
     }
 }

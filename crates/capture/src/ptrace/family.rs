@@ -1,6 +1,7 @@
 //! Finding threads, children and `exec` by polling.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use stackbraid_process::{LiveMemory, Process, Schedule, ThreadFiles, now_ns};
 use stackbraid_snapshot::{Address, CapturePlan, Memory, Pid, Snapshot, Tid};
@@ -8,12 +9,13 @@ use stackbraid_snapshot::{Address, CapturePlan, Memory, Pid, Snapshot, Tid};
 use super::sys;
 use super::thread::Tracee;
 use super::watched::Watched;
-use crate::{Event, EventKind, Libraries, Losses, Settings};
+use crate::{Event, EventKind, Libraries, Losses, Settings, next_check};
 
 /// The most ids that one round searches for orphans.
 const MAX_NEW_IDS: Pid = 200;
 /// A program has used no more CPU time than this when its `exec` is noticed.
 const EXEC_CPU_NS: u64 = 20_000_000;
+const LIST_AT_LEAST_EVERY_NS: u64 = 200_000_000;
 
 /// What tells one program of a process from the next.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +44,8 @@ pub struct Followed {
     /// It runs the program of the process that forked it.
     pub is_fork: bool,
     pub libraries: Libraries,
+    /// When its program began, and when to tell next that it may have mapped code.
+    mapping_ns: Range<u64>,
     pub threads: BTreeMap<Tid, Watched>,
 }
 
@@ -113,6 +117,7 @@ impl Family {
             program,
             is_fork,
             libraries: Libraries::new(process),
+            mapping_ns: now_ns()..0,
             threads: BTreeMap::new(),
         };
         self.processes.insert(process.0, followed);
@@ -186,6 +191,17 @@ impl Family {
         }
     }
 
+    /// A runtime is mostly mapped in a program's first moments, so this thins out with age.
+    pub fn report_unseen_mappings(&mut self, now_ns: u64) {
+        for (&pid, Followed { plan, mapping_ns, .. }) in &mut self.processes {
+            if plan.is_none() && now_ns >= mapping_ns.end {
+                mapping_ns.end = next_check(mapping_ns.start, now_ns, LIST_AT_LEAST_EVERY_NS);
+                let kind = EventKind::MayHaveMapped;
+                self.events.push_back((Event { pid, tid: pid, time_ns: now_ns, kind }, None));
+            }
+        }
+    }
+
     /// Notices an `exec`, or the process's end.
     pub fn check_program(&mut self, process: Process) {
         let Some(followed) = self.processes.get_mut(&process.0) else { return };
@@ -198,7 +214,7 @@ impl Family {
                 return;
             }
             (followed.program, followed.plan, followed.is_fork) = (Some(program), None, false);
-            followed.libraries = Libraries::new(process);
+            (followed.libraries, followed.mapping_ns) = (Libraries::new(process), now_ns()..0);
             if let Some(first) = followed.threads.get_mut(&process.0) {
                 // Whichever thread called `exec` now has this id, and has brought its own totals.
                 let cpu_ns = first.tracee.watch.schedule().unwrap_or_default().cpu_ns;

@@ -243,6 +243,7 @@ impl Sampler for Ptrace {
             self.next_round_ns =
                 now + LONGEST_ROUND_NS.max((period * 3 / 2).min(2 * LONGEST_ROUND_NS));
         }
+        self.family.report_unseen_mappings(now);
         if now >= self.next_fast_poll_ns {
             self.poll_fast();
         }
@@ -271,9 +272,5 @@ impl Sampler for Ptrace {
 
     fn longest_sample_ns(&self) -> u64 {
         MAX_PERIODS_IN_SAMPLE * self.settings.period_ns.max(LONGEST_ROUND_NS)
-    }
-
-    fn reports_mappings(&self) -> bool {
-        false
     }
 }

@@ -7,8 +7,8 @@
 use std::collections::VecDeque;
 
 use stackbraid_arch::Interpreter;
-use stackbraid_profile::{Collection, Kind as FrameKind, SourceFrame, Stack};
-use stackbraid_runtime::{CollectionLog, Now, Reading, Unsupported, Watched};
+use stackbraid_profile::{Collection, Kind as FrameKind, SourceFrame};
+use stackbraid_runtime::{CollectionLog, Now, Sampled, Unsupported, Watched};
 use stackbraid_snapshot::{Address, Memory, Registers, WORD};
 use stackbraid_unwind::Code;
 
@@ -199,8 +199,8 @@ impl CollectionLog for Collections {
         self.collector.is_some()
     }
 
-    fn sampled(&mut self, reading: &Reading, stack: &Stack, time_ns: u64, _: bool) {
-        if reading.gc.is_some()
+    fn sampled(&mut self, Sampled { time_ns, stack, phase, .. }: Sampled<'_>) {
+        if phase.is_some()
             && let Some(frame) =
                 stack.iter().rfind(|frame| frame.kind == FrameKind::Dotnet && frame.file.is_some())
         {

@@ -82,7 +82,8 @@ impl Builder<'_> {
         let profile = self.profile;
         for one in profile.gc.collections.iter().filter(|one| one.process == process) {
             let pauses = match one.pauses {
-                0 => Some("found by polling".into()),
+                0 if one.pause_ns == 0 => Some("found by polling".into()),
+                0 => Some("all its pauses together".into()),
                 1 => None,
                 pauses => {
                     Some(format!("{pauses} pauses of up to {}", duration(one.longest_pause_ns)))

@@ -38,17 +38,17 @@ pub fn reading(pid: u32, reading: &HeapReading) -> Value {
     json!({ "pid": pid, "time_s": seconds(reading.time_ns), "stat": hash(stat), "resident_bytes": resident_bytes })
 }
 
-/// A collection as JSON. One that was found by polling has no pauses.
+/// A collection as JSON. What is not known of its pauses is null.
 pub fn collection(pid: u32, collection: &Collection) -> Value {
-    let is_timed = collection.pauses > 0;
+    let known = |figure: u64| (figure > 0).then_some(figure);
     json!({
         "pid": pid,
         "count": collection.count,
         "collections": collection.collections,
         "start_s": seconds(collection.start_ns),
-        "pauses": is_timed.then_some(collection.pauses),
-        "pause_s": is_timed.then(|| seconds(collection.pause_ns)),
-        "longest_pause_s": is_timed.then(|| seconds(collection.longest_pause_ns)),
+        "pauses": known(collection.pauses),
+        "pause_s": known(collection.pause_ns).map(seconds),
+        "longest_pause_s": known(collection.longest_pause_ns).map(seconds),
         "major": collection.major,
         "generation": collection.generation,
         "reason": collection.reason,

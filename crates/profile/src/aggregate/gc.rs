@@ -27,7 +27,7 @@ pub struct GcHistory {
     pub count: u64,
     /// How many of them were major.
     pub major_count: u64,
-    /// Some were found by polling, and so have no pauses.
+    /// Some were found by polling, so their short pauses are not timed.
     pub some_were_polled: bool,
     /// Those with the longest pauses, the longest first.
     pub longest: Vec<Collection>,
@@ -50,7 +50,7 @@ impl GcHistory {
         let rank = self
             .longest
             .partition_point(|other| other.longest_pause_ns >= collection.longest_pause_ns);
-        if collection.pauses > 0 && rank < LONGEST {
+        if collection.longest_pause_ns > 0 && rank < LONGEST {
             self.longest.insert(rank, collection.clone());
             self.longest.truncate(LONGEST);
         }

@@ -14,9 +14,12 @@ impl CpuTime {
         Self { clock_ns: clock_ns..clock_ns }
     }
 
-    /// Takes a reading of the clock, which can't be read once the process has been reaped.
-    pub fn read(&mut self, clock_ns: Option<u64>) {
+    /// Takes a reading of the clock, which can't be read once the process has been reaped. Says
+    /// whether the process may have run since the last.
+    pub fn read(&mut self, clock_ns: Option<u64>) -> bool {
+        let has_run = clock_ns != Some(self.clock_ns.end);
         self.clock_ns.end = self.clock_ns.end.max(clock_ns.unwrap_or(0));
+        has_run
     }
 
     /// Writes the rest, unless it is no more than sampling's own error.

@@ -8,7 +8,7 @@ mod time;
 mod title;
 
 pub use cpu_time::CpuTime;
-pub use gc::Gc;
+pub use gc::{Gc, GcWanted};
 pub use growth::Growth;
 pub use time::Time;
 pub use title::Title;

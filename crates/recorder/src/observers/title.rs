@@ -1,15 +1,17 @@
 //! Keeping a process's title and runtime up to date in the recording.
 
+use stackbraid_capture::next_check;
 use stackbraid_profile::title::Titler;
 use stackbraid_profile::{Event, Process};
 
 use crate::context::{Context, Subject};
-use crate::pace::{MILLISECOND, next_check};
+use crate::pace::MILLISECOND;
 
 pub struct Title {
     titler: Titler,
     /// As it was last written.
     written: Process,
+    read_ns: u64,
     next_ns: u64,
 }
 
@@ -28,7 +30,7 @@ impl Title {
         };
         let written = Process { key: subject.key, pid: subject.process.0, title, runtime: None };
         cx.out.event(Event::Process(written.clone()));
-        Self { titler, written, next_ns: 0 }
+        Self { titler, written, read_ns: 0, next_ns: 0 }
     }
 
     pub fn forget_program(&mut self) {
@@ -38,7 +40,8 @@ impl Title {
     /// Reads the title often in a program that began just now, and at last once a second.
     pub fn tick(&mut self, began_ns: u64, subject: &Subject, cx: &mut Context<'_>) {
         let now_ns = cx.system.now_ns();
-        if now_ns >= self.next_ns {
+        if now_ns >= self.next_ns && subject.ran_ns >= self.read_ns {
+            self.read_ns = now_ns;
             self.update(subject, cx);
             self.next_ns =
                 next_check(began_ns, now_ns, 1000 * MILLISECOND).max(now_ns + 5 * MILLISECOND);

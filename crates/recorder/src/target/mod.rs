@@ -4,17 +4,16 @@ mod state;
 
 use std::collections::BTreeSet;
 
-use stackbraid_capture::{Wait, Write};
+use stackbraid_capture::{Wait, Write, note_sent};
 use stackbraid_process::{AccessError, Mapping, Process};
 use stackbraid_profile::{Clock, Stack, Weights};
 use stackbraid_program::{Program, activity};
-use stackbraid_runtime::Reading;
+use stackbraid_runtime::{Reading, Sampled};
 use stackbraid_snapshot::{Address, CapturePlan, Snapshot, Tid};
 
 use self::state::{Phase, State};
 use crate::context::{Context, Probes, Subject};
-use crate::observers::{CpuTime, Gc, Growth, Time, Title};
-use crate::pace::{MILLISECOND, next_check};
+use crate::observers::{CpuTime, Gc, GcWanted, Growth, Time, Title};
 use crate::source_files::{FileRequest, NamedFiles};
 use crate::thread_names::ThreadNames;
 
@@ -23,7 +22,7 @@ use crate::thread_names::ThreadNames;
 pub struct Wanted {
     pub clock: Clock,
     pub period_ns: u64,
-    pub allocations: bool,
+    pub gc: GcWanted,
     pub values: bool,
 }
 
@@ -43,7 +42,6 @@ pub struct Target {
     plan: Option<CapturePlan>,
     /// Its program began within the recording.
     has_seen_exec: bool,
-    next_listing_ns: u64,
     title: Title,
     cpu: CpuTime,
     time: Time,
@@ -72,13 +70,13 @@ impl Target {
             names: ThreadNames::new(process, key),
             files: parent.map(|parent| parent.subject.files.forked()).unwrap_or_default(),
             stack: Stack::new(),
+            ran_ns: cx.system.now_ns(),
         };
         Self {
             state: State::new(cx.system.now_ns()),
             wanted,
             plan: None,
             has_seen_exec: false,
-            next_listing_ns: 0,
             title: Title::new(&subject, parent.map(|parent| &parent.title), wanted.values, cx),
             cpu: CpuTime::new(cpu_before_ns),
             time: Time::new(wanted.clock, &subject, cx.system.now_ns()),
@@ -151,7 +149,7 @@ impl Target {
         self.growth = Growth::default();
         self.time.forget_program(&self.subject, cx);
         (self.state, self.plan) = (State::new(now_ns), None);
-        (self.has_seen_exec, self.next_listing_ns) = (true, 0);
+        (self.has_seen_exec, self.subject.ran_ns) = (true, now_ns);
     }
 
     pub fn mapped(
@@ -163,6 +161,14 @@ impl Target {
     ) {
         self.subject.program.map_reported(mapping, time_ns, &mut cx.loader);
         if self.state.phase == Phase::Native {
+            self.advance(cx.system.now_ns(), probes, cx);
+        }
+    }
+
+    /// Looks for a runtime in a process that has run, and whose mappings are not reported.
+    pub fn may_have_mapped(&mut self, probes: &mut Probes, cx: &mut Context<'_>) {
+        if self.state.phase == Phase::Native {
+            self.subject.program.list_mappings(&mut cx.loader);
             self.advance(cx.system.now_ns(), probes, cx);
         }
     }
@@ -188,7 +194,7 @@ impl Target {
         let subject = &mut self.subject;
         let is_found = subject.program.runtime().is_some();
         if is_found && self.gc.is_none() {
-            self.gc = Gc::start(subject, self.has_seen_exec, self.wanted.allocations, probes, cx);
+            self.gc = Gc::start(subject, self.has_seen_exec, self.wanted.gc, probes, cx);
         }
         self.state.tried(is_found, cx.system.now_ns());
     }
@@ -204,6 +210,9 @@ impl Target {
     fn read(&mut self, snapshot: &Snapshot, probes: &mut Probes, cx: &mut Context<'_>) -> Reading {
         let Subject { program, stack, .. } = &mut self.subject;
         let reading = program.read_live(&mut cx.loader, snapshot, stack);
+        if let Some(plan) = &self.plan {
+            note_sent(plan, snapshot);
+        }
         if self.state.phase != Phase::Native
             || program.runtime().is_some()
             || program.version().is_none()
@@ -246,7 +255,7 @@ impl Target {
         stack.seen(time_ns, cpu_ns, &mut cx.out);
         self.time.sampled((tid, time_ns, cpu_ns), snapshot.registers.pc(), stack, cx);
         if let Some(gc) = &mut self.gc {
-            gc.sampled(&reading, &self.subject.stack, time_ns);
+            gc.sampled(for_collector(time_ns, snapshot, &reading, &self.subject.stack));
         }
         reading.met_new_code
     }
@@ -284,7 +293,11 @@ impl Target {
         let stack = self.subject.attribute(Some(tid), &reading, activity::running(&reading), cx);
         stack.seen(time_ns, 0, &mut cx.out);
         if let Some(gc) = &mut self.gc {
-            gc.triggered(at, time_ns, &reading, stack);
+            gc.triggered(
+                at,
+                for_collector(time_ns, snapshot, &reading, &self.subject.stack),
+                stack,
+            );
         }
         reading.met_new_code
     }
@@ -343,15 +356,9 @@ impl Target {
     /// What is done in each round, whatever has happened. Returns when the next is due at the latest.
     pub fn tick(&mut self, probes: &mut Probes, cx: &mut Context<'_>) -> u64 {
         let now_ns = cx.system.now_ns();
-        let may_map_runtime =
-            self.state.phase == Phase::Native && !probes.sampler.reports_mappings();
-        if may_map_runtime && now_ns >= self.next_listing_ns {
-            self.subject.program.list_mappings(&mut cx.loader);
-            self.next_listing_ns = next_check(self.state.since_ns, now_ns, 200 * MILLISECOND);
-        }
         self.advance(now_ns, probes, cx);
         let routing_due_ns = self.take_endpoints(now_ns, cx);
-        if self.is_running() {
+        if self.is_running() && std::mem::take(&mut self.subject.program.may_have_new_plan) {
             self.update_plan(probes);
         }
         self.subject.program.pass_warnings(&mut cx.loader);
@@ -379,6 +386,9 @@ impl Target {
 
     /// Begins a poll of the threads that are not running, for which we woke at this time.
     pub fn look(&mut self, woke_ns: u64, probes: &Probes, cx: &Context<'_>) {
+        if self.cpu.read(cx.system.cpu_ns(self.subject.process)) {
+            self.subject.ran_ns = cx.system.now_ns();
+        }
         // A sleeping thread's stack is captured once and reused. Wait until the VM is found, or that
         // stack would have no Ruby frames for the whole sleep.
         if !(self.state.is_starting() && self.is_young(cx.system.now_ns())) {
@@ -388,7 +398,6 @@ impl Target {
 
     /// Ends that poll, and says whether a thread may be in a new sleep.
     pub fn poll_waits(&mut self, probes: &Probes, cx: &mut Context<'_>) -> bool {
-        self.cpu.read(cx.system.cpu_ns(self.subject.process));
         self.time.poll(&*probes.sampler, &mut self.subject, cx)
     }
 
@@ -410,4 +419,13 @@ impl Target {
         }
         self.cpu.finish(time_ns, self.time.cpu_ns, self.wanted.period_ns, &mut self.subject, cx);
     }
+}
+
+fn for_collector<'a>(
+    time_ns: u64,
+    snapshot: &'a Snapshot,
+    reading: &Reading,
+    stack: &'a Stack,
+) -> Sampled<'a> {
+    Sampled { time_ns, memory: &snapshot.memory, stack, phase: reading.gc, is_trigger: false }
 }

@@ -143,10 +143,6 @@ impl Sampler for Fake {
     fn next_round_ns(&self) -> u64 {
         u64::MAX
     }
-
-    fn reports_mappings(&self) -> bool {
-        true
-    }
 }
 
 impl Runtime for Fake {

@@ -47,7 +47,9 @@ export function describeCollection(
   { majors, reason, pause, longest, cause, from, process },
 ) {
   const pauses =
-    pause > longest ? `${duration(pause)}, at most ${duration(longest)} at once` : duration(pause);
+    longest > 0 && pause > longest
+      ? `${duration(pause)}, at most ${duration(longest)} at once`
+      : duration(pause);
   return [
     h('b', {}, majors ? 'Major GC' : 'Minor GC'),
     reason && ` (${reason})`,

@@ -10,9 +10,9 @@ pub const EVENTS_HEADING: &str =
 /// A collection as a line under [`EVENTS_HEADING`].
 pub fn event_line(collection: &Collection) -> String {
     let Collection { count, pauses, .. } = *collection;
-    let timed = |text: String| if pauses > 0 { text } else { "-".to_owned() };
-    let (total, longest) =
-        (timed(duration(collection.pause_ns)), timed(duration(collection.longest_pause_ns)));
+    let known = |figure: u64, text: String| if figure > 0 { text } else { "-".to_owned() };
+    let [total, longest] =
+        [collection.pause_ns, collection.longest_pause_ns].map(|ns| known(ns, duration(ns)));
     let cause = collection.cause_text().unwrap_or_else(|| "-".to_owned());
     let merged = if collection.collections > 1 {
         format!("  (the last of {})", collection.collections)
@@ -26,5 +26,5 @@ pub fn event_line(collection: &Collection) -> String {
     };
     let reason = collection.reason.as_deref().unwrap_or("-");
     let time = collection.start_ns as f64 / 1e9;
-    printable(&format!("{time:>7.3}s {count:>6}  {kind}  {reason:<7} {:>6} {total:>9} {longest:>9}  {cause}{merged}", timed(pauses.to_string()))).into_owned()
+    printable(&format!("{time:>7.3}s {count:>6}  {kind}  {reason:<7} {:>6} {total:>9} {longest:>9}  {cause}{merged}", known(pauses, pauses.to_string()))).into_owned()
 }

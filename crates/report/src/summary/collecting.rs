@@ -32,14 +32,12 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     {
         writeln!(out, "Resident memory went from {} to {}.", bytes(first), bytes(last))?;
     }
-    if history.some_were_polled {
-        writeln!(
-            out,
-            "Some were found by polling: they have no pauses, and single collections may have merged."
-        )?;
-    }
     if !history.longest.is_empty() {
-        writeln!(out, "\nLongest pauses\n{EVENTS_HEADING}")?;
+        let note = match history.some_were_polled {
+            true => " (not all that were shorter than two sampling periods were timed)",
+            false => "",
+        };
+        writeln!(out, "\nLongest pauses{note}\n{EVENTS_HEADING}")?;
     }
     history
         .longest

@@ -1,4 +1,5 @@
-//! One process's collections, from the writes to its collector's flags and reason, or by polling.
+//! One process's collections, from the writes to its collector's flags and reason, or else from
+//! its counts.
 //!
 //! Writes may be missed. So each round reads the collector's own count, and a collection is given
 //! out only once that has confirmed its number.
@@ -6,21 +7,22 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use stackbraid_profile::{Collection, GcPhase, Kind, SourceFrame, Stack};
-use stackbraid_runtime::{CollectionLog, Now, Reading, Watched};
+use stackbraid_profile::{Collection, GcPhase, Kind, SourceFrame};
+use stackbraid_runtime::{CollectionLog, Now, Sampled, Watched};
 use stackbraid_snapshot::{Address, Registers};
 use stackbraid_unwind::Code;
 
+use super::counted::{Counted, MAX_MERGED};
 use super::fields::CollectorFields;
 use super::pauses::{Pauses, describe};
-use super::state::Flags;
+use super::state::{Counts, Flags};
 use crate::layout::Layout;
 
 const READ_EVERY_NS: u64 = 5_000_000;
+/// While samples bring the counts this often, we need not read them.
+const SAMPLED_EVERY_NS: u64 = 20_000_000;
 /// A cause waits for its collection to end, but not for more than this many others.
 const MAX_CAUSES: usize = 1000;
-/// A count that has grown by more than this is of memory that the collector has given up.
-const MAX_MERGED: u64 = 100_000;
 
 /// The collector's words as they were read within a span of time.
 struct Counters {
@@ -43,6 +45,7 @@ pub struct Collections {
     count: u64,
     /// The last collection whose number has been confirmed.
     confirmed: u64,
+    counted: Counted,
     /// The highest count that a sample has carried.
     sampled_count: u64,
     /// Those that have ended, and wait to be confirmed.
@@ -63,7 +66,7 @@ impl Collections {
     pub fn new(fields: CollectorFields, layout: &'static Layout) -> Self {
         let (since_ns, values, count, confirmed, sampled_count) = Default::default();
         let (pauses, ended, ready, counters, next_reading_ns, last_write_ns) = Default::default();
-        let (is_gone, causes, trap_phases) = Default::default();
+        let (is_gone, causes, trap_phases, counted) = Default::default();
         Self {
             fields,
             layout,
@@ -72,6 +75,7 @@ impl Collections {
             values,
             count,
             confirmed,
+            counted,
             sampled_count,
             ended,
             ready,
@@ -85,10 +89,11 @@ impl Collections {
     }
 
     fn read(&self, code: &Code, now: Now<'_>) -> Option<Counters> {
-        let (began_ns, fields, word) = (now(), &self.fields, |at| code.memory().word(at));
+        let (began_ns, word) = (now(), |at| code.memory().word(at));
+        let CollectorFields { collector, reason, .. } = self.fields;
         // The flags come last, so that they show a collection which begins meanwhile.
         let (count, reason, flags) =
-            (word(fields.count)?, word(fields.reason)?, word(fields.flags)?);
+            (word(collector.count)?, word(reason)?, word(collector.flags)?);
         Some(Counters { during_ns: began_ns..now(), count, values: [flags, reason] })
     }
 
@@ -148,6 +153,21 @@ impl Collections {
         self.ready.push(Collection { cause, ..collection });
     }
 
+    fn add_counted(&mut self, time_ns: u64, counts: Counts) {
+        self.counted.seen(time_ns, counts, self.count).into_iter().for_each(|it| self.add(it));
+    }
+
+    fn read_counts(&mut self, code: &Code, now: Now<'_>) {
+        let collector = self.fields.collector;
+        if let Some(counts) = collector.copy(code.memory()).and_then(|it| collector.counts(&it)) {
+            self.add_counted(now(), counts);
+        }
+    }
+
+    fn finish_counted(&mut self) {
+        self.counted.finish().into_iter().for_each(|last| self.add(last));
+    }
+
     fn add_missed(&mut self, counters: &Counters) {
         self.add_up_to(counters.count, counters.values[1], counters.during_ns.end);
     }
@@ -171,10 +191,11 @@ impl Collections {
 
 impl CollectionLog for Collections {
     fn watched(&self) -> Watched {
-        let CollectorFields { flags, reason, count, ref heaps, .. } = self.fields;
+        let CollectorFields { collector, reason, ref heaps, .. } = self.fields;
         Watched {
-            words: vec![(reason, 4), (flags, 1)],
-            trigger: Some(count),
+            words: vec![(reason, 4), (collector.flags, 1)],
+            // It is written once, at the start of each collection.
+            trigger: Some(collector.count),
             heaps: Some(heaps.clone()),
         }
     }
@@ -250,19 +271,34 @@ impl CollectionLog for Collections {
         true
     }
 
+    fn can_rest(&self) -> bool {
+        self.pauses.as_ref().is_some_and(|pauses| !pauses.is_pausing())
+    }
+
+    fn watch_again(&mut self, code: &Code, now: Now<'_>) {
+        self.read_counts(code, now);
+        self.finish_counted();
+        if let Some(counters) = self.read(code, now) {
+            self.resume(&counters);
+            self.since_ns = counters.during_ns.end;
+        }
+    }
+
     /// A watchpoint's trap takes some 15 µs, and a sample that falls in it sees the flags as they
     /// are afterwards.
     fn phase_at(&self, pc: Address, seen: Option<GcPhase>) -> Option<GcPhase> {
         self.trap_phases.get(&pc).map_or(seen, |&counted| counted.map(|at| seen.unwrap_or(at)))
     }
 
-    fn sampled(&mut self, reading: &Reading, stack: &Stack, _: u64, is_trigger: bool) {
-        let Some(count) = reading.collections else { return };
+    fn sampled(&mut self, Sampled { time_ns, memory, stack, phase, is_trigger }: Sampled<'_>) {
+        let Some(counts @ Counts { count, .. }) = self.fields.collector.counts(memory) else {
+            return;
+        };
         if !is_trigger {
             self.sampled_count = self.sampled_count.max(count);
         }
         // Later steps of a collection run wherever the program next allocates.
-        if (is_trigger || reading.gc == Some(GcPhase::Marking))
+        if (is_trigger || phase == Some(GcPhase::Marking))
             && self.causes.len() < MAX_CAUSES
             && let Some(frame) = stack.iter().rfind(|frame| {
                 frame.kind == Kind::Ruby
@@ -271,6 +307,11 @@ impl CollectionLog for Collections {
         {
             self.causes.entry(count).or_insert_with(|| SourceFrame::from(&**frame));
         }
+        if self.pauses.is_some() {
+            self.counted.skip(time_ns, counts);
+        } else if !self.is_gone {
+            self.add_counted(time_ns, counts);
+        }
     }
 
     fn poll(&mut self, code: &Code, now: Now<'_>) {
@@ -278,23 +319,23 @@ impl CollectionLog for Collections {
             self.confirm(&counters, true);
         }
         let now_ns = now();
-        if self.is_gone || self.pauses.is_some() && now_ns < self.next_reading_ns {
+        if self.is_gone {
             return;
         }
-        self.next_reading_ns = now_ns + READ_EVERY_NS;
-        let Some(counters) = self.read(code, now) else { return };
-        if self.pauses.is_some() {
-            self.counters = Some(counters);
-        } else {
-            self.add_missed(&counters);
+        if self.pauses.is_none() && now_ns >= self.counted.last_ns() + SAMPLED_EVERY_NS {
+            self.read_counts(code, now);
+        } else if self.pauses.is_some() && now_ns >= self.next_reading_ns {
+            (self.counters, self.next_reading_ns) = (self.read(code, now), now_ns + READ_EVERY_NS);
         }
     }
 
     fn finish(&mut self, code: &Code, time_ns: u64, now: Now<'_>) {
         self.poll(code, now);
         self.stop_watching(time_ns);
-        // This finds those that ran unwatched since the last round.
-        self.poll(code, now);
+        if !self.is_gone {
+            self.read_counts(code, now);
+        }
+        self.finish_counted();
         // A process that has exited can't be asked.
         if !self.is_gone {
             self.add_up_to(self.sampled_count, self.values[1], time_ns);

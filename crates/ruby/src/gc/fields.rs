@@ -23,11 +23,9 @@ const MARKER: u64 = 0x5eed_5eed;
 pub struct CollectorFields {
     /// The code that writes to them.
     pub library: Object,
-    pub flags: Address,
+    pub collector: Collector,
     /// Why the last collection ran.
     pub reason: Address,
-    /// The number of collections, which is written once at the start of each.
-    pub count: Address,
     pub heaps: Vec<AllocationSite>,
 }
 
@@ -57,10 +55,30 @@ fn field_behind(
     })
 }
 
-pub fn find_major_count(reader: &mut GcStatReader<'_>, collector: Collector) -> Option<Address> {
-    let (ask, expected) =
-        (|reader: &mut GcStatReader<'_>| reader.stat().ok(), Figure::Number(MARKER));
-    field_behind(reader, collector.flags, &MARKER.to_le_bytes(), ask, ("major_gc_count", expected))
+/// The collector, with those of its counts that can be found.
+pub fn with_counts(reader: &mut GcStatReader<'_>, collector: Collector) -> Collector {
+    const MILLISECOND: u64 = 1_000_000;
+    let mut behind = |key, unit: u64| {
+        let (value, ask) = (MARKER * unit, |reader: &mut GcStatReader<'_>| reader.stat().ok());
+        let expected = (key, Figure::Number(MARKER));
+        field_behind(reader, collector.flags, &value.to_le_bytes(), ask, expected)
+    };
+    let major_count = behind("major_gc_count", 1);
+    let clocks = match ["marking_time", "sweeping_time"].map(|key| behind(key, MILLISECOND)) {
+        both @ [Some(_), Some(_)] => both,
+        _ => [behind("time", MILLISECOND), None],
+    };
+    Collector { major_count, reason: find_reason(reader, collector), clocks, ..collector }
+}
+
+fn find_reason(reader: &mut GcStatReader<'_>, collector: Collector) -> Option<Address> {
+    // The rarest reason, so that it is not the answer already.
+    let by = |index: usize| {
+        (REASONS[index].0.to_le_bytes(), ("gc_by", Figure::Symbol(REASONS[index].1.into())))
+    };
+    let is_latest = |figures: Figures| figures.get("gc_by") == Some(&by(3).1.1);
+    let (value, expected) = by(if is_latest(reader.latest_gc_info().ok()?) { 1 } else { 3 });
+    field_behind(reader, collector.flags, &value, |reader| reader.latest_gc_info().ok(), expected)
 }
 
 pub fn find(
@@ -68,20 +86,6 @@ pub fn find(
     collector: Collector,
     stat_heap: Option<Address>,
 ) -> Option<CollectorFields> {
-    // The rarest reason, so that it is not the answer already.
-    let by = |index: usize| {
-        (REASONS[index].0.to_le_bytes(), ("gc_by", Figure::Symbol(REASONS[index].1.into())))
-    };
-    let is_latest = |figures: Figures| figures.get("gc_by") == Some(&by(3).1.1);
-    let (value, expected) = by(if is_latest(reader.latest_gc_info().ok()?) { 1 } else { 3 });
-    let reason = field_behind(
-        reader,
-        collector.flags,
-        &value,
-        |reader| reader.latest_gc_info().ok(),
-        expected,
-    )?;
-
     let library = reader.library.clone();
     let site = |index| {
         let ask = |reader: &mut GcStatReader<'_>| match stat_heap {
@@ -100,9 +104,8 @@ pub fn find(
     };
     Some(CollectorFields {
         library,
-        flags: collector.flags,
-        reason,
-        count: collector.count,
+        collector,
+        reason: collector.reason?,
         heaps: (0..32).map_while(site).collect(),
     })
 }

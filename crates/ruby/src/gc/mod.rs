@@ -1,6 +1,7 @@
 //! The garbage collector.
 
 pub mod collections;
+mod counted;
 pub mod fields;
 mod lifetime;
 mod pauses;

@@ -1,9 +1,12 @@
 //! The little of the garbage collector's state that every sample carries.
 
+use std::ops::Range;
+
 use stackbraid_arch::Stop;
 use stackbraid_profile::GcPhase;
 use stackbraid_snapshot::links::Lifetimes;
-use stackbraid_snapshot::{Address, CapturePlan, Frozen, Memory, WORD};
+use stackbraid_snapshot::plan::MAX_READ_LENGTH;
+use stackbraid_snapshot::{Address, CapturePlan, Fields, Frozen, Memory, WORD};
 use stackbraid_unwind::Object;
 
 use super::lifetime::{Epoch, Moment};
@@ -17,6 +20,19 @@ pub struct Collector {
     pub count: Address,
     /// Where it counts its major collections, once that has been found.
     pub major_count: Option<Address>,
+    /// Why the last collection ran.
+    pub reason: Option<Address>,
+    /// Its time in nanoseconds: one total, or from Ruby 3.3 those of marking and of sweeping.
+    pub clocks: [Option<Address>; 2],
+}
+
+/// What the collector has counted by one instant.
+#[derive(Debug, Clone, Copy)]
+pub struct Counts {
+    pub flags: Flags,
+    pub count: u64,
+    pub reason: u32,
+    pub clock_ns: u64,
 }
 
 /// The collector's flags byte.
@@ -100,13 +116,28 @@ impl Collector {
             Some(answer as u8 != 0)
         };
         (says_collecting(Flags::DURING_GC)? && !says_collecting(!Flags::DURING_GC)?)
-            .then_some(Self { flags, count, major_count: None })
+            .then_some(Self { flags, count, major_count: None, reason: None, clocks: [None; 2] })
+    }
+
+    /// The ranges that hold all its words, with the flags first. The counts lie close together.
+    fn ranges(self) -> Vec<Range<Address>> {
+        let others = [self.major_count, self.reason].into_iter().chain(self.clocks).flatten();
+        let mut words: Vec<_> = others.chain([self.count]).collect();
+        words.sort_unstable();
+        let mut ranges = vec![self.flags..self.flags + WORD];
+        for at in words {
+            let start = Address(at.0 / WORD * WORD);
+            match ranges[1..].last_mut() {
+                Some(last) if start.above(last.start) < MAX_READ_LENGTH => last.end = start + WORD,
+                _ => ranges.push(start..start + WORD),
+            }
+        }
+        ranges
     }
 
     pub fn add_to(self, plan: &mut CapturePlan) {
-        plan.read_at(self.flags, WORD);
-        for count in self.major_count.into_iter().chain([self.count]) {
-            plan.read_at(count, WORD);
+        for Range { start, end } in self.ranges() {
+            plan.read_at(start, end.above(start));
         }
     }
 
@@ -123,15 +154,28 @@ impl Collector {
     }
 
     pub fn frozen(self, memory: &Frozen) -> Option<CollectorState> {
-        self.read(|at| memory.word(at))
+        let (flags, count) = (Flags(memory.word(self.flags)? as u8), memory.word(self.count)?);
+        let majors = self.major_count.and_then(|at| memory.word(at));
+        Some(CollectorState { flags, count, majors })
+    }
+
+    /// Copies its words as a sample does.
+    pub fn copy(self, memory: &dyn Memory) -> Option<Frozen> {
+        let mut frozen = Frozen::default();
+        for Range { start, end } in self.ranges() {
+            frozen.insert(start, &memory.bytes(start, end.above(start))?);
+        }
+        Some(frozen)
     }
 
     pub fn live(self, memory: &dyn Memory) -> Option<CollectorState> {
-        self.read(|at| memory.word(at))
+        self.frozen(&self.copy(memory)?)
     }
 
-    fn read(self, word: impl Fn(Address) -> Option<u64>) -> Option<CollectorState> {
-        let (flags, count) = (Flags(word(self.flags)? as u8), word(self.count)?);
-        Some(CollectorState { flags, count, majors: self.major_count.and_then(word) })
+    pub fn counts(self, memory: &Frozen) -> Option<Counts> {
+        let CollectorState { flags, count, .. } = self.frozen(memory)?;
+        let clocks = self.clocks.into_iter().flatten().filter_map(|at| memory.word(at));
+        let reason = memory.slice(self.reason?, 4)?.u32_at(0)?;
+        Some(Counts { flags, count, reason, clock_ns: clocks.fold(0, u64::wrapping_add) })
     }
 }

@@ -9,7 +9,7 @@ use crate::object::Objects;
 const LONGEST_CODE: u64 = 4096;
 
 /// Where an iseq has its instructions, and its array of `rb_call_data`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Bytecode {
     pub start: Address,
     pub words: u64,

@@ -5,10 +5,9 @@ use std::rc::Rc;
 
 use stackbraid_snapshot::Address;
 
-/// An anonymous class is asked for its name at each of its first uses, and later only now and then,
-/// since most stay anonymous and asking takes system calls.
-const EAGER_CHECKS: u32 = 1024;
-const LATER_CHECK_EVERY: u32 = 32;
+/// An anonymous class is asked for its name ever more seldom, down to once in so many uses, since
+/// most stay anonymous and asking takes system calls.
+const CHECK_EVERY: u32 = 32;
 
 #[derive(Debug)]
 pub enum Class {
@@ -38,7 +37,7 @@ impl Module {
     fn prefixes(&self, path_now: impl FnOnce(Address) -> Option<String>) -> Option<&[Rc<str>; 2]> {
         let uses = self.uses.replace(self.uses.get().wrapping_add(1));
         if self.prefixes.get().is_none()
-            && (uses < EAGER_CHECKS || uses.is_multiple_of(LATER_CHECK_EVERY))
+            && (uses.is_power_of_two() || uses.is_multiple_of(CHECK_EVERY))
             && let Some(path) = path_now(self.address)
         {
             return Some(self.prefixes.get_or_init(|| prefixes(&path)));

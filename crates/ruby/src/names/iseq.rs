@@ -40,7 +40,7 @@ impl Body {
 }
 
 /// What an iseq is called, and where it lies.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Identity {
     /// The values that a frame's pc can have.
     pub code: RangeInclusive<Address>,
@@ -167,6 +167,20 @@ impl Iseq {
             call_sites,
             tail_calls,
         })
+    }
+
+    /// Takes over the frames of the iseq that had its address before a collection, if that one had
+    /// the same name and lines. Mostly it is the very same. Says whether it did.
+    pub fn take_over(&self, earlier: &Self) -> bool {
+        let is_equal = (&self.identity, &self.real_path, &self.lines, self.bytecode)
+            == (&earlier.identity, &earlier.real_path, &earlier.lines, earlier.bytecode);
+        if is_equal {
+            // A fork shares the earlier one with its parent, so that is left as it is.
+            self.frames.borrow_mut().clone_from(&earlier.frames.borrow());
+            // Each use of a site is checked against its inline cache.
+            self.call_sites.borrow_mut().clone_from(&earlier.call_sites.borrow());
+        }
+        is_equal
     }
 
     /// Roughly the memory that it takes, with the frames that it will have.

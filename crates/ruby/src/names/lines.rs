@@ -15,7 +15,7 @@ const IMMEDIATE_SIZE: u64 = 48;
 const BLOCK_POSITIONS: u64 = 512;
 const BLOCK_SIZE: u64 = 80;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Lines {
     lines: Vec<u32>,
     index: Vec<u8>,

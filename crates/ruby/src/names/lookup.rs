@@ -134,7 +134,6 @@ impl<'a> Lookup<'a> {
             if slot.imemo_type() != Some(imemo::ISEQ) {
                 return Err(NamingError::WrongType(address));
             }
-            lookup.met_new_code = true;
             let (objects, unreadable) = (heap.objects, NamingError::Unreadable(address));
             let body = Body::read(objects, slot).ok_or(unreadable)?;
             let enclosing = body.enclosing(objects).map(|outer| lookup.iseq(outer)).transpose()?;
@@ -142,8 +141,11 @@ impl<'a> Lookup<'a> {
             let identity = Identity::read(objects, address, &body, enclosing).ok_or(unreadable)?;
             // The lines of a very long iseq are not copied. Its name is worth having without them.
             let lines = lookup.proven(|_, heap| body.lines(heap.objects).ok_or(unreadable));
-            Iseq::read(objects, &body, identity, lines.unwrap_or_else(|_| Lines::default()))
-                .ok_or(unreadable)
+            let lines = lines.unwrap_or_else(|_| Lines::default());
+            let iseq = Iseq::read(objects, &body, identity, lines).ok_or(unreadable)?;
+            let earlier = lookup.known.iseqs.get(&address);
+            lookup.met_new_code |= !earlier.is_some_and(|(_, earlier)| iseq.take_over(&earlier));
+            Ok(iseq)
         })
     }
 

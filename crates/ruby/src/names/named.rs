@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use stackbraid_profile::{Frame, Stack};
-use stackbraid_snapshot::plan::PARENT_TAG;
 use stackbraid_snapshot::{Address, WORD};
 
 use super::error::NamingError;
@@ -11,6 +10,9 @@ use super::iseq::Iseq;
 use super::lookup::{Lookup, MAX_NESTING};
 use super::method_entry::{CMethod, Definition, MethodEntry};
 use crate::stack::control::{ControlFrame, FrameKind, LOCAL_FLAG};
+
+/// The low bits that `VM_GUARDED_PREV_EP` sets in the pointer to an environment's parent.
+const PARENT_TAG: u64 = 3;
 
 pub enum Named {
     Ruby {

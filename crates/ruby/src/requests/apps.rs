@@ -11,6 +11,9 @@ use crate::object::{ClassName, Heap, Slot, Value, types};
 
 /// No stack of middleware is taller, and no `map` longer.
 const MAX_LAYERS: u64 = 256;
+const RAILS: &str = "Rails::Railtie";
+const MAP: &str = "Rack::URLMap";
+const SINATRA: &str = "Sinatra::Base";
 /// These choose among apps in ways that we can't follow.
 const ROUTERS: [&str; 6] = [
     "ActionDispatch::Routing::RouteSet",
@@ -46,12 +49,14 @@ pub struct App {
 #[derive(Clone)]
 pub struct Apps {
     layers: ObjectCache<Layer>,
+    families: ObjectCache<Option<&'static str>>,
     pub has_rails: bool,
 }
 
 impl Default for Apps {
     fn default() -> Self {
-        Self { layers: Cache::new("Rack apps", |_| 128), has_rails: false }
+        let families = Cache::new("ancestors of Rack apps", |_| 0);
+        Self { layers: Cache::new("Rack apps", |_| 128), families, has_rails: false }
     }
 }
 
@@ -70,31 +75,55 @@ fn read_map(heap: Heap<'_>, map: Address) -> Option<Vec<(String, Address)>> {
     mapping.read(objects.memory, MAX_LAYERS).ok()?.into_iter().map(mounted).collect()
 }
 
-fn read_layer(heap: Heap<'_>, object: Address, slot: &Slot) -> Option<Layer> {
-    let objects = heap.objects;
-    let is_class = matches!(slot.ruby_type(), types::CLASS | types::MODULE);
-    let class = if is_class { object } else { objects.class_of(object).ok()? };
-    let path = |class| match heap.class_name(class, &objects.slot(class)?)? {
+fn path_of(heap: Heap<'_>, class: Address, slot: &Slot) -> Option<String> {
+    match heap.class_name(class, slot)? {
         ClassName::Path(path) => Some(path),
         _ => None,
-    };
-    let ancestors: Vec<_> = objects.ancestors(class).filter_map(path).collect();
-    let is_a = |name: &str| ancestors.iter().any(|ancestor| ancestor == name);
-    if is_a("Rails::Railtie") {
-        return Some(Layer::Rails);
-    } else if ROUTERS.into_iter().any(is_a) {
-        return Some(Layer::Router);
-    } else if is_a("Rack::URLMap") {
-        return Some(read_map(heap, object).map_or(Layer::Router, Layer::Map));
+    }
+}
+
+/// The nearest of a class's ancestors that has a meaning here. Most classes share most of theirs.
+fn family(
+    lookup: &mut Lookup<'_>,
+    families: &ObjectCache<Option<&'static str>>,
+    class: Address,
+) -> Result<Option<&'static str>, NamingError> {
+    let family = lookup.find(families, class, |lookup, heap, slot| {
+        let path = path_of(heap, class, slot);
+        let mut known = [RAILS, MAP, SINATRA].into_iter().chain(ROUTERS);
+        if let Some(own) = known.find(|&known| Some(known) == path.as_deref()) {
+            return Ok(Some(own));
+        }
+        let parent = heap.objects.superclass(class).or(Err(NamingError::Unreadable(class)))?;
+        parent.non_null().map_or(Ok(None), |parent| family(lookup, families, parent))
+    })?;
+    Ok(*family)
+}
+
+/// `class` is the object's, or the object itself if it is a class.
+fn read_layer(
+    heap: Heap<'_>,
+    (object, slot): (Address, &Slot),
+    (class, family): (Address, Option<&str>),
+) -> Option<Layer> {
+    let objects = heap.objects;
+    match family {
+        Some(RAILS) => return Some(Layer::Rails),
+        Some(MAP) => return Some(read_map(heap, object).map_or(Layer::Router, Layer::Map)),
+        Some(SINATRA) | None => {}
+        Some(_) => return Some(Layer::Router),
     }
     // A Sinatra app that is used as middleware answers its own routes.
-    let may_pass_on = slot.ruby_type() == types::OBJECT && !is_a("Sinatra::Base");
+    let may_pass_on = slot.ruby_type() == types::OBJECT && family != Some(SINATRA);
     let inner = if may_pass_on { heap.ivar(object, "@app").ok()? } else { None };
     Some(match inner {
         Some(inner) if Value::immediate(objects.layout, inner).is_none() => {
             Layer::Middleware(inner)
         }
-        _ => Layer::App(path(class).unwrap_or_else(|| "(anonymous)".into())),
+        _ => {
+            let path = path_of(heap, class, &objects.slot(class)?);
+            Layer::App(path.unwrap_or_else(|| "(anonymous)".into()))
+        }
     })
 }
 
@@ -109,8 +138,14 @@ impl Apps {
         lookup: &mut Lookup<'_>,
         object: Address,
     ) -> Result<Rc<Layer>, NamingError> {
-        let layer = lookup.find(&self.layers, object, |_, heap, slot| {
-            read_layer(heap, object, slot).ok_or(NamingError::Unreadable(object))
+        let layer = lookup.find(&self.layers, object, |lookup, heap, slot| {
+            let unreadable = NamingError::Unreadable(object);
+            let class = match slot.ruby_type() {
+                types::CLASS | types::MODULE => object,
+                _ => heap.objects.class_of(object).or(Err(unreadable))?,
+            };
+            let family = family(lookup, &self.families, class)?;
+            read_layer(heap, (object, slot), (class, family)).ok_or(unreadable)
         })?;
         self.has_rails |= *layer == Layer::Rails;
         Ok(layer)

@@ -3,7 +3,7 @@
 
 use stackbraid_snapshot::WORD;
 use stackbraid_snapshot::plan::{
-    ENVIRONMENT_HOPS, ENVIRONMENT_SIZE, MAX_ENVIRONMENTS, MAX_INTERPRETER_STACK, PARENT_TAG,
+    ENVIRONMENT_HOPS, ENVIRONMENT_SIZE, MAX_ENVIRONMENTS, MAX_INTERPRETER_STACK,
 };
 
 use super::{Listing, PLAN, SCRATCH};
@@ -140,7 +140,7 @@ impl Listing<'_> {
             self.asm.load(R2, SCRATCH, scratch!(outermost_flag));
             self.asm.jump_if(R1, Is::SharingBitsWith, R2, next_frame);
             self.asm.load(start, words, WORD);
-            self.asm.and(start, !PARENT_TAG as i32);
+            self.asm.and(start, -(WORD as i32));
         }
         self.asm.here(next_frame);
         self.asm.exit_with(0);

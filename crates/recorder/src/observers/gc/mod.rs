@@ -1,12 +1,14 @@
 //! Following one process's garbage collector through a recording.
 
+mod budget;
 mod watches;
 
 use stackbraid_capture::Write;
-use stackbraid_profile::{Collection, Event, GcPhase, HeapReading, Stack};
-use stackbraid_runtime::{CollectionLog, Reading, Unsupported, Watched};
+use stackbraid_profile::{Collection, Event, GcPhase, HeapFigures, HeapReading};
+use stackbraid_runtime::{CollectionLog, Sampled, Unsupported, Watched};
 use stackbraid_snapshot::Address;
 
+use self::budget::TrapBudget;
 use self::watches::Watches;
 use super::allocations::Allocations;
 use crate::context::{Context, Probes, Subject, ThreadStack};
@@ -15,16 +17,35 @@ use crate::context::{Context, Probes, Subject, ThreadStack};
 const READ_EVERY_NS: std::ops::Range<u64> = 20_000_000..1_000_000_000;
 /// A round spends no longer than this on the watchpoints of one process's new threads.
 const WATCHING_NS: u64 = 2_000_000;
-const POLLING: &str =
-    "collections are found by polling, so they may have no pauses and single ones may merge";
+/// A collection may be given out this long after its process last ran.
+const SETTLING_NS: u64 = 1_500_000_000;
+const POLLING: &str = "collections are found by polling, so short pauses are not timed and single collections may merge";
+
+/// What is wanted of a collector.
+#[derive(Debug, Clone, Copy)]
+pub struct GcWanted {
+    pub allocations: bool,
+    /// Each pause is to be timed, whatever that costs.
+    pub every_pause: bool,
+}
+
+enum Watching {
+    Yes(Watches),
+    /// Not until the budget is full again.
+    Resting,
+    Never,
+}
 
 pub struct Gc {
     log: Box<dyn CollectionLog>,
     watched: Watched,
-    /// `None` while we poll.
-    watches: Option<Watches>,
+    wanted: GcWanted,
+    watching: Watching,
+    budget: TrapBudget,
     allocations: Option<Allocations>,
     began_ns: u64,
+    /// The last figures, and when they were read.
+    figures: Option<(u64, HeapFigures)>,
     next_reading_ns: u64,
 }
 
@@ -34,7 +55,7 @@ impl Gc {
     pub fn start(
         subject: &Subject,
         is_new: bool,
-        wants_allocations: bool,
+        wanted: GcWanted,
         probes: &mut Probes,
         cx: &mut Context<'_>,
     ) -> Option<Self> {
@@ -57,29 +78,43 @@ impl Gc {
         if let Err(error) = &set {
             cx.loader.warn(format!("there are no hardware watchpoints ({error}): {POLLING}"));
         }
-        Some(Self::new(log, set.ok().and(Some(watches)), wants_allocations, cx))
+        Some(Self::new(log, set.map_or(Watching::Never, |()| Watching::Yes(watches)), wanted, cx))
     }
 
     fn new(
         mut log: Box<dyn CollectionLog>,
-        watches: Option<Watches>,
-        wants_allocations: bool,
+        watching: Watching,
+        wanted: GcWanted,
         cx: &Context<'_>,
     ) -> Self {
         let (watched, began_ns) = (log.watched(), cx.system.now_ns());
-        if watches.is_none() {
+        if matches!(watching, Watching::Never) {
             log.stop_watching(began_ns);
         }
-        let heaps = if wants_allocations { watched.heaps.clone() } else { None };
+        let heaps = if wanted.allocations { watched.heaps.clone() } else { None };
         let allocations = heaps.map(Allocations::new);
-        Self { log, watched, watches, allocations, began_ns, next_reading_ns: 0 }
+        let (budget, figures, next_reading_ns) = Default::default();
+        Self {
+            log,
+            watched,
+            wanted,
+            watching,
+            budget,
+            allocations,
+            began_ns,
+            figures,
+            next_reading_ns,
+        }
     }
 
     /// That of a fork. It gets its watchpoints at the round's end, by when most have called `exec`.
     pub fn forked(&self, child: &Subject, cx: &Context<'_>) -> Option<Self> {
         let log = self.log.forked(&child.program.code, &|| cx.system.now_ns());
-        let watches = self.watches.as_ref().map(|_| Watches::default());
-        Some(Self::new(log, watches, self.allocations.is_some(), cx))
+        let watching = match self.watching {
+            Watching::Never => Watching::Never,
+            _ => Watching::Yes(Watches::default()),
+        };
+        Some(Self::new(log, watching, self.wanted, cx))
     }
 
     /// Goes on after writes were lost.
@@ -88,13 +123,15 @@ impl Gc {
     }
 
     pub fn written(&mut self, write: &Write, subject: &Subject, cx: &mut Context<'_>) {
+        self.budget.spend(write.time_ns);
         if !self.log.written(&subject.program.code, write.at, &write.registers, write.time_ns) {
             self.stop_watching("a write to the collector's state could not be decoded", cx);
         }
     }
 
     pub fn stop_watching(&mut self, reason: &str, cx: &mut Context<'_>) {
-        if self.watches.take().is_some() && self.log.stop_watching(cx.system.now_ns()) {
+        self.watching = Watching::Never;
+        if self.log.stop_watching(cx.system.now_ns()) {
             cx.loader.warn(format!("{reason}: from here on, {POLLING}"));
         }
     }
@@ -104,16 +141,16 @@ impl Gc {
         self.log.phase_at(pc, seen)
     }
 
-    /// Takes the stack of a timer sample.
-    pub fn sampled(&mut self, reading: &Reading, stack: &Stack, time_ns: u64) {
-        self.log.sampled(reading, stack, time_ns, false);
+    /// Takes a timer sample.
+    pub fn sampled(&mut self, sample: Sampled<'_>) {
+        self.log.sampled(sample);
     }
 
     /// Takes the stack that wrote to a watched word.
-    pub fn triggered(&mut self, at: Address, time_ns: u64, reading: &Reading, writer: ThreadStack) {
-        self.log.sampled(reading, &writer.stack, time_ns, Some(at) == self.watched.trigger);
+    pub fn triggered(&mut self, at: Address, sample: Sampled<'_>, writer: ThreadStack) {
+        self.log.sampled(Sampled { is_trigger: Some(at) == self.watched.trigger, ..sample });
         if let Some(allocations) = &mut self.allocations {
-            allocations.sampled(at, time_ns, reading.gc.is_none().then_some(writer));
+            allocations.sampled(at, sample.time_ns, sample.phase.is_none().then_some(writer));
         }
     }
 
@@ -129,7 +166,11 @@ impl Gc {
     }
 
     fn read_figures(&mut self, subject: &Subject, cx: &mut Context<'_>) {
-        let Ok(figures) = subject.program.heap_figures() else { return };
+        if self.figures.as_ref().is_none_or(|&(read_ns, _)| subject.ran_ns >= read_ns) {
+            let now_ns = cx.system.now_ns();
+            self.figures = subject.program.heap_figures().ok().map(|figures| (now_ns, figures));
+        }
+        let Some((_, figures)) = self.figures.clone() else { return };
         if let Some(allocations) = &mut self.allocations {
             allocations.share_out(&figures, &mut cx.out);
         }
@@ -137,16 +178,44 @@ impl Gc {
         cx.out.event(Event::Heap(HeapReading { process: subject.key, time_ns, figures }));
     }
 
+    /// Puts watchpoints on new threads, and takes them all off or puts them back as the budget says.
+    fn watch(&mut self, subject: &Subject, probes: &mut Probes, cx: &mut Context<'_>) {
+        let now_ns = cx.system.now_ns();
+        let is_late = || cx.system.now_ns() > now_ns + WATCHING_NS;
+        let followed = match &mut self.watching {
+            Watching::Yes(_)
+                if self.budget.is_empty(now_ns)
+                    && !self.wanted.every_pause
+                    && self.log.can_rest() =>
+            {
+                self.log.stop_watching(now_ns);
+                self.watching = Watching::Resting;
+                Ok(())
+            }
+            Watching::Yes(watches) => {
+                watches.follow(&subject.threads, &self.watched, probes, is_late)
+            }
+            Watching::Resting if self.budget.is_full(now_ns) => {
+                let mut watches = Watches::default();
+                let followed = watches.follow(&subject.threads, &self.watched, probes, is_late);
+                self.log.watch_again(&subject.program.code, &|| cx.system.now_ns());
+                self.watching = Watching::Yes(watches);
+                followed
+            }
+            Watching::Resting | Watching::Never => Ok(()),
+        };
+        if let Err(error) = followed {
+            self.stop_watching(&format!("a thread got no hardware watchpoints ({error})"), cx);
+        }
+    }
+
     /// What is done in each round. Returns when the next is due at the latest.
     pub fn tick(&mut self, subject: &Subject, probes: &mut Probes, cx: &mut Context<'_>) -> u64 {
         let now_ns = cx.system.now_ns();
-        let is_late = || cx.system.now_ns() > now_ns + WATCHING_NS;
-        if let Some(watches) = &mut self.watches
-            && let Err(error) = watches.follow(&subject.threads, &self.watched, probes, is_late)
-        {
-            self.stop_watching(&format!("a thread got no hardware watchpoints ({error})"), cx);
+        self.watch(subject, probes, cx);
+        if now_ns < subject.ran_ns + SETTLING_NS {
+            self.log.poll(&subject.program.code, &|| cx.system.now_ns());
         }
-        self.log.poll(&subject.program.code, &|| cx.system.now_ns());
         self.write_collections(subject, cx);
         if now_ns >= self.next_reading_ns {
             self.read_figures(subject, cx);
@@ -163,6 +232,7 @@ impl Gc {
     pub fn finish(mut self, time_ns: u64, subject: &Subject, cx: &mut Context<'_>) {
         self.log.finish(&subject.program.code, time_ns, &|| cx.system.now_ns());
         self.write_collections(subject, cx);
+        self.figures = None;
         self.read_figures(subject, cx);
     }
 }

@@ -12,7 +12,7 @@ mod waiters;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use stackbraid_capture::{Sampler, Wait};
+use stackbraid_capture::{Sampler, Wait, next_check};
 use stackbraid_process::{Backoff, Schedule, ThreadFiles};
 use stackbraid_profile::{Activity, Clock, Quality, Weights};
 use stackbraid_program::{Awaited, activity};
@@ -25,7 +25,6 @@ use self::shares::Kind;
 use self::timeline::{Polled, Span, Timeline};
 use self::waiters::{Copied, Look, Off, Waiters};
 use crate::context::{Context, Subject, ThreadStack};
-use crate::pace::next_check;
 
 /// M:N threads begin unannounced, so the runtime's list is read again after this long, or after
 /// `LISTING_REST` times as long as it took.
@@ -36,6 +35,8 @@ const LISTING_REST: u64 = 200;
 const LIST_AT_LEAST_EVERY_NS: u64 = 1_000_000_000;
 /// Beside a sleep this long, the wait for a CPU at its end is not worth the polls.
 const LONG_SLEEP_NS: u64 = 500_000_000;
+/// Only a thread that runs can change a sleeper, and the process's clock may show that a poll late.
+const REFRESH_FOR_NS: u64 = 20_000_000;
 const MAX_SLEEP_PCS: usize = 16;
 
 /// A wait, which lasts for as long as the thread's totals stay the same.
@@ -255,10 +256,19 @@ impl Time {
         subject: &Subject,
         cx: &Context<'_>,
     ) {
-        let count = self.threads.len();
+        let (count, now_ns) = (self.threads.len(), cx.system.now_ns());
+        // The process's clock may be a tick late, which is nothing beside so long a sleep.
+        let is_idle = now_ns > subject.ran_ns + LONG_SLEEP_NS;
         for (&tid, thread) in &mut self.threads {
             let Some(files) = thread.files.as_deref() else { continue };
             if !thread.backoff.is_due(count) {
+                continue;
+            }
+            if let Some(Waiting { off: Off { wait: Wait::Asleep, schedule, .. }, .. }) =
+                thread.waiting
+                && is_idle
+            {
+                thread.found = Some((now_ns, schedule, Found::SameWait));
                 continue;
             }
             let Some(schedule) = files.schedule() else { continue };
@@ -295,6 +305,7 @@ impl Time {
     ) -> bool {
         let (round_ns, mut has_run, mut has_new_sleep) = (cx.system.now_ns(), false, false);
         let mut threads = std::mem::take(&mut self.threads);
+        let may_have_changed = round_ns < subject.ran_ns + REFRESH_FOR_NS;
         for (&tid, thread) in &mut threads {
             let Some((time_ns, schedule, found)) = thread.found.take() else { continue };
             let mut polled = None;
@@ -303,9 +314,10 @@ impl Time {
                 Found::TooShort(wait) => {
                     (thread.waiting, polled) = (None, Some(Polled { wait, stack: None }))
                 }
-                Found::SameWait => {
+                Found::SameWait if may_have_changed => {
                     thread.waiting.iter_mut().for_each(|it| it.refresh(tid, subject, cx))
                 }
+                Found::SameWait => {}
                 Found::NewWait(off, snapshot, awaited) => {
                     let look = thread.files.as_deref().map(|files| Look {
                         tid,

@@ -27,6 +27,8 @@ use std::ops::Range;
 
 use stackbraid_profile::Quality;
 
+pub use self::pairing::Evidence;
+
 /// In an unoptimised build, this many frames can lie between `vm_exec` and `vm_exec_core`.
 const FRAMES_BEFORE_CORE: usize = 1;
 
@@ -50,17 +52,6 @@ pub enum Part {
 pub enum Control {
     Ruby { is_entry: bool },
     C,
-}
-
-/// How surely a machine frame is the caller of a C method, weakest first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Evidence {
-    /// It is of a function that calls C methods, but is not at that call.
-    Nearby = 1,
-    /// It is calling some C method.
-    SomeCall = 3,
-    /// It is calling this one.
-    ThisCall = 4,
 }
 
 /// What the braid asks about machine code and bytecode. Frames are given by their indices.

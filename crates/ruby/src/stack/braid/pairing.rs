@@ -4,10 +4,19 @@
 
 use std::ops::Range;
 
-use super::Evidence;
-
 /// A table larger than this is not filled; it takes a C recursion hundreds deep.
 const MAX_CELLS: usize = 1 << 16;
+
+/// How surely a machine frame is the caller of a C method, weakest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Evidence {
+    /// It is of a function that calls C methods, but is not at that call.
+    Nearby = 1,
+    /// It is calling some C method.
+    SomeCall = 3,
+    /// It is calling this one.
+    ThisCall = 4,
+}
 
 /// The pairs of caller and method, in order, that have the most evidence between them.
 pub fn best(
