@@ -37,7 +37,7 @@ def under_load(port)
   rescue SystemCallError
     sleep(0.1) && retry
   end
-  clients = PATHS.map { |path| Thread.new { loop { get(port, path) && sleep(rand(0.02)) } } }
+  clients = PATHS.map { |path| Thread.new { loop { get(port, path) && sleep(rand(0.0..0.02)) } } }
   sleep 1
   yield
 ensure

@@ -111,6 +111,12 @@ pub fn is_one_off(part: &[f64; SLICES], whole: &[f64; SLICES]) -> bool {
         && first.zip(last).is_none_or(|(first, last)| last - first < SLICES / 2)
 }
 
+/// Whether most of something came at one moment, as a single stall does.
+pub fn is_one_burst(part: &[f64; SLICES]) -> bool {
+    let most = part.windows(2).map(|pair| pair[0] + pair[1]).fold(0.0, f64::max);
+    most > part.iter().sum::<f64>() * 2.0 / 3.0
+}
+
 /// A share without the first quarter of its recording. Not a number if there are no times.
 pub fn late_share(part: &[f64; SLICES], whole: &[f64; SLICES]) -> f64 {
     part[SLICES / 4..].iter().sum::<f64>() / whole[SLICES / 4..].iter().sum::<f64>()
