@@ -1,8 +1,7 @@
 # frozen_string_literal: true
 
-# Shows the memory of three recorders of the Rails load: a flight recorder that is asked to write once
-# a minute, one that also pushes to a failing receiver, and a plain one as the control. The last column
-# is what the plain recording grew by in that minute. docs/continuous-profiling.md has the result.
+# Shows the memory of two flight recorders of a puma cluster, which reloads code and restarts a worker
+# each minute. The first is asked to write once a minute, and the second pushes to a failing receiver.
 #
 #   cargo build --release && ruby bench/flight.rb [MINUTES]
 
@@ -10,13 +9,10 @@ require 'socket'
 require 'tmpdir'
 require_relative 'support/figures'
 require_relative 'support/profilers'
+require_relative 'support/puma'
 
 STACKBRAID = Profilers::STACKBRAID
 MINUTES = Integer(ARGV.fetch(0, 10))
-
-def bytes_and_samples(file)
-  [File.size(file), Integer(IO.popen([STACKBRAID, 'report', file], err: File::NULL, &:read)[/^(\d+) samples/, 1])]
-end
 
 def record(target, name, *options)
   spawn({ 'no_proxy' => '*' }, STACKBRAID, 'record', '--pid', target.to_s, '-f', 'none', '-o', "#{name}.braid",
@@ -36,31 +32,25 @@ def failing_receiver
   "http://127.0.0.1:#{server.addr[1]}"
 end
 
-def watch(recorders)
-  puts 'minute  MB: --keep-last  with --push   plain  bytes a sample'
-  (1..MINUTES).reduce([0, 0]) do |(bytes, count), minute|
-    sleep 60
+def watch(puma, recorders)
+  puts 'minute  MB: --keep-last  with --push'
+  (1..MINUTES).each do |minute|
+    finish = Time.now + 60
+    puma.get && sleep(0.1) while Time.now < finish
+    flight, push = recorders.map { megabytes(_1, 'VmRSS') }
+    puts format('%<minute>6d %<flight>16.1f %<push>12.1f', minute:, flight:, push:)
     Process.kill(:USR1, recorders[0])
-    now = bytes_and_samples('plain.braid')
-    print_row(minute, recorders, (now[0] - bytes).fdiv(now[1] - count))
-    now
+    puma.restart_worker
   end
-end
-
-def print_row(minute, recorders, size)
-  flight, push, plain = recorders.map { |pid| megabytes(pid, 'VmRSS') }
-  puts format('%<minute>6d %<flight>16.1f %<push>12.1f %<plain>7.1f %<size>15.1f',
-              minute:, flight:, push:, plain:, size:)
 end
 
 $stdout.sync = true
 Dir.mktmpdir do |directory|
   Dir.chdir(directory)
-  Target.run('rails') do |target|
-    recorders = [record(target.pid, 'flight', '--keep-last', '60s'),
-                 record(target.pid, 'push', '--keep-last', '60s', '--push', failing_receiver),
-                 record(target.pid, 'plain')]
-    watch(recorders)
+  ReloadingPuma.run do |puma|
+    recorders = [record(puma.pid, 'flight', '--keep-last', '60s'),
+                 record(puma.pid, 'push', '--keep-last', '60s', '--push', failing_receiver)]
+    watch(puma, recorders)
   ensure
     recorders&.each { |pid| Process.kill(:KILL, pid) }
   end

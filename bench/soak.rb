@@ -6,27 +6,14 @@
 #
 #   ruby bench/soak.rb [MINUTES]
 
-require 'net/http'
 require 'tmpdir'
 require_relative 'support/figures'
 require_relative 'support/profilers'
+require_relative 'support/puma'
 
 MINUTES = Float(ARGV.fetch(0, 30))
 TENTH = MINUTES * 6
 $stdout.sync = true
-
-def get(port)
-  Net::HTTP.get_response('127.0.0.1', '/posts', port).code
-rescue SystemCallError, IOError => e
-  e.class.name
-end
-
-def start_puma(port)
-  puma = spawn(RbConfig.ruby, '-W0', '/usr/bin/puma', *%W[-q --preload -w 2 -t 2 -b tcp://127.0.0.1:#{port}],
-               "#{__dir__}/support/reloading.ru", out: 'puma.log', err: :out, pgroup: true)
-  600.times.any? { get(port) == '200' || !sleep(0.2) } or abort File.read('puma.log')
-  puma
-end
 
 # Runs the block until the soak is over, and counts what it returns.
 def repeatedly(pause)
@@ -42,8 +29,6 @@ def attach_and_die(puma)
   Process.kill(:KILL, second) && Process.wait(second)
   backend
 end
-
-def restart_worker(puma) = Process.kill(:TERM, Integer(File.read("/proc/#{puma}/task/#{puma}/children").split.sample))
 
 def footprint(pid)
   [megabytes(pid, 'VmRSS').floor, Dir.children("/proc/#{pid}/fd").size].tap { puts "#{_1[0]} MB, #{_1[1]} descriptors" }
@@ -61,24 +46,20 @@ def stale_names
   [stacks, stacks.select { stale?(_1) }].map { |all| all.sum { _1.split.last.to_i } }
 end
 
-def soak(puma, port, recorder)
-  workers = [repeatedly(0.05) { get(port) }, repeatedly(3) { attach_and_die(puma) },
-             repeatedly(20) { restart_worker(puma) }]
+def soak(puma, recorder)
+  workers = [repeatedly(0.05) { puma.get }, repeatedly(3) { attach_and_die(puma.pid) },
+             repeatedly(20) { puma.restart_worker }]
   footprints = Array.new(10) { sleep(TENTH) && footprint(recorder) }
   [*workers.map(&:value), footprints]
 end
 
 Dir.mktmpdir do |directory|
   Dir.chdir(directory)
-  port = TCPServer.open('127.0.0.1', 0) { _1.addr[1] }
-  puma = start_puma(port)
-  answers, kills, restarts, footprints = Profilers.record.call(Struct.new(:pid).new(puma)) { soak(puma, port, _1) }
+  answers, kills, restarts, footprints = ReloadingPuma.run { |puma| Profilers.record.call(puma) { soak(puma, _1) } }
   samples, stale = stale_names
   puts "answers: #{answers}; profilers killed: #{kills}; workers restarted: #{restarts.values.sum}"
   puts "#{stale} of #{samples} samples in reloaded code have a stale name"
   early, late = [footprints[2, 4], footprints[6, 4]].map { _1.transpose.map(&:max) }
   abort 'failed' unless answers.keys == ['200'] && samples.positive? && stale.zero?
   abort 'the recorder grew' if early.zip(late).any? { |before, after| after > before * 1.15 }
-ensure
-  Process.kill(:KILL, -puma) if puma
 end

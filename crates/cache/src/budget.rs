@@ -9,6 +9,7 @@ pub trait Evict {
     fn list_uses(&self, uses: &mut Vec<u64>);
     /// Drops the entries that have not been used since then.
     fn evict_up_to(&self, used_at: u64);
+    fn is_lasting(&self) -> bool;
 }
 
 #[derive(Default)]
@@ -17,6 +18,9 @@ pub struct Budget {
     used: Cell<usize>,
     /// Counts uses of entries, so that those of different caches can be compared.
     clock: Cell<u64>,
+    pub expiries: Cell<u64>,
+    /// The clock at the last of them.
+    expired_at: Cell<Option<u64>>,
     caches: RefCell<Vec<Weak<dyn Evict>>>,
     accounts: RefCell<Vec<(&'static str, Weak<Account>)>>,
 }
@@ -51,14 +55,25 @@ impl Budget {
         })
     }
 
+    fn caches(&self) -> Vec<Rc<dyn Evict>> {
+        self.caches.borrow().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    pub fn expire(&self) {
+        if let Some(used_at) = self.expired_at.replace(Some(self.tick())) {
+            let expiring = self.caches().into_iter().filter(|cache| !cache.is_lasting());
+            expiring.for_each(|cache| cache.evict_up_to(used_at));
+        }
+        self.expiries.update(|count| count + 1);
+    }
+
     /// If the budget is exceeded, evicts the least recently used entries of all caches. It frees an
     /// eighth, since visiting every entry for each new one would be slow.
     pub fn enforce(&self) {
         if self.used.get() <= self.limit.get() {
             return;
         }
-        let caches: Vec<_> = self.caches.borrow().iter().filter_map(Weak::upgrade).collect();
-        let mut uses = Vec::new();
+        let (caches, mut uses) = (self.caches(), Vec::new());
         caches.iter().for_each(|cache| cache.list_uses(&mut uses));
         uses.sort_unstable();
         for oldest in uses.chunks(uses.len().div_ceil(16).max(1)) {

@@ -9,7 +9,7 @@ mod budget;
 #[cfg(test)]
 mod tests;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::hash::Hash;
 use std::rc::Rc;
 
@@ -30,6 +30,17 @@ pub fn raise_budget(bytes: usize) {
     BUDGET.with(|budget| budget.limit.update(|limit| limit.max(bytes)));
 }
 
+/// Drops the entries of this thread's caches that have not been used since the last call, so that a
+/// process which runs for days keeps only what it still needs.
+pub fn expire() {
+    BUDGET.with(|budget| budget.expire());
+}
+
+/// How often [`expire`] has been called.
+pub fn expiries() -> u64 {
+    BUDGET.with(|budget| budget.expiries.get())
+}
+
 #[derive(Clone)]
 struct Entry<V> {
     value: V,
@@ -44,6 +55,7 @@ type Entries<K, V> = FxHashMap<K, Entry<V>>;
 struct Store<K, V> {
     entries: RefCell<Entries<K, V>>,
     account: Rc<Account>,
+    is_lasting: Cell<bool>,
 }
 
 impl<K: Hash + Eq, V> Evict for Store<K, V> {
@@ -57,6 +69,10 @@ impl<K: Hash + Eq, V> Evict for Store<K, V> {
         entries.shrink_to_fit();
         drop(entries);
         self.account.counters.borrow_mut().evictions += evicted.len() as u64;
+    }
+
+    fn is_lasting(&self) -> bool {
+        self.is_lasting.get()
     }
 }
 
@@ -73,8 +89,14 @@ impl<K: Hash + Eq + 'static, V: 'static> Cache<K, V> {
         Self::holding(Entries::default(), BUDGET.with(|budget| budget.account(name)), weigh)
     }
 
+    /// The same cache, which does not [`expire`], since what it holds can't be read again.
+    pub fn lasting(self) -> Self {
+        self.store.is_lasting.set(true);
+        self
+    }
+
     fn holding(entries: Entries<K, V>, account: Rc<Account>, weigh: fn(&V) -> usize) -> Self {
-        let store = Rc::new(Store { entries: RefCell::new(entries), account });
+        let store = Rc::new(Store { entries: entries.into(), account, is_lasting: false.into() });
         store.account.budget.register(Rc::<Store<K, V>>::downgrade(&store));
         Self { store, weigh }
     }
@@ -141,8 +163,9 @@ impl<K: Hash + Eq + 'static, V: Clone + 'static> Cache<K, V> {
 /// The cache of a forked process.
 impl<K: Hash + Eq + Clone + 'static, V: Clone + 'static> Clone for Cache<K, V> {
     fn clone(&self) -> Self {
-        let Store { entries, account } = &*self.store;
+        let Store { entries, account, is_lasting } = &*self.store;
         let clone = Self::holding(entries.borrow().clone(), Rc::clone(account), self.weigh);
+        clone.store.is_lasting.set(is_lasting.get());
         account.budget.enforce();
         clone
     }

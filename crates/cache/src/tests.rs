@@ -67,3 +67,14 @@ fn an_evicted_value_may_own_a_cache() {
     assert!(outer.remove(&0).is_none());
     assert!(counters(&outer.remove(&9).unwrap()).bytes <= BUDGET_BYTES);
 }
+
+#[test]
+fn an_entry_expires_once_it_has_gone_unused_from_one_expiry_to_the_next() {
+    let cache = cache("expiring");
+    (1..=2).for_each(|key| cache.insert(key, 1));
+    expire();
+    cache.get(&2);
+    cache.insert(3, 1);
+    expire();
+    assert_eq!([1, 2, 3].map(|key| cache.get(&key).is_some()), [false, true, true]);
+}

@@ -133,12 +133,15 @@ impl Follower<'_> {
             let Some(stored) = bytes.pointer_at(item + link.pointer_at) else { return };
             let pointer = if link.is_inside == 1 { address + item } else { stored };
             let word = |at| bytes.word_at(item + at).unwrap_or(0);
-            if link.test.passes(word(link.test.at)) && is_pointer(pointer, link) {
+            if !link.test.passes(word(link.test.at)) {
+                continue;
+            }
+            if is_pointer(pointer, link) {
                 let counted = (word(link.count_at) & link.count_mask) * link.bits_each / 8;
                 self.take(pointer + link.offset, (link.length + counted).min(link.limit), link);
-                if link.is_unique == 1 {
-                    return;
-                }
+            }
+            if link.is_unique == 1 {
+                return;
             }
         }
     }

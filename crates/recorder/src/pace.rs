@@ -49,13 +49,13 @@ impl Pace {
         if now_ns >= self.hurry_until_ns {
             self.hurried_round_ns = self.period_ns.max(MILLISECOND);
         }
-        (self.hurry_until_ns, self.changed_ns) = (now_ns + HURRY_NS, now_ns);
+        self.hurry_until_ns = now_ns + HURRY_NS;
     }
 
     /// A process is so new that its runtime may start at any moment.
     pub fn note_young_process(&mut self, now_ns: u64) {
         self.note_new_code(now_ns);
-        self.hurried_round_ns = MILLISECOND;
+        (self.hurried_round_ns, self.changed_ns) = (MILLISECOND, now_ns);
     }
 
     /// When the poll was due, if it is to be taken now.

@@ -23,6 +23,7 @@ use crate::target::{Origin, Target, Wanted};
 
 /// How often new code is handed to the thread that reads debug information, once a recording is old.
 const EXCHANGE_EVERY_NS: u64 = 200_000_000;
+const EXPIRE_EVERY_NS: u64 = 60_000_000_000;
 /// A launched command's first names must be read before it can end, so nothing competes for this long.
 const START_UP_NS: u64 = 500_000_000;
 
@@ -41,6 +42,7 @@ pub struct Recorder<S> {
     writes: VecDeque<Write>,
     debug_thread: Option<DebugThread>,
     next_exchange_ns: u64,
+    next_expiry_ns: u64,
 }
 
 impl<S: Sink> Recorder<S> {
@@ -101,6 +103,7 @@ impl<S: Sink> Recorder<S> {
             writes: VecDeque::new(),
             debug_thread: options.debug_directories.clone().map(DebugThread::start),
             next_exchange_ns: if options.launched { start_ns + START_UP_NS } else { 0 },
+            next_expiry_ns: start_ns + EXPIRE_EVERY_NS,
         };
         let (root, cx) = (settings.root, &mut recorder.cx);
         let mut target = Target::new(root, root_program, Origin::Found, recorder.wanted, cx);
@@ -166,6 +169,12 @@ impl<S: Sink> Recorder<S> {
         let now_ns = self.cx.system.now_ns();
         if losses.events {
             self.resynchronise(now_ns);
+        }
+        if now_ns >= self.next_expiry_ns {
+            stackbraid_cache::expire();
+            let running = self.targets.values_mut().filter(|target| target.is_running());
+            running.for_each(|target| target.update_plan(&mut self.probes));
+            self.next_expiry_ns = now_ns + EXPIRE_EVERY_NS;
         }
         let (polls, mut due_ns) = (due_poll.is_some(), u64::MAX);
         for target in self.targets.values_mut() {

@@ -104,7 +104,7 @@ impl Ruby {
             Some(stacks) => stacks.requests.plan.clone(),
             None => (links::rules(self.layout).into(), Default::default()),
         };
-        let edition = stacks.map_or(0, |stacks| stacks.names.edition);
+        let edition = stacks.map_or(0, |stacks| stacks.names.edition());
         Planner { layout: self.layout, collector: self.collector, rules, marks, edition }
     }
 

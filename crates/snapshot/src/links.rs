@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::Address;
+use crate::{Address, WORD};
 
 /// The most rules in a plan.
 pub const MAX_RULES: u64 = 32;
@@ -79,7 +79,7 @@ pub struct Link {
     pub stride: u64,
     /// What an item must pass.
     pub test: Test,
-    /// 1 to stop at the first item that is followed.
+    /// 1 to stop at the first item that passes.
     pub is_unique: u64,
     /// The pointer's offset.
     pub pointer_at: u64,
@@ -110,7 +110,8 @@ pub struct Link {
 impl Link {
     /// To `length` bytes at the word-aligned pointer at this offset.
     pub fn to(pointer_at: u64, length: u64, rule: RuleId) -> Self {
-        Self { items: 1, pointer_at, tag_bits: 7, length, limit: length, rule, ..Self::default() }
+        let (items, stride, tag_bits, limit) = (1, WORD, WORD - 1, length);
+        Self { items, stride, pointer_at, tag_bits, length, limit, rule, ..Self::default() }
     }
 
     /// To `length` bytes at this offset from the item itself.

@@ -13,7 +13,7 @@ pub struct Instruction {
     immediate: i32,
 }
 
-/// R0 holds results, R1 to R4 arguments; R6 to R9 survive calls; R10 is the frame pointer.
+/// R0 holds results, R1 to R5 arguments; R6 to R9 survive calls; R10 is the frame pointer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reg {
     R0,
@@ -21,7 +21,8 @@ pub enum Reg {
     R2,
     R3,
     R4,
-    R6 = 6,
+    R5,
+    R6,
     R7,
     R8,
     R9,

@@ -136,8 +136,8 @@ pub struct Scratch {
     /// The position of the first copy whose links are still to be followed, and which is next.
     pub next_copy: u64,
     pub next_link: u64,
-    /// The place in the table of the link that is being followed.
-    pub link: u64,
+    /// The offset of the first item that this link has not been tried on.
+    pub next_item: u64,
     pub target_length: u64,
     pub urgency: i64,
     pub copies_length: u64,

@@ -29,8 +29,8 @@ pub struct Growth {
 impl Default for Growth {
     fn default() -> Self {
         Self {
-            pages: Cache::new("touched pages", |_| 0),
-            stacks: Cache::new("growing stacks", |_| 0),
+            pages: Cache::new("touched pages", |_| 0).lasting(),
+            stacks: Cache::new("growing stacks", |_| 0).lasting(),
         }
     }
 }

@@ -199,7 +199,8 @@ impl Target {
         self.state.tried(is_found, cx.system.now_ns());
     }
 
-    fn update_plan(&mut self, probes: &mut Probes) {
+    /// Tells the sampler what to copy, if that has changed.
+    pub fn update_plan(&mut self, probes: &mut Probes) {
         let plan = self.subject.program.plan();
         if self.plan.as_ref() != Some(&plan) {
             probes.sampler.set_plan(self.subject.process, &plan);

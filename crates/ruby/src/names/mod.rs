@@ -40,8 +40,7 @@ pub struct Names {
     /// What is read at other moments than those of samples, and must not displace the rest.
     live: Known,
     samples: u64,
-    /// See [`Links::edition`](stackbraid_snapshot::links::Links::edition).
-    pub edition: u64,
+    edition: u64,
     next_edition_at: u64,
 }
 
@@ -60,6 +59,12 @@ impl Clone for Names {
 }
 
 impl Names {
+    /// See [`Links::edition`](stackbraid_snapshot::links::Links::edition). It also changes whenever
+    /// the caches expire, so an object is sent again before we can have forgotten it.
+    pub fn edition(&self) -> u64 {
+        self.edition + (stackbraid_cache::expiries() << 32)
+    }
+
     /// For objects that are in use now.
     pub fn lookup_now<'a>(&'a self, heap: Heap<'a>, empty: &'a Frozen) -> Option<Lookup<'a>> {
         Some(Lookup::new(&self.live, heap, empty, heap.now()?))

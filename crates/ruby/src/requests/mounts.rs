@@ -10,7 +10,7 @@ pub struct Mounts(Cache<String, Option<String>>);
 
 impl Default for Mounts {
     fn default() -> Self {
-        Self(Cache::new("mount points", |_| 128))
+        Self(Cache::new("mount points", |_| 128).lasting())
     }
 }
 

@@ -26,12 +26,16 @@ const LINK: Reg = R7;
 const TARGET: Reg = R8;
 /// The copy that is being read or written.
 const COPY: Reg = R9;
+/// An item's offset in that copy.
+const ITEM: Reg = R4;
 /// While the frames are gone through: what one of them points at.
 const OBJECT: Reg = R9;
 /// An offset within a copy keeps its value under this mask.
 const WITHIN_COPY: u64 = MAX_COPY - WORD;
 /// A step takes a root or follows a link. The room for copies runs out before the steps do.
 const MAX_STEPS: u64 = 1 << 15;
+/// The verifier walks each turn of the search for an item.
+const ITEMS_IN_A_STEP: u64 = 32;
 
 impl Listing<'_> {
     /// Before the frames are gone through.
@@ -149,7 +153,9 @@ impl Listing<'_> {
         self.asm.sub(R1, 1);
         self.asm.mul(R1, RULES_IN_A_TABLE * MAX_LINKS);
         self.asm.store(SCRATCH, scratch!(table), R1);
-        for field in [scratch!(next_root), scratch!(next_copy), scratch!(next_link)] {
+        for field in
+            [scratch!(next_root), scratch!(next_copy), scratch!(next_link), scratch!(next_item)]
+        {
             self.asm.store(SCRATCH, field, 0);
         }
         self.asm.mov(R1, MAX_STEPS);
@@ -244,13 +250,11 @@ impl Listing<'_> {
         self.asm.mul(R1, MAX_LINKS);
         self.asm.load(R2, SCRATCH, scratch!(next_link));
         self.asm.add(R1, R2);
-        self.asm.store(SCRATCH, scratch!(link), R1);
-        self.asm.add(R2, 1);
-        self.asm.store(SCRATCH, scratch!(next_link), R2);
         self.find_link(stop);
         self.asm.load(R1, LINK, link!(items));
         self.asm.jump_if(R1, Is::Equal, 0, rule_ended);
-        self.repeat(self.link_item);
+        self.find_item(next);
+        self.follow_item(next);
         self.asm.jump(next);
 
         self.asm.here(rule_ended);
@@ -296,45 +300,76 @@ impl Listing<'_> {
         self.asm.store(SCRATCH, position, R1);
     }
 
-    /// `to` = the word of `COPY` at `item`, plus the offset in this field of `LINK`.
-    fn word_of_item(&mut self, to: Reg, item: Reg, field: usize) {
+    /// `to` = the word of `COPY` at `ITEM`, plus the offset in this field of `LINK`.
+    fn word_of_item(&mut self, to: Reg, field: usize) {
         self.asm.load(to, LINK, field);
-        self.asm.add(to, item);
+        self.asm.add(to, ITEM);
         self.asm.and(to, WITHIN_COPY);
         self.asm.add(to, COPY);
         self.asm.load(to, to, size_of::<Copied>());
     }
 
-    /// Follows the current link from the item whose index is R1.
-    pub(super) fn link_item_body(&mut self) {
-        let item = R4;
-        let [has_pointer, taken, next, stop] = std::array::from_fn(|_| self.asm.label());
-        self.loop_body(self.link_item);
-        self.asm.mov(TARGET, R1);
-        self.asm.load(R1, SCRATCH, scratch!(link));
-        self.find_link(stop);
-        self.find_copy(scratch!(next_copy), stop);
-        self.asm.load(item, LINK, link!(stride));
-        self.asm.mul(item, TARGET);
-        self.asm.load(R1, LINK, link!(pointer_at));
-        self.asm.add(R1, item);
-        self.asm.add(R1, WORD);
-        self.asm.load(R2, COPY, offset_of!(Copied, length));
-        self.asm.jump_if(R1, Is::Above, R2, stop);
+    fn pass_link(&mut self) {
+        self.asm.store(SCRATCH, scratch!(next_item), 0);
+        self.asm.load(R1, SCRATCH, scratch!(next_link));
+        self.asm.add(R1, 1);
+        self.asm.store(SCRATCH, scratch!(next_link), R1);
+    }
 
-        self.word_of_item(R1, item, link!(test.at));
+    /// Sets `ITEM` to the next item of `COPY` that passes the test of `LINK`, and moves on past it.
+    fn find_item(&mut self, none: Label) {
+        let (tries, end) = (R0, R3);
+        let [again, link_ended, passes, is_last, found] = std::array::from_fn(|_| self.asm.label());
+        self.asm.load(end, COPY, offset_of!(Copied, length));
+        self.asm.load(R1, LINK, link!(pointer_at));
+        self.asm.add(R1, WORD - 1);
+        self.asm.jump_if(end, Is::AtMost, R1, link_ended);
+        self.asm.sub(end, R1);
+        self.asm.load(R1, LINK, link!(items));
+        self.asm.load(R5, LINK, link!(stride));
+        self.asm.mul(R1, R5);
+        self.asm.at_most(end, R1);
+        self.asm.load(ITEM, SCRATCH, scratch!(next_item));
+        self.asm.mov(tries, 0);
+
+        self.asm.here(again);
+        self.asm.jump_if(ITEM, Is::AtLeast, end, link_ended);
+        self.word_of_item(R1, link!(test.at));
         self.asm.load(R2, LINK, link!(test.mask));
         self.asm.and(R1, R2);
         self.asm.load(R2, LINK, link!(test.low));
         self.asm.sub(R1, R2);
         self.asm.load(R2, LINK, link!(test.span));
-        self.asm.jump_if(R1, Is::Above, R2, next);
+        self.asm.jump_if(R1, Is::AtMost, R2, passes);
+        self.asm.add(ITEM, R5);
+        self.asm.add(tries, 1);
+        self.asm.jump_if(tries, Is::Below, ITEMS_IN_A_STEP, again);
+        self.asm.store(SCRATCH, scratch!(next_item), ITEM);
+        self.asm.jump(none);
 
-        self.word_of_item(TARGET, item, link!(pointer_at));
+        self.asm.here(link_ended);
+        self.pass_link();
+        self.asm.jump(none);
+
+        self.asm.here(passes);
+        self.asm.add(R5, ITEM);
+        self.asm.store(SCRATCH, scratch!(next_item), R5);
+        self.asm.jump_if(R5, Is::AtLeast, end, is_last);
+        self.asm.load(R1, LINK, link!(is_unique));
+        self.asm.jump_if(R1, Is::Equal, 0, found);
+        self.asm.here(is_last);
+        self.pass_link();
+        self.asm.here(found);
+    }
+
+    /// Copies what `LINK` leads to from `ITEM`.
+    fn follow_item(&mut self, next: Label) {
+        let has_pointer = self.asm.label();
+        self.word_of_item(TARGET, link!(pointer_at));
         self.asm.load(R1, LINK, link!(is_inside));
         self.asm.jump_if(R1, Is::Equal, 0, has_pointer);
         self.asm.load(TARGET, COPY, offset_of!(Copied, address));
-        self.asm.add(TARGET, item);
+        self.asm.add(TARGET, ITEM);
         self.asm.here(has_pointer);
         self.asm.jump_if(TARGET, Is::Below, LOWEST_POINTER, next);
         self.asm.load(R1, LINK, link!(tag_bits));
@@ -346,7 +381,7 @@ impl Listing<'_> {
         self.asm.load(R1, LINK, link!(offset));
         self.asm.add(TARGET, R1);
 
-        self.word_of_item(R1, item, link!(count_at));
+        self.word_of_item(R1, link!(count_at));
         self.asm.load(R2, LINK, link!(count_mask));
         self.asm.and(R1, R2);
         self.asm.load(R2, LINK, link!(bits_each));
@@ -357,15 +392,7 @@ impl Listing<'_> {
         self.asm.load(R2, LINK, link!(limit));
         self.asm.at_most(R1, R2);
         self.asm.store(SCRATCH, scratch!(target_length), R1);
-        self.take(taken);
-        self.asm.here(taken);
-        self.asm.load(R1, LINK, link!(is_unique));
-        self.asm.jump_if(R1, Is::Not, 0, stop);
-
-        self.asm.here(next);
-        self.asm.exit_with(0);
-        self.asm.here(stop);
-        self.asm.exit_with(1);
+        self.take(next);
     }
 
     /// R0 = the entry that says whether `object` has been sent.
@@ -380,7 +407,7 @@ impl Listing<'_> {
         self.asm.jump_if(R0, Is::Equal, 0, missing);
     }
 
-    /// Copies `TARGET` to the end of the queue, as `LINK` directs. Ends at `done`, which must follow.
+    /// Copies `TARGET` to the end of the queue, as `LINK` directs. Goes on at `done`, or after its end.
     fn take(&mut self, done: Label) {
         let [wanted, young] = std::array::from_fn(|_| self.asm.label());
         self.asm.load(R1, LINK, link!(is_once));

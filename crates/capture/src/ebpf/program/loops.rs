@@ -3,7 +3,7 @@
 //! A loop's body is a global function, which the verifier checks once, apart from its callers. What
 //! it must walk turn by turn is only the counting, so that is split in two: an outer function counts
 //! batches, and an inner one the turns of a batch. All three take an index, a CPU and the index to
-//! end at, and return nonzero to end the loop. The kernel allows eight frames, so loops nest two deep.
+//! end at, and return nonzero to end the loop.
 
 use super::{Listing, SCRATCH, TEMPORARY};
 use crate::ebpf::assembler::Reg::*;

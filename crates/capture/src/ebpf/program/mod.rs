@@ -64,7 +64,6 @@ struct Listing<'a> {
     copy_page: Loop,
     copy_environments: Loop,
     link_step: Loop,
-    link_item: Loop,
 }
 
 /// Emits the program. Ids are reported as the PID namespace with this inode sees them.
@@ -97,7 +96,6 @@ pub fn emit(maps: Maps<'_>, kernel: &KernelOffsets, pid_namespace: u64) -> Progr
     listing.copy_page_body();
     listing.copy_environments_body();
     listing.link_step_body();
-    listing.link_item_body();
     listing.asm.finish()
 }
 
@@ -122,9 +120,9 @@ pub fn emit_for_switches(
 impl<'a> Listing<'a> {
     fn new(maps: Maps<'a>, kernel: &'a KernelOffsets) -> Self {
         let mut asm = Assembler::default();
-        let [copy_page, copy_environments, link_step, link_item] =
+        let [copy_page, copy_environments, link_step] =
             std::array::from_fn(|_| Loop::new(&mut asm));
-        Self { asm, maps, kernel, copy_page, copy_environments, link_step, link_item }
+        Self { asm, maps, kernel, copy_page, copy_environments, link_step }
     }
 
     /// R0 = the value of the key in `TEMPORARY`, or null.

@@ -1,7 +1,7 @@
 //! How many traps of watchpoints a process can afford. Each takes up to 15 µs of its time, and a
 //! busy Rails process would have thousands in a second.
 
-const MOST_AT_ONCE: u64 = 2000;
+const MOST_AT_ONCE: u64 = 1000;
 /// This makes at most 0.06% of a CPU.
 const ONE_MORE_EVERY_NS: u64 = 25_000_000;
 
@@ -40,6 +40,6 @@ mod tests {
             })
         };
         assert_eq!(empties_at(39), None);
-        assert_eq!(empties_at(1000).map(|time_ns| time_ns / SECOND), Some(2));
+        assert_eq!(empties_at(1000).map(|time_ns| time_ns / SECOND), Some(1));
     }
 }
