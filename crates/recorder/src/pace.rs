@@ -52,8 +52,8 @@ impl Pace {
         self.hurry_until_ns = now_ns + HURRY_NS;
     }
 
-    /// A process is so new that its runtime may start at any moment.
-    pub fn note_young_process(&mut self, now_ns: u64) {
+    /// Has rounds come as fast as they may, for a moment.
+    pub fn hurry(&mut self, now_ns: u64) {
         self.note_new_code(now_ns);
         (self.hurried_round_ns, self.changed_ns) = (MILLISECOND, now_ns);
     }

@@ -23,6 +23,8 @@ use crate::target::{Origin, Target, Wanted};
 
 /// How often new code is handed to the thread that reads debug information, once a recording is old.
 const EXCHANGE_EVERY_NS: u64 = 200_000_000;
+/// A round that has more writes than this comes too seldom for their ring, which holds a thousand.
+const MANY_WRITES: usize = 100;
 const EXPIRE_EVERY_NS: u64 = 60_000_000_000;
 /// A launched command's first names must be read before it can end, so nothing competes for this long.
 const START_UP_NS: u64 = 500_000_000;
@@ -158,6 +160,9 @@ impl<S: Sink> Recorder<S> {
         }
         let losses = self.probes.sampler.begin_round();
         self.collect_writes();
+        if self.writes.len() > MANY_WRITES {
+            self.pace.hurry(round_ns);
+        }
         while let Some(event) = self.probes.sampler.next_event(&mut self.snapshot) {
             self.handle_writes(event.time_ns.min(round_ns));
             self.handle(event);
@@ -183,7 +188,8 @@ impl<S: Sink> Recorder<S> {
                 self.pace.note_new_wait(now_ns);
             }
             if target.is_young(now_ns) && !target.is_running() {
-                self.pace.note_young_process(now_ns);
+                // Its runtime may start at any moment.
+                self.pace.hurry(now_ns);
             }
             pass_files(target, &self.debug_thread);
         }

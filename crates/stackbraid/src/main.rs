@@ -18,6 +18,7 @@ mod signals;
 mod snapshot;
 mod sudo;
 mod top;
+mod trim;
 
 use std::process::ExitCode;
 

@@ -15,6 +15,7 @@ use crate::messages::tell;
 use crate::signals::Signals;
 
 const WAITING_ROUND_NS: u64 = 100_000_000;
+const TRIM_EVERY_NS: u64 = 20_000_000_000;
 
 /// The command could not be run.
 #[derive(Debug, thiserror::Error)]
@@ -125,8 +126,13 @@ impl<'a> Session<'a> {
         let start_ns = recorder.start_ns();
         let end_ns = start_ns.saturating_add(self.sampling.duration.map_or(u64::MAX, nanoseconds));
         let (mut notice, mut is_orphaned) = (None, false);
+        let mut trimmed_ns = start_ns;
         loop {
             let next_ns = recorder.poll();
+            if next_ns > trimmed_ns + TRIM_EVERY_NS {
+                crate::trim::trim_own_memory();
+                trimmed_ns = next_ns;
+            }
             let has_exited = !recorder.follows(self.pid());
             if has_exited && recorder.has_runtime() && !is_orphaned && notice.is_none() {
                 (notice, is_orphaned) = (Some(Notice::Orphaned), true);

@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use stackbraid_snapshot::Address;
 
-/// An anonymous class is asked for its name ever more seldom, down to once in so many uses, since
-/// most stay anonymous and asking takes system calls.
-const CHECK_EVERY: u32 = 32;
+/// An anonymous class is asked for its name at each of its first uses, and later only now and then,
+/// since most stay anonymous and asking takes system calls.
+const EAGER_CHECKS: u32 = 256;
+const LATER_CHECK_EVERY: u32 = 32;
 
 #[derive(Debug)]
 pub enum Class {
@@ -37,7 +38,7 @@ impl Module {
     fn prefixes(&self, path_now: impl FnOnce(Address) -> Option<String>) -> Option<&[Rc<str>; 2]> {
         let uses = self.uses.replace(self.uses.get().wrapping_add(1));
         if self.prefixes.get().is_none()
-            && (uses.is_power_of_two() || uses.is_multiple_of(CHECK_EVERY))
+            && (uses < EAGER_CHECKS || uses.is_multiple_of(LATER_CHECK_EVERY))
             && let Some(path) = path_now(self.address)
         {
             return Some(self.prefixes.get_or_init(|| prefixes(&path)));
@@ -52,8 +53,10 @@ impl Class {
         Self::Module(Module { address, prefixes: prefixes(path).into(), uses })
     }
 
-    pub fn anonymous(address: Address) -> Self {
-        Self::Module(Module { address, prefixes: OnceCell::new(), uses: Cell::new(0) })
+    /// `earlier` is what was at its address before a collection, if that is likely to be the same.
+    pub fn anonymous(address: Address, earlier: Option<&Self>) -> Self {
+        let uses = if let Some(Self::Module(earlier)) = earlier { earlier.uses.get() } else { 0 };
+        Self::Module(Module { address, prefixes: OnceCell::new(), uses: uses.into() })
     }
 
     /// `path_now` gives the path that a class which was anonymous has got since.

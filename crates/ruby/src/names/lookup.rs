@@ -175,7 +175,12 @@ impl<'a> Lookup<'a> {
             types::CLASS | types::MODULE => Ok(
                 match heap.class_name(address, slot).ok_or(NamingError::Unreadable(address))? {
                     ClassName::Path(path) => Class::named(&path),
-                    ClassName::Anonymous => Class::anonymous(address),
+                    ClassName::Anonymous => {
+                        let is_old = heap.objects.layout.is_old(slot.flags());
+                        let earlier =
+                            if is_old { lookup.known.classes.get(&address) } else { None };
+                        Class::anonymous(address, earlier.as_ref().map(|(_, class)| &**class))
+                    }
                     ClassName::SingletonOf(object) => Class::Singleton(lookup.class(object)?),
                 },
             ),

@@ -64,10 +64,10 @@ impl FlightRecorder {
         let ((dumps, inbox), (alive, writing)) = (sync_channel(1), channel());
         let destination = path.to_owned();
         spawn_bystander(move || {
-            inbox
-                .iter()
-                .filter_map(|dump| write_with_copy(&destination, dump).err())
-                .for_each(warn);
+            for dump in inbox {
+                write_with_copy(&destination, dump).unwrap_or_else(warn);
+                crate::trim::trim_own_memory();
+            }
             drop(alive);
         });
         let (segmenter, flight) = (Segmenter::default(), Flight::new(nanoseconds(length)));

@@ -77,8 +77,34 @@ fn a_recording_has_exactly_the_collections_that_ruby_counted() {
     {
         statistical(|bounds| {
             let what = format!("{ruby:?} on {backend}: the error in the share of GC");
-            bounds.near(check_collections(ruby, backend), 0.0, 0.06, &what);
+            for error in check_collections(ruby, backend) {
+                bounds.near(error, 0.0, 0.06, &what);
+            }
         });
+    }
+}
+
+#[test]
+fn events_time_every_pause_however_many_there_are() {
+    for ruby in Ruby::all() {
+        let workspace = Workspace::new();
+        let mut target = start(&workspace, &ruby, "collecting");
+        let mut watcher =
+            Running::spawn(&mut workspace.stackbraid(&["gc", "--events", "--pid", &target.pid]));
+        assert!(watcher.line().ends_with("set off by"));
+        let (first, last, _, flags): (u64, u64, f64, Vec<Value>) =
+            serde_json::from_str(&target.ask("go")).unwrap();
+        watcher.send(Signal::SIGINT);
+        for (count, truth) in (first + 1..=last).zip(&flags) {
+            let line = watcher.line();
+            let words: Vec<_> = line.split_whitespace().collect();
+            let kind = if truth["major_by"].is_null() { "minor" } else { "major" };
+            let expected = [&count.to_string(), kind, truth["gc_by"].as_str().unwrap()];
+            assert_eq!(words[1..4], expected, "{ruby:?}: {line}");
+            // The number of pauses, and two lengths with their units.
+            assert!(!words[4..9].contains(&"-"), "{ruby:?}: {line}");
+        }
+        assert_eq!(watcher.line(), "", "{ruby:?}");
     }
 }
 
@@ -244,8 +270,9 @@ fn another_collector_is_named_and_profiling_goes_on() {
     assert!(stderr(&output).contains("no GC figures") && report.samples_in("Object#spin") > 0);
 }
 
-/// Checks the collections of one run, and returns how far its share of time in GC is from Ruby's own.
-fn check_collections(ruby: &Ruby, backend: &str) -> f64 {
+/// Checks the collections of one run, and returns how far the share of time in GC is from Ruby's own,
+/// by its samples and by its pauses.
+fn check_collections(ruby: &Ruby, backend: &str) -> [f64; 2] {
     let (workspace, context) = (Workspace::new(), format!("{ruby:?} on {backend}"));
     let mut target = start(&workspace, ruby, "collecting");
     // A tracer that needs half a CPU gets a shared one mostly in the target's system calls.
@@ -259,21 +286,20 @@ fn check_collections(ruby: &Ruby, backend: &str) -> f64 {
     let (report, whole) =
         (workspace.report(&[]), json(&workspace, &["report", "out.braid", "--format", "json"]));
     let collections = whole["collections"].as_array().unwrap();
-    assert!(
-        collections.iter().map(|one| one["count"].as_u64().unwrap()).eq(first + 1..=last),
-        "{context}: {first} to {last}: {collections:?}"
-    );
-    for (ours, truth) in collections.iter().zip(&flags) {
+    let mut count = first;
+    for ours in collections {
+        count += ours["collections"].as_u64().unwrap();
+        assert_eq!(ours["count"], count, "{context}: {collections:?}");
+        let truth = &flags[(count - first - 1) as usize];
         assert_eq!(
             (&ours["reason"], ours["major"] == true),
             (&truth["gc_by"], !truth["major_by"].is_null()),
             "{context}"
         );
-        assert!(
-            ours["longest_pause_s"].as_f64() > Some(0.0)
-                && ours["longest_pause_s"].as_f64() <= ours["pause_s"].as_f64()
-        );
+        assert!(ours["longest_pause_s"].as_f64() <= ours["pause_s"].as_f64(), "{context}: {ours}");
     }
+    assert_eq!(count, last, "{context}");
+    assert!(collections[0]["pauses"].is_u64(), "{context}: the first ones are watched");
     assert!(
         backend == "ptrace" || collections.last().unwrap()["cause"]["name"] == "Object#forced",
         "{context}: {collections:?}"
@@ -286,5 +312,6 @@ fn check_collections(ruby: &Ruby, backend: &str) -> f64 {
         workspace.text(&[]).split("cause the most time in GC").nth(1).unwrap().contains("litter"),
         "{context}"
     );
-    (report.cpu(|row| row.gc.is_some()) / report.cpu(|_| true) - share).abs()
+    let paused_s: f64 = collections.iter().filter_map(|one| one["pause_s"].as_f64()).sum();
+    [report.cpu(|row| row.gc.is_some()), paused_s].map(|gc_s| gc_s / report.cpu(|_| true) - share)
 }
