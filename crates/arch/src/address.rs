@@ -3,7 +3,7 @@ use std::ops::{Add, Sub};
 
 /// The size of a pointer in the target.
 pub const WORD: u64 = 8;
-/// The unit in which memory is mapped, and in which a read can fail.
+/// The smallest page that a kernel has: no read fails for less. A machine's own may be a multiple.
 pub const PAGE_SIZE: u64 = 4096;
 
 /// An address in the target. Arithmetic wraps, because the operands are untrusted.

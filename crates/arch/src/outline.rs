@@ -33,6 +33,15 @@ pub struct Jump {
     pub conditional: bool,
 }
 
+/// The sizes of the parts of a `.plt`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct PltLayout {
+    /// The code that calls the loader.
+    pub header: u64,
+    /// Each stub.
+    pub entry: u64,
+}
+
 /// How control leaves a function.
 #[derive(Debug, Default, Clone)]
 pub struct Outline {

@@ -7,6 +7,7 @@ pub mod image;
 mod libraries;
 mod links;
 mod perf;
+mod pinned;
 mod privileges;
 pub mod ptrace;
 mod ring;

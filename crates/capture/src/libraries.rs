@@ -10,7 +10,8 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use stackbraid_arch::{LONGEST_CALL_SEQUENCE, call_ending};
+use stackbraid_arch::abi::strip_signature;
+use stackbraid_arch::{LONGEST_CALL_SEQUENCE, Register, call_ending};
 use stackbraid_process::Process;
 use stackbraid_snapshot::{Address, Loaded, Mapping, Memory, Snapshot};
 
@@ -172,7 +173,10 @@ impl Libraries {
         let lowest = self.regions.first().map_or(Address::NULL, |(range, _)| range.start);
         let stack = snapshot.memory.rest(registers.sp()).unwrap_or_default();
         let own = registers.sp()..registers.sp() + stack.len() as u64;
-        let words = stack.as_chunks().0.iter().map(|&word| Address(u64::from_le_bytes(word)));
+        let highest = self.regions.last().map_or(own.end, |(range, _)| range.end - 1);
+        let words = stack.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+        let words = words.chain(registers.get(Register::RETURN_ADDRESS));
+        let words = words.map(|word| strip_signature(Address(word), highest));
         for word in
             words.filter(|word| *word >= lowest && !own.contains(word)).chain([registers.pc()])
         {

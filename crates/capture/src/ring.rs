@@ -8,9 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::perf_event_mmap_page;
-use stackbraid_snapshot::PAGE_SIZE;
-
-const PAGE: usize = PAGE_SIZE as usize;
+use stackbraid_process::page_size;
 
 fn shared_word(map: &MmapRaw, offset: usize) -> &AtomicU64 {
     assert!(offset + 8 <= map.len() && offset.is_multiple_of(8));
@@ -30,6 +28,7 @@ unsafe fn shared_bytes(map: &MmapRaw, offset: usize, length: usize) -> &[u8] {
 pub struct SampleRing {
     consumer: MmapRaw,
     producer_and_data: MmapRaw,
+    page: usize,
     size: usize,
     position: u64,
     end: u64,
@@ -43,11 +42,12 @@ impl SampleRing {
     const LONGEST_RECORD: usize = 256 << 10;
 
     pub fn new(map: BorrowedFd<'_>, size: usize) -> io::Result<Self> {
-        let (fd, length) = (map.as_raw_fd(), PAGE + size + Self::LONGEST_RECORD);
-        let consumer = MmapOptions::new().len(PAGE).map_raw(fd)?;
+        let page = page_size() as usize;
+        let (fd, length) = (map.as_raw_fd(), page + size + Self::LONGEST_RECORD);
+        let consumer = MmapOptions::new().len(page).map_raw(fd)?;
         let producer_and_data =
-            MmapOptions::new().offset(PAGE_SIZE).len(length).map_raw_read_only(fd)?;
-        Ok(Self { consumer, producer_and_data, size, position: 0, end: 0 })
+            MmapOptions::new().offset(page as u64).len(length).map_raw_read_only(fd)?;
+        Ok(Self { consumer, producer_and_data, page, size, position: 0, end: 0 })
     }
 
     /// Lets [`next`](Self::next) go on up to what has been written by now. Returns how full the
@@ -64,7 +64,7 @@ impl SampleRing {
             if self.position >= self.end {
                 return None;
             }
-            let offset = PAGE + self.position as usize % self.size;
+            let offset = self.page + self.position as usize % self.size;
             // SAFETY: a header is aligned and lies in the mapping.
             let header =
                 unsafe { &*self.producer_and_data.as_ptr().add(offset).cast::<AtomicU32>() };
@@ -90,21 +90,22 @@ impl SampleRing {
 pub struct PerfRing(MmapRaw);
 
 impl PerfRing {
-    pub fn new(event: BorrowedFd<'_>, pages: usize) -> io::Result<Self> {
-        MmapOptions::new().len((pages + 1) * PAGE).map_raw(event.as_raw_fd()).map(Self)
+    pub fn new(event: BorrowedFd<'_>, size: usize) -> io::Result<Self> {
+        MmapOptions::new().len(page_size() as usize + size).map_raw(event.as_raw_fd()).map(Self)
     }
 
     /// Appends all the records that wait to `into`.
     pub fn drain(&mut self, into: &mut Vec<u8>) {
         let head = shared_word(&self.0, std::mem::offset_of!(perf_event_mmap_page, data_head));
         let tail = shared_word(&self.0, std::mem::offset_of!(perf_event_mmap_page, data_tail));
+        let page = page_size() as usize;
         let (end, start, size) =
-            (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed), self.0.len() - PAGE);
+            (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed), self.0.len() - page);
         let (offset, length) = (start as usize % size, (end - start) as usize);
         let first = length.min(size - offset);
         for (offset, length) in [(offset, first), (0, length - first)] {
             // SAFETY: the kernel leaves what lies between tail and head alone.
-            into.extend_from_slice(unsafe { shared_bytes(&self.0, PAGE + offset, length) });
+            into.extend_from_slice(unsafe { shared_bytes(&self.0, page + offset, length) });
         }
         tail.store(end, Ordering::Release);
     }

@@ -9,7 +9,8 @@
     reason = "a method is hashed by its address, not by its caches"
 )]
 
-#[cfg_attr(target_arch = "x86_64", path = "arch/x86_64/mod.rs")]
+// On any other CPU, a runtime is refused as it is detected.
+#[path = "arch/x86_64/mod.rs"]
 mod arch;
 mod format;
 pub mod fuzzing;

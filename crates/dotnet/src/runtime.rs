@@ -63,13 +63,16 @@ impl Dotnet {
         descriptor.or_else(|| object.export(DEBUGGER_TABLE))?;
         let version = object.binary.section(".data").and_then(|data| version_in(&data));
         let major = version.as_deref().and_then(|version| version.split('.').next());
+        let is_known_cpu = cfg!(target_arch = "x86_64");
         if let Some(descriptor) = descriptor
+            && is_known_cpu
             && major.is_none_or(|major| major == SUPPORTED)
         {
             return Some(Self::new(object, version, State::Loading(descriptor)));
         }
         let mut dotnet = Self::new(object, version, State::Foreign);
-        dotnet.refuse(&format!("stackbraid reads .NET {SUPPORTED} only"));
+        let supported = if is_known_cpu { SUPPORTED } else { "on x86-64" };
+        dotnet.refuse(&format!("stackbraid reads .NET {supported} only"));
         Some(dotnet)
     }
 

@@ -32,7 +32,7 @@ impl Inspector {
                 copy(&program.plan(), memory, thread.registers, ends, &mut snapshot);
                 Some(snapshot)
             })?;
-            let activity = if thread.is_asleep {
+            let activity = if thread.is_asleep(memory) {
                 activity::asleep(&reading)
             } else {
                 activity::running(&reading)

@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use nix::libc;
+use stackbraid_arch::kernel::old_calls;
 use stackbraid_snapshot::{Address, Fields, Memory, Tid};
 
 use crate::{LiveMemory, Process};
@@ -27,11 +28,11 @@ impl Call {
         use libc::*;
         [
             SYS_futex,
-            SYS_poll,
+            old_calls::POLL,
             SYS_ppoll,
-            SYS_select,
+            old_calls::SELECT,
             SYS_pselect6,
-            SYS_epoll_wait,
+            old_calls::EPOLL_WAIT,
             SYS_epoll_pwait,
             SYS_epoll_pwait2,
             SYS_nanosleep,

@@ -8,7 +8,8 @@ use std::path::Path;
 
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, elf};
-use stackbraid_arch::kernel::{PT_REGS_SYSTEM_CALL, USER_REGS_THREAD_POINTER};
+use stackbraid_arch::abi;
+use stackbraid_arch::kernel::{PT_REGS_SIZE, THREAD_POINTER_NOTE, system_call};
 use stackbraid_snapshot::{Address, Fields, Memory, Pid, Registers, Tid, WORD};
 
 use crate::files::open_regular;
@@ -31,7 +32,7 @@ pub enum CoreError {
     #[error("it is not an ELF core file; if it is compressed, unpack it first")]
     NotACore,
     /// It comes from another kind of machine.
-    #[error("it is from another CPU, and stackbraid reads x86-64 only")]
+    #[error("it is from another CPU, and stackbraid reads {} only", abi::NAME)]
     OtherCpu,
     /// Its list of threads is missing.
     #[error(
@@ -52,8 +53,15 @@ pub struct DumpedThread {
     pub registers: Registers,
     /// Its thread pointer.
     pub thread_pointer: Address,
-    /// It was waiting in a system call.
-    pub is_asleep: bool,
+    pt_regs: [u8; PT_REGS_SIZE as usize],
+}
+
+impl DumpedThread {
+    /// Whether it was waiting in a system call. `memory` has the code too.
+    pub fn is_asleep(&self, memory: &dyn Memory) -> bool {
+        // A thread that aborts is in the call that sends the signal.
+        system_call(&self.pt_regs, memory).is_some_and(|call| call != nix::libc::SYS_tgkill)
+    }
 }
 
 /// A dumped process. Code is mostly not dumped, and is read from the files that were mapped.
@@ -89,8 +97,8 @@ impl CoreDump {
             (BoundedFile::new(file.try_clone()?)?, file.metadata()?.uid() == 0);
         let (size, data) = (bounded.length(), bounded.headers(LARGEST_NOTES));
         let header = elf::FileHeader64::<LE>::parse(&data).map_err(|_| CoreError::NotACore)?;
-        match (header.e_type(LE), header.e_machine(LE)) {
-            (elf::ET_CORE, elf::EM_X86_64) => {}
+        match (header.e_type(LE), header.e_machine(LE).0) {
+            (elf::ET_CORE, abi::ELF_MACHINE) => {}
             (elf::ET_CORE, _) => return Err(CoreError::OtherCpu),
             _ => return Err(CoreError::NotACore),
         }
@@ -138,6 +146,12 @@ impl CoreDump {
                     elf::NT_FILE => core.files = mapped_files(body).unwrap_or_default(),
                     elf::NT_AUXV => auxiliary_vector = body,
                     _ => {}
+                }
+                // A thread's other notes follow its status.
+                if let Some(thread) = core.threads.last_mut()
+                    && let Some(pointer) = thread_pointer(note.n_type(LE), body)
+                {
+                    thread.thread_pointer = pointer;
                 }
             }
         }
@@ -215,14 +229,17 @@ fn mapping(range: Range<Address>, offset: u64, name: &[u8]) -> Mapping {
 
 fn thread(status: &[u8]) -> Option<DumpedThread> {
     let registers = status.get(STATUS_REGISTERS..)?;
-    // A thread that aborts is in the call that sends the signal.
-    let system_call = registers.word_at(PT_REGS_SYSTEM_CALL)? as i64;
     Some(DumpedThread {
         tid: status.u32_at(STATUS_TID)?,
         registers: Registers::from_kernel(registers),
-        thread_pointer: registers.pointer_at(USER_REGS_THREAD_POINTER)?,
-        is_asleep: system_call >= 0 && system_call != nix::libc::SYS_tgkill,
+        thread_pointer: Address::NULL,
+        pt_regs: *registers.first_chunk()?,
     })
+}
+
+fn thread_pointer(note: elf::NoteType, body: &[u8]) -> Option<Address> {
+    let registers = if note == elf::NT_PRSTATUS { body.get(STATUS_REGISTERS..)? } else { body };
+    if note == THREAD_POINTER_NOTE.0 { registers.pointer_at(THREAD_POINTER_NOTE.1) } else { None }
 }
 
 /// A count, the page size, each mapping's start, end and page offset, and then the names.

@@ -39,6 +39,12 @@ pub use stackbraid_snapshot::Mapping;
 pub use thread::{Backoff, Schedule, Sleep, ThreadFiles, ThreadWatch};
 pub use written::{Run, Written};
 
+/// The size of this machine's pages.
+pub fn page_size() -> u64 {
+    let size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE);
+    size.ok().flatten().expect("Linux has a page size") as u64
+}
+
 /// Nanoseconds on the monotonic clock, which all our timestamps use.
 pub fn now_ns() -> u64 {
     let now = nix::time::ClockId::CLOCK_MONOTONIC.now().expect("Linux has a monotonic clock");

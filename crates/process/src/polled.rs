@@ -3,6 +3,7 @@
 use std::mem::offset_of;
 
 use nix::libc;
+use stackbraid_arch::kernel::old_calls;
 use stackbraid_snapshot::{Address, Fields, Memory, Tid};
 
 use crate::{Call, LiveMemory, Process};
@@ -18,7 +19,10 @@ const LONGEST_LINE: u64 = 128;
 impl Call {
     /// Whether it waits on the descriptors that were registered with an epoll instance.
     pub fn is_epoll(self) -> bool {
-        matches!(self.number, libc::SYS_epoll_wait | libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2)
+        matches!(
+            self.number,
+            old_calls::EPOLL_WAIT | libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2
+        )
     }
 
     /// The descriptors that it waits on; none if they are many. Some are read from the thread's
@@ -27,8 +31,8 @@ impl Call {
         let [first, second, third, fourth, ..] = self.arguments;
         let memory = LiveMemory(tid);
         let descriptors = match self.number {
-            libc::SYS_poll | libc::SYS_ppoll => polled(memory, Address(first), second as u32),
-            libc::SYS_select | libc::SYS_pselect6 => {
+            old_calls::POLL | libc::SYS_ppoll => polled(memory, Address(first), second as u32),
+            old_calls::SELECT | libc::SYS_pselect6 => {
                 selected(memory, first as u32, [second, third, fourth])
             }
             _ if self.is_epoll() => registered(process, tid, first as u32),

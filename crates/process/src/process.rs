@@ -237,13 +237,13 @@ impl Process {
     /// Its resident memory in bytes.
     pub fn resident_bytes(self) -> Option<u64> {
         let pages = |thread: Self| thread.parse::<StatM>("statm").filter(|pages| pages.size > 0);
-        Some(self.by_any_thread(pages)?.resident * stackbraid_snapshot::PAGE_SIZE)
+        Some(self.by_any_thread(pages)?.resident * crate::page_size())
     }
 
     /// The part of that which is of files or of shared memory.
     pub fn resident_bytes_of_files(self) -> Option<u64> {
         let pages: u64 = self.text("statm").split(' ').nth(2)?.parse().ok()?;
-        Some(pages * stackbraid_snapshot::PAGE_SIZE)
+        Some(pages * crate::page_size())
     }
 
     /// Whether its `exec` gave it rights that its caller lacks.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use stackbraid_snapshot::{Address, PAGE_SIZE};
+use stackbraid_snapshot::Address;
 
 use crate::{Mapping, Process};
 
@@ -53,7 +53,7 @@ impl Written {
             File::open(process.living().path("mem"))?,
         );
         let mut written = Self { process, memory, runs: Vec::new(), anonymous: Vec::new() };
-        let mut entries = vec![[0; 8]; ENTRIES_AT_ONCE];
+        let (mut entries, page) = (vec![[0; 8]; ENTRIES_AT_ONCE], crate::page_size());
         for line in fs::read(process.living().path("maps"))?.split(|&byte| byte == b'\n') {
             let permissions = line.split(|&byte| byte == b' ').nth(1);
             let (Some(mapping), Some([b'r', b'w', _, b'p'])) = (Mapping::parse(line), permissions)
@@ -66,28 +66,28 @@ impl Written {
             }
             let mut at = mapping.range.start;
             while at < mapping.range.end {
-                let count = ENTRIES_AT_ONCE.min((mapping.range.end.above(at) / PAGE_SIZE) as usize);
-                pagemap.read_exact_at(entries[..count].as_flattened_mut(), at.0 / PAGE_SIZE * 8)?;
+                let count = ENTRIES_AT_ONCE.min((mapping.range.end.above(at) / page) as usize);
+                pagemap.read_exact_at(entries[..count].as_flattened_mut(), at.0 / page * 8)?;
                 for entry in entries[..count].iter().map(|&entry| u64::from_le_bytes(entry)) {
                     if is_whole || entry & (PRESENT | SWAPPED) != 0 {
-                        written.add(at, entry & EXCLUSIVE == 0);
+                        written.add(at..at + page, entry & EXCLUSIVE == 0);
                     }
-                    at = at + PAGE_SIZE;
+                    at = at + page;
                 }
             }
         }
         Ok(written)
     }
 
-    fn add(&mut self, page: Address, is_shared: bool) {
+    fn add(&mut self, page: Range<Address>, is_shared: bool) {
         match self.runs.last_mut() {
             Some(run)
-                if (run.range.end, run.is_shared) == (page, is_shared)
+                if (run.range.end, run.is_shared) == (page.start, is_shared)
                     && run.length() < LONGEST_RUN =>
             {
-                run.range.end = page + PAGE_SIZE;
+                run.range.end = page.end;
             }
-            _ => self.runs.push(Run { range: page..page + PAGE_SIZE, is_shared }),
+            _ => self.runs.push(Run { range: page, is_shared }),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Asking the binary: Ruby's own small exported functions are interpreted, to see what they read.
 
+use stackbraid_arch::abi::TLS_IS_ABOVE_THREAD_POINTER;
+use stackbraid_arch::glibc::{DTV_ENTRY_SIZE, TCB_DTV};
 use stackbraid_arch::{Fault, Interpreter, Load, Stop};
 use stackbraid_snapshot::{Address, Memory, PAGE_SIZE, WORD};
 use stackbraid_unwind::Object;
@@ -7,6 +9,7 @@ use stackbraid_unwind::Object;
 /// Addresses at which the target has no memory, so that a read there gives away an offset.
 const FAKE_THREAD_POINTER: Address = Address(0x5c00_0000_0000_0000);
 const FAKE_TLS_BLOCK: Address = Address(0x5d00_0000_0000_0000);
+const FAKE_DTV: Address = Address(0x5c80_0000_0000_0000);
 const LARGEST_TLS_OFFSET: u64 = 1 << 30;
 const STUBS: Address = Address(0x5e00_0000_0000_0000);
 
@@ -68,6 +71,14 @@ impl<'a> Accessors<'a> {
         self.word(request).zip(self.word(request + WORD))
     }
 
+    /// Puts a word where the target has no memory.
+    fn pretend(&mut self, at: Address, word: u64) -> Option<()> {
+        if self.word(at).is_none() {
+            self.interpreter.add_page(at);
+        }
+        self.interpreter.poke(at, &word.to_le_bytes()).ok()
+    }
+
     pub fn word(&mut self, at: Address) -> Option<u64> {
         let mut bytes = [0; 8];
         self.interpreter.peek(at, &mut bytes).ok().map(|()| u64::from_le_bytes(bytes))
@@ -78,9 +89,11 @@ impl<'a> Accessors<'a> {
 /// loader has relocated the library.
 pub fn find_context_variable(memory: &dyn Memory, library: &Object) -> Option<ThreadLocal> {
     let mut accessors = Accessors::new(memory, library, FAKE_THREAD_POINTER, &["__tls_get_addr"]);
-    // A thread's control block begins with its own address.
-    accessors.interpreter.add_page(FAKE_THREAD_POINTER);
-    accessors.interpreter.poke(FAKE_THREAD_POINTER, &FAKE_THREAD_POINTER.0.to_le_bytes()).ok()?;
+    if !TLS_IS_ABOVE_THREAD_POINTER {
+        // A thread's control block begins with its own address.
+        accessors.pretend(FAKE_THREAD_POINTER, FAKE_THREAD_POINTER.0)?;
+    }
+    let dtv = FAKE_THREAD_POINTER + TCB_DTV;
     match accessors.call("rb_errinfo", &[])? {
         Ok(Stop::Trapped(_)) => {
             let (module, offset) =
@@ -93,11 +106,28 @@ pub fn find_context_variable(memory: &dyn Memory, library: &Object) -> Option<Th
             let offset = at.above(FAKE_TLS_BLOCK);
             (offset < LARGEST_TLS_OFFSET).then_some(ThreadLocal::Dynamic { module, offset })
         }
-        Err(Fault::Unreadable(at)) if FAKE_THREAD_POINTER.above(at) < LARGEST_TLS_OFFSET => {
+        Err(Fault::Unreadable(at)) if at == dtv => through_descriptor(accessors, dtv),
+        Err(Fault::Unreadable(at)) if at.0.abs_diff(FAKE_THREAD_POINTER.0) < LARGEST_TLS_OFFSET => {
             Some(ThreadLocal::Static(at.above(FAKE_THREAD_POINTER)))
         }
         _ => None,
     }
+}
+
+/// A TLS descriptor of a library that was loaded late reads the DTV itself. It gets one in which each
+/// module's block has an address that gives the module away.
+fn through_descriptor(mut accessors: Accessors<'_>, dtv: Address) -> Option<ThreadLocal> {
+    accessors.pretend(dtv, FAKE_DTV.0)?;
+    // Its generation, which is never too old.
+    accessors.pretend(FAKE_DTV, u64::MAX)?;
+    for module in 1..PAGE_SIZE / DTV_ENTRY_SIZE {
+        let block = FAKE_TLS_BLOCK + module * LARGEST_TLS_OFFSET;
+        accessors.pretend(FAKE_DTV + module * DTV_ENTRY_SIZE, block.0)?;
+    }
+    let Err(Fault::Unreadable(at)) = accessors.call("rb_errinfo", &[])? else { return None };
+    let distance = at.above(FAKE_TLS_BLOCK);
+    let (module, offset) = (distance / LARGEST_TLS_OFFSET, distance % LARGEST_TLS_OFFSET);
+    (1..PAGE_SIZE).contains(&module).then_some(ThreadLocal::Dynamic { module, offset })
 }
 
 /// What an exported function without arguments reads, as far as it gets, and what it returns.

@@ -4,7 +4,6 @@
 #![forbid(unsafe_code)]
 
 mod accessors;
-#[cfg_attr(target_arch = "x86_64", path = "arch/x86_64.rs")]
 mod arch;
 mod gc;
 mod heap;

@@ -4,7 +4,6 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use stackbraid_arch::glibc::TCB_POINTER_GUARD;
 use stackbraid_profile::{Frame, HeapFigures, Quality, Role, RuntimeVersion, Stack};
 use stackbraid_runtime::object_space::{HeapWalker, ObjectSpace};
 use stackbraid_runtime::{
@@ -131,9 +130,8 @@ impl Ruby {
             fields::with_counts(&mut reader, collector)
         });
         let mut tags = TagReader::default();
-        let guard = |thread: &ListedThread| {
-            code.memory().word(thread.carrier.thread_pointer() + TCB_POINTER_GUARD)
-        };
+        let guard =
+            |thread: &ListedThread| arch::pointer_guard(code, thread.carrier.thread_pointer());
         tags.pointer_guard = threads.iter().find_map(guard).unwrap_or(0);
         Ok(RunningVm {
             roots,
@@ -298,7 +296,7 @@ impl Threads for Ruby {
     }
 
     fn saved_registers(&self, code: &Code, saved_sp: Address) -> Option<Registers> {
-        arch::coroutine_registers(code.memory(), saved_sp)
+        arch::coroutine_registers(code, saved_sp)
     }
 
     fn plan_for(&self, context: Address) -> CapturePlan {

@@ -9,8 +9,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use stackbraid_arch::abi::PLT_ENTRY_SIZE;
-use stackbraid_arch::{Outline, Target};
+use stackbraid_arch::abi::CALL_PUSHES;
+use stackbraid_arch::kernel::signal_frame;
+use stackbraid_arch::{LONGEST_STUB, Outline, Target};
 use stackbraid_cache::Cache;
 use stackbraid_process::Root;
 use stackbraid_profile::{CodeAddress, Frame, Kind, Module, Spot};
@@ -172,8 +173,8 @@ impl Binary {
     pub(crate) fn stub_slot(&self, address: u64) -> Option<u64> {
         let entry = self.elf.plt_entry(address)?;
         let code = self
-            .bytes(entry..entry + PLT_ENTRY_SIZE)
-            .or_else(|| self.bytes(entry..entry + PLT_ENTRY_SIZE / 2))?;
+            .bytes(entry..entry + LONGEST_STUB)
+            .or_else(|| self.bytes(entry..entry + LONGEST_STUB / 2))?;
         stackbraid_arch::stub_slot(&code, entry)
     }
 
@@ -232,8 +233,16 @@ impl Binary {
     }
 
     pub(crate) fn rule_at(&self, address: u64) -> Option<Rule> {
-        // Some linkers describe no stubs. A stub has only jumped, unless it is binding lazily.
-        let is_stub = || self.elf.plt_entry(address) == Some(address);
+        if self.cfi().fde_at(address).is_none()
+            && let Some(registers) = signal_frame(address, |range| self.bytes(range))
+        {
+            return Some(Rule::of_signal_frame(registers));
+        }
+        // Some linkers describe no stubs. A stub has only jumped, unless it pushes to bind lazily.
+        let is_stub = || {
+            self.elf.plt_entry(address) == Some(address)
+                || CALL_PUSHES == 0 && self.stub_slot(address).is_some()
+        };
         // Nothing describes `_init`, where a new library takes its first page fault.
         let is_init =
             || self.elf.section(".init").is_some_and(|init| init.addresses.start == address);

@@ -32,6 +32,12 @@ pub enum Saved {
     Is(Expression),
 }
 
+/// Where a call leaves its return address.
+const AT_ENTRY: Saved = match CALL_PUSHES {
+    0 => Saved::In(Register::RETURN_ADDRESS),
+    pushed => Saved::AtCfa(-pushed),
+};
+
 /// How to step from one instruction to its function's caller.
 #[derive(Debug, Clone)]
 pub struct Rule {
@@ -44,8 +50,22 @@ pub struct Rule {
 impl Rule {
     /// The rule at a function's first instruction.
     pub fn at_entry() -> Self {
-        let saved = SmallVec::from_iter([(Register::PC, Saved::AtCfa(-CALL_PUSHES))]);
+        let saved = SmallVec::from_iter([(Register::PC, AT_ENTRY)]);
         Self { cfa: Cfa::Register(Register::SP, CALL_PUSHES), saved, is_signal_frame: false }
+    }
+
+    /// The rule where the kernel has saved these registers, at these distances from the stack pointer.
+    pub fn of_signal_frame(registers: Vec<(Register, i64)>) -> Self {
+        let saved = registers.into_iter().map(|(register, at)| (register, Saved::AtCfa(at)));
+        Self { cfa: Cfa::Register(Register::SP, 0), saved: saved.collect(), is_signal_frame: true }
+    }
+
+    /// How far from the frame address a register is saved, if it is on the stack.
+    pub fn slot_of(&self, register: Register) -> Option<i64> {
+        match self.saved.iter().find(|(saved, _)| *saved == register)? {
+            (_, Saved::AtCfa(offset)) => Some(*offset),
+            _ => None,
+        }
     }
 
     /// Where the return address is; `None` in a thread's first function.
@@ -130,7 +150,9 @@ impl Cfi {
     }
 
     pub fn rule_at(&self, address: u64) -> Option<Rule> {
-        let section = EhFrame::new(&self.bytes, LittleEndian);
+        let mut section = EhFrame::new(&self.bytes, LittleEndian);
+        // This only allows the operation that notes a signed return address, which no other CPU has.
+        section.set_vendor(gimli::Vendor::AArch64);
         let offset = EhFrameOffset(self.fde_at(address)?.offset);
         let fde = section.fde_from_offset(&self.bases, offset, Section::cie_from_offset).ok()?;
         let mut context = gimli::UnwindContext::new();
@@ -156,7 +178,13 @@ impl Cfi {
                 ValExpression(expression) => Saved::Is(bytes(expression)?),
                 _ => Saved::Nowhere,
             };
-            saved.push((Register(register.0), place));
+            let is_return_address = Register(register.0) == Register::RETURN_ADDRESS;
+            saved
+                .push((if is_return_address { Register::PC } else { Register(register.0) }, place));
+        }
+        // A link register that has not been saved still holds the return address.
+        if CALL_PUSHES == 0 && row.register(gimli::Register(Register::RETURN_ADDRESS.0)).is_none() {
+            saved.push((Register::PC, AT_ENTRY));
         }
         Some(Rule { cfa, saved, is_signal_frame: fde.is_signal_trampoline() })
     }

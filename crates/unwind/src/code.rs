@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 
+use stackbraid_arch::abi::strip_signature;
+use stackbraid_arch::kernel::STORE_END_AFTER_TRAP;
 use stackbraid_arch::{LONGEST_CALL_SEQUENCE, Target};
 use stackbraid_cache::Cache;
 use stackbraid_process::{Mapping, Root};
@@ -139,6 +141,12 @@ impl Code {
         self.contents_at(address).is_some()
     }
 
+    /// The address that a return address on a stack stands for. It may have been signed.
+    #[inline]
+    pub fn unsigned(&self, word: Address) -> Address {
+        strip_signature(word, self.regions.last().map_or(word, |(range, _)| range.end - 1))
+    }
+
     /// The object whose code holds this address.
     pub fn object_at(&self, address: Address) -> Option<&Object> {
         match self.contents_at(address)? {
@@ -193,9 +201,11 @@ impl Code {
         *location.callee.get_or_init(|| self.decode_call(location.address + 1))
     }
 
-    /// The word at `at` once a thread has just written there, if it was `before`.
+    /// The word at `at` after the write that a watchpoint has reported, if it was `before`.
     pub fn replay_write(&self, registers: &Registers, at: Address, before: u64) -> Option<u64> {
-        self.location(registers.pc() - 1)?.store()?.replay(registers, at, before)
+        self.location(registers.pc() + STORE_END_AFTER_TRAP - 1)?
+            .store()?
+            .replay(registers, at, before)
     }
 
     pub(crate) fn decode_call(&self, return_address: Address) -> Option<Callee> {

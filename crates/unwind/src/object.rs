@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
+use stackbraid_arch::abi::LARGEST_PAGE_SIZE;
 use stackbraid_process::Mapping;
-use stackbraid_snapshot::{Address, Memory, PAGE_SIZE};
+use stackbraid_snapshot::{Address, Memory};
 
 use crate::Binary;
 
@@ -23,8 +24,8 @@ impl Object {
     /// The object that an executable mapping of `binary` belongs to.
     pub fn mapped_at(binary: Rc<Binary>, mapping: &Mapping) -> Option<Self> {
         let segment = binary.elf.segments.iter().find(|segment| {
-            let offsets =
-                segment.offset & !(PAGE_SIZE - 1)..segment.offset.saturating_add(segment.file_size);
+            let offsets = segment.offset & !(LARGEST_PAGE_SIZE - 1)
+                ..segment.offset.saturating_add(segment.file_size);
             segment.executable && offsets.contains(&mapping.offset)
         })?;
         let base = mapping.range.start - mapping.offset + segment.offset - segment.addresses.start;

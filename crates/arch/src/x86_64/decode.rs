@@ -2,10 +2,13 @@
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
 
-use crate::{Call, Jump, Outline, Target};
+use crate::{Call, Jump, Outline, PltLayout, Target};
 
 /// The bytes that [`call_ending`] can use: a 64-bit load of a register, and a call through it.
 pub const LONGEST_CALL_SEQUENCE: u64 = 13;
+
+/// The bytes that [`stub_slot`] can use.
+pub const LONGEST_STUB: u64 = 16;
 
 pub(super) fn decoder(code: &[u8], address: u64) -> Decoder<'_> {
     Decoder::with_ip(64, code, address, DecoderOptions::NONE)
@@ -72,6 +75,11 @@ pub fn call_ending(code: &[u8], end: u64) -> Option<Target> {
     let call =
         candidates.find(|call| call.mnemonic() == Mnemonic::Call && call.next_ip() == end)?;
     Some(target(&call))
+}
+
+/// The layout of a `.plt` that begins with `code`.
+pub fn plt_layout(_code: &[u8]) -> PltLayout {
+    PltLayout { header: 16, entry: 16 }
 }
 
 /// The slot that a PLT stub jumps through, if `code` begins with such a stub.

@@ -1,39 +1,55 @@
-//! How Linux hands over a thread's registers.
+//! What Linux does in its own way on this CPU.
 
-use super::registers::{COUNT, Register, Registers};
-use crate::Fields;
+use std::ops::Range;
+
+use object::elf::{NT_PRSTATUS, NoteType};
+
+use super::registers::{COUNT, Register};
+use crate::{Fields, Memory};
 
 /// For each DWARF register, its word in the kernel's `pt_regs` and `user_regs_struct`.
-const KERNEL_ORDER: [u64; COUNT] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
+pub(crate) const KERNEL_ORDER: [u64; COUNT] =
+    [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
 /// perf's mask for the general registers and the program counter.
 pub const PERF_REGISTERS: u64 = 0xff_01ff;
 /// Their DWARF numbers, in the order in which perf gives them.
-const PERF_ORDER: [u16; COUNT] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15];
+pub(crate) const PERF_ORDER: [u16; COUNT] =
+    [0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15];
 /// The size of the kernel's `pt_regs`, with which `user_regs_struct` begins.
 pub const PT_REGS_SIZE: u64 = 21 * 8;
 /// Where both hold the stack pointer.
 pub const PT_REGS_SP: u64 = KERNEL_ORDER[Register::SP.0 as usize] * 8;
 /// Where both hold the number of the system call that is under way, or a negative number.
-pub const PT_REGS_SYSTEM_CALL: u64 = 15 * 8;
-/// Where `user_regs_struct` holds the thread pointer.
-pub const USER_REGS_THREAD_POINTER: u64 = PT_REGS_SIZE;
+const PT_REGS_SYSTEM_CALL: u64 = 15 * 8;
+/// The note of a core file that has a thread's pointer, and where it is among that note's registers.
+pub const THREAD_POINTER_NOTE: (NoteType, u64) = (NT_PRSTATUS, PT_REGS_SIZE);
+/// The path from `task_struct` to the thread pointer.
+pub const TASK_THREAD_POINTER: &[&str] = &["thread", "fsbase"];
+/// How far the end of a store lies past the program counter that its watchpoint reports. The trap
+/// comes after the store.
+pub const STORE_END_AFTER_TRAP: u64 = 0;
+/// The kernel notes a change of the thread pointer at once.
+pub const TRACKS_THREAD_POINTER: bool = true;
 
-impl Registers {
-    /// Reads the kernel's `pt_regs`.
-    pub fn from_kernel(pt_regs: &[u8]) -> Self {
-        let mut registers = Self::default();
-        for (number, word) in (0..).zip(KERNEL_ORDER) {
-            registers.set(Register(number), pt_regs.word_at(word * 8));
-        }
-        registers
-    }
+/// The system calls that newer CPUs have only in their later forms.
+#[allow(missing_docs)]
+pub mod old_calls {
+    pub const EPOLL_WAIT: i64 = 232;
+    pub const PAUSE: i64 = 34;
+    pub const POLL: i64 = 7;
+    pub const SELECT: i64 = 23;
+}
 
-    /// Reads the registers of a perf sample that asked for [`PERF_REGISTERS`].
-    pub fn from_perf(words: &[u8]) -> Self {
-        let mut registers = Self::default();
-        for (number, index) in PERF_ORDER.into_iter().zip(0..) {
-            registers.set(Register(number), words.word_at(index * 8));
-        }
-        registers
-    }
+/// The system call that a thread with this `user_regs_struct` was stopped in.
+pub fn system_call(user_regs: &[u8], _: &dyn Memory) -> Option<i64> {
+    Some(user_regs.word_at(PT_REGS_SYSTEM_CALL)? as i64).filter(|&number| number >= 0)
+}
+
+/// Where a signal's frame has each register, if the code at `address` returns from a handler. Here
+/// the C library's CFI says that.
+pub fn signal_frame(
+    _address: u64,
+    _code_at: impl Fn(Range<u64>) -> Option<Vec<u8>>,
+) -> Option<Vec<(Register, i64)>> {
+    None
 }

@@ -62,7 +62,7 @@ impl KernelOffsets {
         let btf = Btf::parse(btf)?;
         let (task, upid) = (btf.find("task_struct")?, btf.find("upid")?);
         Some(Self {
-            task_thread_pointer: btf.offset(task, super::x86_64::TASK_THREAD_POINTER)?,
+            task_thread_pointer: btf.offset(task, stackbraid_arch::kernel::TASK_THREAD_POINTER)?,
             task_mm: btf.offset(task, &["mm"])?,
             task_pid: btf.offset(task, &["thread_pid"])?,
             task_leader: btf.offset(task, &["group_leader"])?,

@@ -11,6 +11,11 @@ use stackbraid_snapshot::plan::{
 };
 use stackbraid_snapshot::{Address, CapturePlan, WORD};
 
+/// Where the program's argument, a `bpf_perf_event_data`, holds the period of the event that fired.
+pub const CONTEXT_PERIOD: u64 = PT_REGS_SIZE;
+/// Where it holds the address that a watchpoint watches, or that faulted.
+pub const CONTEXT_ADDRESS: u64 = CONTEXT_PERIOD + WORD;
+
 /// A sample is a run of records from one CPU with one time, and ends with its commit.
 pub mod kind {
     /// The memory at the header's address.

@@ -12,12 +12,13 @@ mod link_tables;
 mod loaded;
 mod program;
 mod tracking;
-mod x86_64;
+mod triggers;
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use stackbraid_arch::kernel::TRACKS_THREAD_POINTER;
 use stackbraid_process::{Process, Schedule, now_ns, share_of_files_in_use};
 use stackbraid_snapshot::{Address, CapturePlan, Pid, Registers, Snapshot, Tid};
 
@@ -28,6 +29,7 @@ pub use self::loaded::{Loaded, Unavailable, check_kernel};
 use self::program::Switch;
 use self::tracking::Tracking;
 use crate::perf::{PerfEvent, unless_ended};
+use crate::pinned::Pinned;
 use crate::ticks::out_of_step;
 use crate::{Event, EventKind, Losses, Sampler, Settings, SwitchedOut, Watchpoint};
 
@@ -159,6 +161,10 @@ impl Ebpf {
 impl Sampler for Ebpf {
     fn set_plan(&mut self, process: Process, plan: &CapturePlan) {
         let Some(stack) = process.stack_start() else { return };
+        // Until its first thread has left its CPU once, the kernel has the pointer from before `exec`.
+        if !TRACKS_THREAD_POINTER {
+            drop(process.cpu_of(process.0).and_then(Pinned::to));
+        }
         let table = plan.links.as_ref().zip(plan.interpreter).and_then(|(links, interpreter)| {
             self.loaded.link_tables.table_for(links, interpreter.frame_size).ok()
         });
@@ -170,6 +176,7 @@ impl Sampler for Ebpf {
     }
 
     fn trigger(&mut self, tid: Tid, at: Address) -> io::Result<Watchpoint> {
+        triggers::check()?;
         let mut watchpoint = Watchpoint::new();
         watchpoint.add(PerfEvent::trigger(tid, at, self.loaded.program.as_fd())?)?;
         Ok(watchpoint)

@@ -12,7 +12,7 @@ pub use self::event::PerfEvent;
 use crate::ring::PerfRing;
 
 /// A ring of this size fits in the 516 KiB for each CPU that the kernel lets any user lock.
-const RING_PAGES: usize = 64;
+const RING_SIZE: usize = 256 << 10;
 
 /// Threads can share a ring only through events that are bound to its CPU, so each thread has one
 /// event for each CPU.
@@ -33,7 +33,7 @@ impl Rings {
         } else {
             // The kernel refuses a ring past the limit on locked memory as if it lacked a right.
             let ring =
-                PerfRing::new(event.as_fd(), RING_PAGES).map_err(|error| match error.kind() {
+                PerfRing::new(event.as_fd(), RING_SIZE).map_err(|error| match error.kind() {
                     io::ErrorKind::PermissionDenied => io::ErrorKind::OutOfMemory.into(),
                     _ => error,
                 })?;

@@ -1,6 +1,10 @@
 //! The backend that needs no privilege. It finds threads and children by polling, and holds a
 //! running thread only while it copies it.
 
+mod calls;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod cpu;
 mod family;
 mod pause;
 mod stop;
@@ -10,7 +14,6 @@ mod timer;
 mod transfers;
 mod watched;
 mod whole;
-mod x86_64;
 
 use std::collections::BTreeSet;
 

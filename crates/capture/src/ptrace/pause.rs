@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use stackbraid_process::{Call, Process, Schedule, Sleep, ThreadFiles, now_ns};
 use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot, Tid};
 
+use super::calls::{is_repeatable, is_restarted_by_kernel};
+use super::cpu::read_stopped;
 use super::stop::{StopError, Tracer};
 use super::thread::{Attempt, Request, Tracee};
 use super::transfers::FAST_POLL_EVERY_NS;
-use super::x86_64::{is_repeatable, is_restarted_by_kernel, read_stopped};
 
 /// Polls before the first stop, which show the threads that make large blocking writes.
 const FIRST_POLLS: u32 = 50;

@@ -7,9 +7,10 @@ use nix::sys::signal::{SigSet, Signal};
 use stackbraid_process::{LiveMemory, Process, ThreadWatch, now_ns};
 use stackbraid_snapshot::{Pid, Tid};
 
+use super::calls::Stopped;
+use super::cpu::{read_stopped, restart_interrupted_call};
 use super::sys::{self, Status};
 use super::transfers::Methods;
-use super::x86_64::{Stopped, read_stopped, restart_interrupted_call};
 
 /// A thread that is throttled or in an uninterruptible call is not waited for longer than this.
 const PATIENCE: Duration = Duration::from_millis(40);

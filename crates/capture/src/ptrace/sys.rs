@@ -42,13 +42,38 @@ pub fn detach(tid: Tid, signal: i32) -> bool {
     request(libc::PTRACE_DETACH, tid, signal as usize).is_ok()
 }
 
-/// A stopped thread's `user_regs_struct`.
-pub fn registers(tid: Tid) -> Option<[u8; mem::size_of::<libc::user_regs_struct>()]> {
-    let mut bytes = [0u8; _];
-    // SAFETY: the kernel writes one `user_regs_struct`, for which `bytes` has room.
-    Errno::result(unsafe { libc::ptrace(libc::PTRACE_GETREGS, tid, 0usize, bytes.as_mut_ptr()) })
-        .ok()?;
-    Some(bytes)
+/// A stopped thread's registers, as the note of this type has them in a core file.
+pub fn register_set<const SIZE: usize>(tid: Tid, note: i32) -> Option<[u8; SIZE]> {
+    let mut bytes = [0u8; SIZE];
+    let mut place = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: SIZE };
+    // SAFETY: the kernel writes no more than `place` has room for.
+    let result =
+        unsafe { libc::ptrace(libc::PTRACE_GETREGSET, tid, note as usize, &raw mut place) };
+    Errno::result(result).ok().and(Some(bytes))
+}
+
+/// Changes those registers.
+#[cfg(target_arch = "aarch64")]
+pub fn set_register_set(tid: Tid, note: i32, bytes: &[u8]) -> Option<()> {
+    let mut place =
+        libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+    // SAFETY: the kernel only reads the bytes.
+    let result =
+        unsafe { libc::ptrace(libc::PTRACE_SETREGSET, tid, note as usize, &raw mut place) };
+    Errno::result(result).ok().map(drop)
+}
+
+/// Gives a thread back the signal mask that it had before a call such as `epoll_pwait`. That is the
+/// one which the kernel reports.
+#[cfg(target_arch = "aarch64")]
+pub fn restore_signal_mask(tid: Tid) -> Option<()> {
+    const GET_AND_SET: [u32; 2] = [0x420a, 0x420b];
+    let mut mask = 0u64;
+    GET_AND_SET.into_iter().try_for_each(|request| {
+        // SAFETY: the kernel reads or writes one mask of the size that it is told.
+        let result = unsafe { libc::ptrace(request as _, tid, size_of::<u64>(), &raw mut mask) };
+        Errno::result(result).ok().map(drop)
+    })
 }
 
 /// The head of the list of robust mutexes that a thread has registered.

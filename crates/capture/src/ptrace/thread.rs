@@ -4,16 +4,17 @@ use std::io;
 use std::ops::Range;
 use std::time::Duration;
 
-use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use nix::sched::sched_getcpu;
 use stackbraid_process::{
     Call, LiveMemory, Process, Schedule, Sleep, ThreadFiles, ThreadWatch, now_ns,
 };
 use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot, Tid};
 
+use super::cpu::find_thread_pointer;
 use super::stop::{StopError, Tracer};
 use super::transfers::{FAST_POLL_EVERY_NS, Transfer, Transfers, Verdict};
-use super::x86_64::find_thread_pointer;
 use crate::copy::{Lock, lock_of};
+use crate::pinned::Pinned;
 use crate::{StackEnds, Wait, copy};
 
 /// A thread that we preempted seems to have been queued since up to this long before our tick or after it.
@@ -280,29 +281,4 @@ fn read_lock(
     let plan = plan.filter(|plan| plan.lock.is_some())?;
     *thread_pointer = thread_pointer.or_else(|| find_thread_pointer(tid));
     lock_of(plan, &LiveMemory(tid), (*thread_pointer)?)
-}
-
-/// Keeps the calling thread on one CPU, so that no other thread runs there while it does.
-struct Pinned {
-    cpu: usize,
-    home: CpuSet,
-}
-
-impl Pinned {
-    const CALLER: nix::unistd::Pid = nix::unistd::Pid::from_raw(0);
-
-    fn to(cpu: usize) -> Option<Self> {
-        let (home, mut only) = (sched_getaffinity(Self::CALLER).ok()?, CpuSet::new());
-        only.set(cpu).and_then(|()| sched_setaffinity(Self::CALLER, &only)).ok()?;
-        // Waking begins a new turn, so that we are not preempted in the next microseconds.
-        std::thread::sleep(Duration::from_micros(50));
-        Some(Self { cpu, home })
-    }
-}
-
-impl Drop for Pinned {
-    fn drop(&mut self) {
-        // This fails only if all those CPUs have been taken from us, and then the kernel has moved us.
-        let _ = sched_setaffinity(Self::CALLER, &self.home);
-    }
 }

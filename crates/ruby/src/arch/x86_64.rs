@@ -1,21 +1,12 @@
 //! What Ruby does on x86-64 in particular: `setjmp` buffers, coroutines and JIT frames.
 
-use std::cell::Cell;
-
 use stackbraid_arch::Register;
-use stackbraid_arch::glibc::demangle_pointer;
-use stackbraid_snapshot::{Address, Frozen, Memory, Registers, WORD};
-use stackbraid_unwind::{Anchor, Callee, Cursor, GeneratedCode, Object, Walker};
+use stackbraid_arch::glibc::TCB_POINTER_GUARD;
+use stackbraid_snapshot::{Address, Memory, Registers, WORD};
+use stackbraid_unwind::{Anchor, Code, Cursor, GeneratedCode, Walker};
 
-/// Where a tag keeps its registers and the tag before it.
-#[derive(Debug)]
-pub struct TagLayout {
-    fp: u64,
-    pc: u64,
-    sp: u64,
-    is_mangled: bool,
-    pub previous: u64,
-}
+use super::jit::Jit;
+use super::tag::TagLayout;
 
 pub const TAG_LAYOUTS: &[TagLayout] = &[
     // `__builtin_setjmp`
@@ -26,18 +17,13 @@ pub const TAG_LAYOUTS: &[TagLayout] = &[
     TagLayout { fp: 24, pc: 72, sp: 64, is_mangled: true, previous: 216 },
 ];
 
-impl TagLayout {
-    pub fn anchor(&self, memory: &Frozen, tag: Address, guard: u64) -> Option<Anchor> {
-        let saved = |offset| {
-            let word = memory.word(tag + offset)?;
-            Some(if self.is_mangled { demangle_pointer(word, guard) } else { Address(word) })
-        };
-        Some(Anchor { pc: saved(self.pc)?, sp: saved(self.sp)?, fp: saved(self.fp)? })
-    }
+/// The secret that glibc's `setjmp` mangles pointers with.
+pub fn pointer_guard(code: &Code, thread_pointer: Address) -> Option<u64> {
+    code.memory().word(thread_pointer + TCB_POINTER_GUARD)
 }
 
 /// The registers of a coroutine that is switched out, as if it had just come back.
-pub fn coroutine_registers(memory: &dyn Memory, saved_sp: Address) -> Option<Registers> {
+pub fn coroutine_registers(code: &Code, saved_sp: Address) -> Option<Registers> {
     const SAVED: [Register; 7] = [
         Register::R15,
         Register::R14,
@@ -49,7 +35,7 @@ pub fn coroutine_registers(memory: &dyn Memory, saved_sp: Address) -> Option<Reg
     ];
     let mut registers = Registers::at(Address::NULL, saved_sp + SAVED.len() as u64 * WORD);
     for (register, index) in SAVED.into_iter().zip(0..) {
-        registers.set(register, Some(memory.word(saved_sp + index * WORD)?));
+        registers.set(register, Some(code.memory().word(saved_sp + index * WORD)?));
     }
     // Inside the call, so that its line and function are the caller's.
     registers.set(Register::RIP, Some((registers.pc() - 1).0));
@@ -77,41 +63,15 @@ pub fn is_filling_frame(memory: &dyn Memory, pc: Address) -> Option<bool> {
 }
 
 /// `pop rbx; pop r12; pop r13`
-const YJIT_EXIT: &[u8] = &[0x5b, 0x41, 0x5c, 0x41, 0x5d];
-
-/// Whether a frame's `jit_return` leads back to the interpreter.
-pub fn is_jit_exit(memory: &dyn Memory, jit_return: Address) -> bool {
-    memory.bytes(jit_return, YJIT_EXIT.len() as u64).is_some_and(|code| code == YJIT_EXIT)
-}
-
-/// The JIT whose first stubs lie at the start of a range of code.
-pub fn jit_that_made(memory: &dyn Memory, start: Address) -> Option<&'static str> {
-    /// `push rbp; mov rbp, rsp; push r13; push rbx; push r12`
-    const ZJIT_ENTRY: &[u8] = &[0x55, 0x48, 0x89, 0xe5, 0x41, 0x55, 0x53, 0x41, 0x54];
-    let code = memory.up_to(start, 16 << 10);
-    let has = |pattern: &[u8]| code.windows(pattern.len()).any(|window| window == pattern);
-    [(ZJIT_ENTRY, "ZJIT"), (YJIT_EXIT, "YJIT")]
-        .into_iter()
-        .find(|(pattern, _)| has(pattern))
-        .map(|(_, name)| name)
-}
-
-/// Unwinds YJIT's and ZJIT's frames.
-///
-/// YJIT has one machine frame for each entry from the VM, of a size that depends on what it is
-/// doing. ZJIT has a frame pointer, and one frame for its entry and one for each Ruby frame.
-pub struct Jit<'a> {
-    pub library: &'a Object,
-    pub may_be_zjit: bool,
-    /// Set once JIT code has been seen to call JIT code, which only ZJIT's does.
-    pub is_zjit: &'a Cell<bool>,
-}
+pub const YJIT_EXIT: &[u8] = &[0x5b, 0x41, 0x5c, 0x41, 0x5d];
+/// `push rbp; mov rbp, rsp; push r13; push rbx; push r12`
+pub const ZJIT_ENTRY: &[u8] = &[0x55, 0x48, 0x89, 0xe5, 0x41, 0x55, 0x53, 0x41, 0x54];
 
 /// YJIT's frame is at its largest in a branch stub, under `--yjit-perf`.
 const YJIT_FRAME_WORDS: u64 = 14;
-/// JIT code is entered this close to a `vm_exec`, also in an unoptimised build.
-const FRAMES_TO_EXEC: usize = 5;
 
+/// YJIT has one machine frame for each entry from the VM, of a size that depends on what it is
+/// doing. ZJIT has a frame pointer, and one frame for its entry and one for each Ruby frame.
 impl GeneratedCode for Jit<'_> {
     fn caller(&self, walker: &Walker<'_>, cursor: &Cursor) -> Option<Cursor> {
         let anchor = walker.anchor_above(cursor.registers.sp())?;
@@ -125,12 +85,6 @@ impl GeneratedCode for Jit<'_> {
 }
 
 impl Jit<'_> {
-    fn is_entry_from_vm(&self, walker: &Walker<'_>, caller: &Cursor, anchor: &Anchor) -> bool {
-        walker.code.object_at(caller.address()).is_some_and(|object| object.is(self.library))
-            && walker.code.callee(caller.registers.pc()) == Some(Callee::Indirect)
-            && walker.reaches(*caller, anchor, FRAMES_TO_EXEC)
-    }
-
     fn yjit_caller(&self, walker: &Walker<'_>, cursor: &Cursor, anchor: &Anchor) -> Option<Cursor> {
         let (sp, fp) = (cursor.registers.sp(), cursor.registers.get(Register::RBP));
         (0..YJIT_FRAME_WORDS).map(|index| sp + index * WORD).find_map(|slot| {

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use stackbraid_arch::kernel::STORE_END_AFTER_TRAP;
 use stackbraid_profile::{Collection, GcPhase, Kind, SourceFrame};
 use stackbraid_runtime::{CollectionLog, Now, Sampled, Watched};
 use stackbraid_snapshot::{Address, Registers};
@@ -244,7 +245,9 @@ impl CollectionLog for Collections {
         };
         self.values[index] = value;
         if index == 0 {
-            self.trap_phases.insert(registers.pc(), pauses.state_written(value, time_ns));
+            let phase = pauses.state_written(value, time_ns);
+            self.trap_phases
+                .extend([0, STORE_END_AFTER_TRAP].map(|on| (registers.pc() + on, phase)));
         } else {
             pauses.reason_written(value);
         }
@@ -305,6 +308,8 @@ impl CollectionLog for Collections {
                     && !frame.file.as_deref().is_some_and(|file| file.starts_with("<internal:"))
             })
         {
+            // A watchpoint may trap before the store that counts the collection.
+            let count = count + u64::from(is_trigger && STORE_END_AFTER_TRAP > 0);
             self.causes.entry(count).or_insert_with(|| SourceFrame::from(&**frame));
         }
         if self.pauses.is_some() {

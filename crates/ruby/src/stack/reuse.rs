@@ -6,8 +6,9 @@
 
 use std::rc::Rc;
 
+use stackbraid_arch::abi::strip_signature;
 use stackbraid_profile::{Frame, Stack, copy_stack};
-use stackbraid_snapshot::{Address, Frozen, WORD};
+use stackbraid_snapshot::{Address, Frozen};
 use stackbraid_unwind::MachineFrame;
 
 use super::control::{ControlFrame, FrameKind};
@@ -28,7 +29,7 @@ pub struct Cut {
 pub struct LastStack {
     /// The collector's epoch and the code's generation, in which its names hold.
     valid_for: Option<(Epoch, u64)>,
-    /// Each machine frame's stack pointer, and the return address just below that.
+    /// Where the stack has each machine frame's return address, and that address.
     returns: Vec<(Address, Address)>,
     controls: Vec<ControlFrame>,
     frames: Vec<Rc<Frame>>,
@@ -58,7 +59,9 @@ impl LastStack {
         let returns = self
             .returns
             .iter()
-            .take_while(|&&(end, to)| memory.pointer(end - WORD) == Some(to))
+            .take_while(|&&(slot, to)| {
+                memory.pointer(slot).map(|word| strip_signature(word, to)) == Some(to)
+            })
             .count();
         let same_controls =
             self.controls.iter().zip(controls).take_while(|(old, new)| old == new).count();
@@ -102,8 +105,9 @@ impl LastStack {
             frames: self.frames.len() + in_stack,
         }));
         // A frame that a signal interrupted has no return address, and never compares equal.
-        self.returns.extend(machine.iter().map(|frame| {
-            frame.returns_to.map_or_else(Default::default, |to| (frame.span.start, to))
+        self.returns.extend(machine.iter().enumerate().map(|(index, frame)| {
+            let call = frame.returns_to.zip(machine.get(index + 1));
+            call.map_or_else(Default::default, |(to, callee)| (frame.return_slot(callee), to))
         }));
         self.controls.extend_from_slice(controls);
         self.frames.extend(frames);

@@ -1,5 +1,6 @@
 //! Finding suspended fibers through the pool that their stacks come from, with no walk of the heap.
 
+use stackbraid_arch::abi::LARGEST_PAGE_SIZE;
 use stackbraid_runtime::{ListedThread, SuspendedFiber};
 use stackbraid_snapshot::{Address, Fields, PAGE_SIZE, WORD};
 use stackbraid_unwind::Object;
@@ -62,7 +63,8 @@ fn vm_stacks(objects: Objects<'_>, library: &Object) -> Vec<Address> {
         let fields = objects.memory.bytes(at, allocation::LENGTH)?;
         let guard =
             fields.word_at(allocation::STRIDE)?.checked_sub(fields.word_at(allocation::SIZE)?)?;
-        (fields.pointer_at(allocation::POOL)? == pool && guard == PAGE_SIZE).then_some(fields)
+        let is_page = guard.is_power_of_two() && (PAGE_SIZE..=LARGEST_PAGE_SIZE).contains(&guard);
+        (fields.pointer_at(allocation::POOL)? == pool && is_page).then_some(fields)
     };
     let pool = objects.variables(library).into_iter().find_map(|(start, bytes)| {
         (0..bytes.len() as u64).step_by(WORD as usize).find_map(|offset| {

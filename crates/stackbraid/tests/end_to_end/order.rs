@@ -215,9 +215,10 @@ fn generate(seed: u64) -> Chain {
     writeln!(
         chain.ruby,
         "def step_{} = count_to($work)\n\
-         def run = [0, 20_000].each {{ |work| $work = work; finish = cpu_now + 0.1; step_0 while cpu_now < finish }}\n\
-         spin(0.02); sleep 0.2; run; Thread.new {{ run }}.join; Fiber.new {{ run }}.resume; sleep 0.03",
-        order.len()
+         def run = [0, 20_000].each {{ |work| $work = work; finish = cpu_now + 0.1 * {slow}; step_0 while cpu_now < finish }}\n\
+         spin(0.02); sleep 0.2 * {slow}; run; Thread.new {{ run }}.join; Fiber.new {{ run }}.resume; sleep 0.03 * {slow}",
+        order.len(),
+        slow = slowdown()
     )
     .unwrap();
     writeln!(chain.c, "void Init_chain(void) {{\n{init}}}").unwrap();
@@ -236,7 +237,8 @@ fn check(ruby: &Ruby, seed: u64) {
         let context = format!("{ruby:?} on {backend}, seed {seed}");
         let command = ruby.with("--disable-gems").running(&script, &[]);
         statistical(|bounds| {
-            let options = ["--backend", backend, "--rate", "2000", "--clock", "cpu"];
+            let rate = (2000 / slowdown()).to_string();
+            let options = ["--backend", backend, "--rate", &rate, "--clock", "cpu"];
             let (report, _) = workspace.record(&options, &command);
             // `--yjit-perf` leaves this behind.
             let _ = std::fs::remove_file(format!("/tmp/perf-{}.map", report.stacks[0].pid));

@@ -10,7 +10,8 @@ use std::ops::Range;
 
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, elf};
-use stackbraid_arch::abi::{self, ELF_MACHINE, PLT_ENTRY_SIZE};
+use stackbraid_arch::abi::{self, ELF_MACHINE};
+use stackbraid_arch::{LONGEST_STUB, PltLayout, plt_layout};
 use stackbraid_process::BoundedFile;
 
 pub use self::headers::{Section, Segment};
@@ -58,6 +59,7 @@ pub struct Elf {
     pub segments: Vec<Segment>,
     sections: Vec<Section>,
     has_section_table: bool,
+    plt: PltLayout,
     /// It has a table of sections that can't be read.
     pub is_cut_short: bool,
     /// The build id, and its address.
@@ -118,8 +120,21 @@ impl Elf {
         });
         let sections = sections.collect();
         let (entry, has_section_table) = (header.e_entry(LE), !table.is_empty());
-        let mut elf =
-            Self { file, entry, segments, sections, has_section_table, is_cut_short, build_id };
+        let plt = plt_layout(&[]);
+        let mut elf = Self {
+            file,
+            entry,
+            segments,
+            sections,
+            has_section_table,
+            plt,
+            is_cut_short,
+            build_id,
+        };
+        if let Some(plt) = elf.section(".plt") {
+            let start = elf.read(plt.offset, plt.length().min(4 * LONGEST_STUB));
+            elf.plt = plt_layout(&start.unwrap_or_default());
+        }
         if !has_section_table {
             let found = dynamic::sections(&headers, &elf.segments, |range| elf.bytes(range));
             elf.sections = found.unwrap_or_default();
@@ -161,18 +176,22 @@ impl Elf {
     /// The start of the PLT entry that holds this address, if it lies in a PLT.
     pub fn plt_entry(&self, address: u64) -> Option<u64> {
         if !self.has_section_table {
-            if !address.is_multiple_of(PLT_ENTRY_SIZE / 2) {
+            if !address.is_multiple_of(LONGEST_STUB / 2) {
                 return None;
             }
-            let code = self.bytes(address..address.checked_add(PLT_ENTRY_SIZE)?)?;
+            let code = self.bytes(address..address.checked_add(LONGEST_STUB)?)?;
             return stackbraid_arch::stub_slot(&code, address).map(|_| address);
         }
         let (name, plt) = PLT_SECTIONS.into_iter().find_map(|name| {
             Some((name, self.section(name).filter(|plt| plt.addresses.contains(&address))?))
         })?;
         let is_short = name == ".plt.got" && self.section(".plt.sec").is_none();
-        let size = if is_short { PLT_ENTRY_SIZE / 2 } else { PLT_ENTRY_SIZE };
-        Some(address - (address - plt.addresses.start) % size)
+        let size = if is_short { self.plt.entry / 2 } else { self.plt.entry };
+        let (within, header) = (address - plt.addresses.start, self.plt.header);
+        match within.checked_sub(if name == ".plt" { header } else { 0 }) {
+            Some(after_header) => Some(address - after_header % size),
+            None => Some(plt.addresses.start),
+        }
     }
 }
 

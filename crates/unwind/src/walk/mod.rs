@@ -1,6 +1,7 @@
 //! Walking a machine stack. It does no I/O on the stack: that is all in the snapshot.
 
 mod cursor;
+mod link_register;
 mod rule;
 mod scan;
 #[cfg(test)]
@@ -8,7 +9,9 @@ mod tests;
 
 use std::rc::Rc;
 
-use stackbraid_snapshot::{Address, Frozen, Registers};
+use stackbraid_arch::Register;
+use stackbraid_arch::abi::CALL_PUSHES;
+use stackbraid_snapshot::{Address, Frozen, Registers, WORD};
 
 use self::cursor::Step;
 pub use self::cursor::{Cursor, UnwindError};
@@ -78,6 +81,13 @@ impl MachineFrame {
     /// The start of its function, if that is known.
     pub fn function(&self) -> Option<Address> {
         self.location()?.function
+    }
+
+    /// Where the stack has its return address, if `callee` is the frame that it called.
+    pub fn return_slot(&self, callee: &Self) -> Address {
+        let rule = || callee.location()?.rule.as_ref()?.slot_of(Register::PC);
+        let offset = if CALL_PUSHES == 0 { rule() } else { None };
+        offset.map_or(self.span.start - WORD, |offset| self.span.start.offset(offset))
     }
 
     /// Where its call led, if it is making one.
@@ -165,7 +175,16 @@ impl Walker<'_> {
 
     fn step(&self, cursor: &Cursor, location: Option<&Location>) -> Step {
         match location {
-            Some(Location { rule: Some(rule), .. }) => rule::apply(rule, cursor, None, self.stack),
+            Some(Location { rule: Some(rule), function, .. }) => {
+                match rule::apply(rule, cursor, None, self.stack, self.code) {
+                    Step::Caller(caller)
+                        if link_register::is_coroutine_start(&caller, *function) =>
+                    {
+                        Step::Root
+                    }
+                    step => step,
+                }
+            }
             Some(location) if location.is_entry_code() => Step::Root,
             Some(_) => Step::Failed(UnwindError::NoFde),
             None => match self.generated {
@@ -201,6 +220,11 @@ impl Walker<'_> {
             anchor.map(|anchor| Cursor::caller(anchor.pc + 1, anchor.sp, Some(anchor.fp.0))),
             Some(error),
         )
+    }
+
+    /// The return address that is saved in this slot of the stack.
+    pub fn return_address_at(&self, slot: Address) -> Option<Address> {
+        Some(self.code.unsigned(self.stack.pointer(slot)?))
     }
 
     /// The first anchor rootward of a frame with this stack pointer.

@@ -5,12 +5,19 @@ use stackbraid_arch::Register;
 use stackbraid_snapshot::{Address, Frozen, Registers};
 
 use super::cursor::{Cursor, Step, UnwindError};
+use crate::Code;
 use crate::cfi::{Cfa, Rule, Saved};
 
 const MAX_OPERATIONS: u32 = 100;
 
 /// Steps to the caller. `cfa` stands in for a frame address that can't be computed.
-pub(super) fn apply(rule: &Rule, cursor: &Cursor, cfa: Option<Address>, stack: &Frozen) -> Step {
+pub(super) fn apply(
+    rule: &Rule,
+    cursor: &Cursor,
+    cfa: Option<Address>,
+    stack: &Frozen,
+    code: &Code,
+) -> Step {
     let registers = &cursor.registers;
     let Some(return_address) = rule.return_address() else { return Step::Root };
     let cfa = cfa.or_else(|| match &rule.cfa {
@@ -34,7 +41,8 @@ pub(super) fn apply(rule: &Rule, cursor: &Cursor, cfa: Option<Address>, stack: &
             }
             Saved::Nowhere => None,
         };
-        caller.set(*register, value);
+        let unsigned = |value| code.unsigned(Address(value)).0;
+        caller.set(*register, if *register == Register::PC { value.map(unsigned) } else { value });
     }
     // A signal may have interrupted another stack; `vfork` holds its return address in a register.
     let advanced = rule.is_signal_frame || caller.sp() > registers.sp() || !cursor.is_calling;

@@ -8,6 +8,7 @@ use stackbraid_arch::Register;
 use stackbraid_arch::abi::CALLEE_SAVED_COUNT;
 use stackbraid_snapshot::{Address, WORD};
 
+use super::link_register::returns_by_link_register;
 use super::{Anchor, Cursor, Step, Walker, rule};
 use crate::{Callee, Location};
 
@@ -27,10 +28,18 @@ impl Walker<'_> {
         let anchor = self.anchor_above(sp);
         let slots = (0..MAX_WORDS).map(|index| sp + index * WORD);
         let slots = slots.take_while(|&slot| anchor.is_none_or(|anchor| slot < anchor.sp));
-        let words = slots.map_while(|slot| Some((slot, self.stack.pointer(slot)?)));
+        let words = slots.map_while(|slot| Some((slot, self.return_address_at(slot)?)));
         let returns = words.filter(|&(_, word)| self.code.callee(word).is_some());
 
-        let mut skipped_a_frame = false;
+        let candidates = returns.clone().take(MAX_CANDIDATES);
+        if let Some(caller) = self.by_link_register(cursor, stuck_at, candidates).find(|&caller| {
+            self.call_leads_to(caller.registers.pc(), stuck_at) && self.holds_up(caller, anchor)
+        }) {
+            return Some(Found { caller, is_exact: true });
+        }
+
+        // The stack can't tell which function a return address in a register leads to.
+        let mut skipped_a_frame = stuck_at.rule.as_ref().is_some_and(returns_by_link_register);
         for (slot, return_address) in returns.take(MAX_CANDIDATES) {
             let caller = self.code.location(return_address - 1);
             if caller
@@ -63,7 +72,8 @@ impl Walker<'_> {
         slot: Address,
     ) -> impl Iterator<Item = Cursor> {
         let by_rule = stuck_at.rule.as_ref().and_then(|rule| {
-            match rule::apply(rule, cursor, Some(slot + WORD), self.stack) {
+            let cfa = slot.offset(rule.slot_of(Register::PC)?.wrapping_neg());
+            match rule::apply(rule, cursor, Some(cfa), self.stack, self.code) {
                 Step::Caller(caller) => Some(caller),
                 _ => None,
             }
@@ -73,11 +83,11 @@ impl Walker<'_> {
         let frame_pointers = cursor.registers.get(Register::FP).into_iter().chain(pushed);
         let plausible =
             frame_pointers.filter(move |&fp| Address(fp).above(slot) < MAX_WORDS * WORD);
-        let pc = self.stack.pointer(slot).unwrap_or_default();
+        let pc = self.return_address_at(slot).unwrap_or_default();
         let guessed = [None]
             .into_iter()
             .chain(plausible.map(Some))
-            .map(move |fp| Cursor::caller(pc, slot + WORD, fp));
+            .map(move |fp| self.caller_above(pc, slot + WORD, fp));
         by_rule.into_iter().chain(guessed)
     }
 

@@ -1,141 +1,21 @@
-//! Code is decoded once, a block at a time. The commonest instructions become [`Step`]s that run
-//! without asking the decoder anything, since a walk of a heap takes hundreds of millions.
+//! Code is decoded once, a block at a time. A block goes on past conditional jumps, and its last
+//! step leaves it.
 
-use iced_x86::{ConditionCode, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{Instruction, Mnemonic, Register};
 
-use super::operands::{bits, mask};
-use super::{Fault, Interpreter};
-use crate::Address;
+use super::processor::Processor;
+use super::steps::{Operand, Operation, Place, Step, common_step};
+use crate::bits::mask;
+use crate::{Address, Fault};
 
 const LONGEST_INSTRUCTION: usize = 15;
 const LONGEST_BLOCK: usize = 64;
-/// The register after the real ones, which is always zero.
-const NO_REGISTER: u8 = 16;
 
-/// What lies at an address that control has reached.
-#[derive(Clone, Copy)]
-pub(super) enum Block {
-    Trap,
-    /// Its first step. It goes on past conditional jumps, and its last step leaves it.
-    Steps(usize),
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Place {
-    base: u8,
-    index: u8,
-    scale: u8,
-    displacement: u64,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Operand {
-    Register(u8),
-    Immediate(u64),
-    Memory(Place),
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Operation {
-    Move,
-    /// From a source of this many bits.
-    ZeroExtend(u8),
-    LoadAddress,
-    Add,
-    Subtract,
-    Compare,
-    And,
-    Test,
-    Or,
-    Xor,
-    Push,
-    Pop,
-    JumpIf(ConditionCode),
-    Jump,
-    /// Its second operand is the return address.
-    Call,
-    Return,
-    /// Any other, by its index in [`Interpreter::instructions`].
-    Other(u32),
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Step {
-    operation: Operation,
-    bits: u8,
-    first: Operand,
-    second: Operand,
-}
-
-fn number(register: Register) -> Option<u8> {
-    let is_high = matches!(register, Register::AH | Register::BH | Register::CH | Register::DH);
-    (register.is_gpr() && !is_high).then(|| register.full_register().number() as u8)
-}
-
-fn place(i: &Instruction) -> Option<Place> {
-    let part = |register: Register| match register {
-        Register::None | Register::RIP => Some(NO_REGISTER),
-        _ if register.is_gpr64() => number(register),
-        _ => None,
-    };
-    if matches!(i.memory_segment(), Register::FS | Register::GS) {
-        return None;
-    }
-    Some(Place {
-        base: part(i.memory_base())?,
-        index: part(i.memory_index())?,
-        scale: i.memory_index_scale() as u8,
-        // The decoder has added the instruction's address to one that is relative to it.
-        displacement: i.memory_displacement64(),
-    })
-}
-
-fn operand(i: &Instruction, index: u32) -> Option<Operand> {
-    match i.op_kind(index) {
-        _ if index >= i.op_count() => Some(Operand::Immediate(i.next_ip())),
-        OpKind::Register => number(i.op_register(index)).map(Operand::Register),
-        OpKind::Memory => place(i).map(Operand::Memory),
-        OpKind::NearBranch64 => Some(Operand::Immediate(i.near_branch64())),
-        _ => i.try_immediate(index).ok().map(Operand::Immediate),
-    }
-}
-
-fn common_step(i: &Instruction) -> Option<Step> {
-    let moves_a_word = i.stack_pointer_increment().abs() == 8;
-    let operation = match i.mnemonic() {
-        Mnemonic::Mov => Operation::Move,
-        Mnemonic::Movzx => Operation::ZeroExtend(bits(i, 1) as u8),
-        Mnemonic::Lea => Operation::LoadAddress,
-        Mnemonic::Add => Operation::Add,
-        Mnemonic::Sub => Operation::Subtract,
-        Mnemonic::Cmp => Operation::Compare,
-        Mnemonic::And => Operation::And,
-        Mnemonic::Test => Operation::Test,
-        Mnemonic::Or => Operation::Or,
-        Mnemonic::Xor => Operation::Xor,
-        Mnemonic::Push if moves_a_word => Operation::Push,
-        Mnemonic::Pop if moves_a_word => Operation::Pop,
-        Mnemonic::Ret if i.op_count() == 0 => Operation::Return,
-        Mnemonic::Jmp if !i.is_jmp_far_indirect() => Operation::Jump,
-        Mnemonic::Call if moves_a_word => Operation::Call,
-        _ if i.is_jcc_short_or_near() => Operation::JumpIf(i.condition_code()),
-        _ => return None,
-    };
-    Some(Step { operation, bits: bits(i, 0) as u8, first: operand(i, 0)?, second: operand(i, 1)? })
-}
-
-impl Step {
-    fn without_operands(operation: Operation, target: Address) -> Self {
-        let target = Operand::Immediate(target.0);
-        Self { operation, bits: 64, first: target, second: target }
-    }
-}
-
-impl Interpreter<'_> {
+impl Processor<'_> {
     fn fetch(&mut self, at: Address) -> Result<Instruction, Fault> {
         let mut code = [0; LONGEST_INSTRUCTION];
         // The last instruction of a mapping is followed by bytes that can't be read.
-        let fetched = self.peek(at, &mut code);
+        let fetched = self.overlay.read(at, &mut code);
         let instruction = crate::cpu::decode::decoder(&code, at.0).decode();
         match fetched {
             Err(Fault::Unreadable(end)) if end.above(at) < instruction.len().max(1) as u64 => {
@@ -145,10 +25,10 @@ impl Interpreter<'_> {
         }
     }
 
-    /// Decodes the block at the program counter, and returns its first step.
+    /// Decodes the block at an address, and returns its first step.
     #[cold]
-    pub(super) fn decode_block(&mut self) -> Result<usize, Fault> {
-        let (first, mut at) = (self.steps.len(), self.pc);
+    pub fn decode_block(&mut self, mut at: Address) -> Result<usize, Fault> {
+        let first = self.steps.len();
         self.fetch(at)?;
         for _ in 0..LONGEST_BLOCK {
             let Ok(instruction) = self.fetch(at) else { break };
@@ -166,7 +46,6 @@ impl Interpreter<'_> {
             }
         }
         self.steps.push(Step::without_operands(Operation::Jump, at));
-        self.blocks.insert(self.pc, Block::Steps(first));
         Ok(first)
     }
 
@@ -181,7 +60,7 @@ impl Interpreter<'_> {
         match operand {
             Operand::Register(number) => Ok(self.general[usize::from(number)] & mask),
             Operand::Immediate(value) => Ok(value & mask),
-            Operand::Memory(place) => self.load_integer(self.address_of(place), mask),
+            Operand::Memory(place) => self.overlay.load(self.address_of(place), mask),
         }
     }
 
@@ -202,7 +81,7 @@ impl Interpreter<'_> {
 
     /// Runs steps until one leaves the block, and returns where to.
     #[inline(always)]
-    pub(super) fn run_block(&mut self, mut next: usize) -> Result<Address, Fault> {
+    pub fn run_block(&mut self, mut next: usize) -> Result<Address, Fault> {
         loop {
             let Step { operation, bits, first, second } = self.steps[next];
             let (bits, mask) = (u32::from(bits), mask(bits.into()));
@@ -260,5 +139,25 @@ impl Interpreter<'_> {
                 self.assign(first, mask, result)?;
             }
         }
+    }
+
+    /// Runs an instruction that does not jump.
+    pub fn execute(&mut self, instruction: &Instruction) -> Result<(), Fault> {
+        use Mnemonic::*;
+        match instruction.mnemonic() {
+            Pause | Mfence | Lfence | Sfence | Vzeroupper | Prefetcht0 => {}
+            // Shadow stacks are off, and then this changes nothing.
+            Rdsspq => {}
+            Leave => {
+                self.set_register(Register::RSP, self.register(Register::RBP));
+                let saved = self.pop()?;
+                self.set_register(Register::RBP, saved);
+            }
+            _ if (0..instruction.op_count()).any(|n| instruction.op_register(n).is_xmm()) => {
+                self.execute_vector(instruction)?;
+            }
+            _ => self.execute_integer(instruction)?,
+        }
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use iced_x86::ConditionCode;
 
-use super::operands::{mask, signed};
+use crate::bits::{mask, signed};
 
 #[derive(Debug, Default, Clone, Copy)]
 pub(super) struct Flags {

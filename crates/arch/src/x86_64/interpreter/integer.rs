@@ -2,9 +2,10 @@
 
 use iced_x86::{Instruction, Mnemonic::*, Register};
 
-use super::operands::{bits, mask, signed};
-use super::{Fault, Interpreter, unknown};
-use crate::Address;
+use super::processor::{Processor, unknown};
+use super::steps::bits;
+use crate::bits::{mask, signed};
+use crate::{Address, Fault};
 
 /// The accumulator and its upper half, for an operand of this width.
 fn accumulator(bits: u32) -> (Register, Register) {
@@ -16,7 +17,7 @@ fn accumulator(bits: u32) -> (Register, Register) {
     }
 }
 
-impl Interpreter<'_> {
+impl Processor<'_> {
     pub(super) fn execute_integer(&mut self, i: &Instruction) -> Result<(), Fault> {
         let width = bits(i, 0);
         let result = match i.mnemonic() {
@@ -111,7 +112,7 @@ impl Interpreter<'_> {
         self.jumps_left = self.jumps_left.checked_sub(count).ok_or(Fault::OutOfFuel)?;
         for distance in (0..count).map(|index| index * size) {
             let value = if copies {
-                self.load_integer(from + distance, mask)?
+                self.overlay.load(from + distance, mask)?
             } else {
                 self.register(Register::RAX)
             };

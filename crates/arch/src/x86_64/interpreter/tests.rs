@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::*;
+use crate::{Address, Fault, Interpreter, Memory, Stop};
 
 const CODE: Address = Address(0x1000);
 

@@ -2,8 +2,10 @@
 
 use iced_x86::{EncodingKind, Instruction, Mnemonic::*, OpKind};
 
-use super::operands::{bits, signed};
-use super::{Fault, Interpreter, unknown};
+use super::processor::{Processor, unknown};
+use super::steps::bits;
+use crate::Fault;
+use crate::bits::signed;
 
 fn single(value: u128) -> f32 {
     f32::from_bits(value as u32)
@@ -29,7 +31,7 @@ fn each_lane(a: u128, b: u128, bits: usize, operation: fn(u128, u128) -> u128) -
     (0..128).step_by(bits).map(lane).sum()
 }
 
-impl Interpreter<'_> {
+impl Processor<'_> {
     pub(super) fn execute_vector(&mut self, i: &Instruction) -> Result<(), Fault> {
         if !matches!(i.encoding(), EncodingKind::Legacy | EncodingKind::VEX) {
             return Err(unknown(i));

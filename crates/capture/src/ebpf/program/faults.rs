@@ -6,16 +6,17 @@
 
 use std::os::fd::BorrowedFd;
 
-use stackbraid_snapshot::PAGE_SIZE;
+use stackbraid_process::page_size;
+use stackbraid_snapshot::WORD;
 
 use super::{Listing, Maps, TEMPORARY};
 use crate::ebpf::assembler::Reg::*;
 use crate::ebpf::assembler::{Helper, Is, Label, Program, Reg};
 use crate::ebpf::btf::KernelOffsets;
-use crate::ebpf::x86_64::{CONTEXT_ADDRESS, HUGE_PAGE_SIZE};
+use crate::ebpf::layout::CONTEXT_ADDRESS;
 
-/// One small page in this many is sampled.
-const PAGES_FOR_A_SAMPLE: u64 = 128;
+/// One small page is sampled in this many bytes of them.
+const BYTES_FOR_A_SAMPLE: u64 = 512 << 10;
 /// 2⁶⁴ divided by the golden ratio. Its multiples spread evenly, whatever stride a program has.
 const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 /// Threads whose ids are equal modulo this share a count, which at worst hides a huge page.
@@ -42,35 +43,38 @@ pub fn emit_before_fault(maps: Maps<'_>, own: FaultMaps<'_>, kernel: &KernelOffs
     listing.asm.store(COUNT, 0, R0);
 
     listing.asm.mov(R1, ADDRESS);
-    listing.asm.div(R1, PAGE_SIZE);
+    listing.asm.div(R1, page_size());
     // Or the page of null pointers would be one of them.
     listing.asm.add(R1, 1);
     listing.asm.constant(R2, GOLDEN);
     listing.asm.mul(R1, R2);
-    listing.asm.constant(R2, u64::MAX / PAGES_FOR_A_SAMPLE);
+    listing.asm.constant(R2, u64::MAX / (BYTES_FOR_A_SAMPLE / page_size()));
     listing.asm.jump_if(R1, Is::Above, R2, done);
     // A page that is there already is being copied on write, which adds nothing to the process.
     listing.probe(ADDRESS);
     listing.asm.jump_if(R0, Is::Equal, 0, done);
-    listing.sample_fault(own, PAGES_FOR_A_SAMPLE * PAGE_SIZE, done)
+    listing.sample_fault(own, BYTES_FOR_A_SAMPLE, done)
 }
 
 /// Emits the program for the end of a fault.
 pub fn emit_after_fault(maps: Maps<'_>, own: FaultMaps<'_>, kernel: &KernelOffsets) -> Program {
     let mut listing = Listing::new(maps, kernel);
     let done = listing.begin_fault(own);
+    // A huge page takes the place of one page of page table entries.
+    let small_pages = page_size() / WORD;
+    let huge_page = small_pages * page_size();
     // The kernel's count moves in batches of some dozens of pages, and at once for a huge page.
     listing.asm.load(R1, COUNT, 0);
-    listing.asm.add(R1, HUGE_PAGE_SIZE / PAGE_SIZE / 2);
+    listing.asm.add(R1, small_pages / 2);
     listing.asm.jump_if(R1, Is::Above, R0, done);
     // Another thread may have moved the count, so both ends of the huge page must be there too.
-    listing.asm.and(ADDRESS, -(HUGE_PAGE_SIZE as i64));
-    for offset in [0, HUGE_PAGE_SIZE - 1] {
+    listing.asm.and(ADDRESS, -(huge_page as i64));
+    for offset in [0, huge_page - 1] {
         listing.asm.address(R0, ADDRESS, offset);
         listing.probe(R0);
         listing.asm.jump_if(R0, Is::Not, 0, done);
     }
-    listing.sample_fault(own, HUGE_PAGE_SIZE, done)
+    listing.sample_fault(own, huge_page, done)
 }
 
 impl Listing<'_> {

@@ -32,7 +32,9 @@ pub use self::switches::Switch;
 use super::assembler::Reg::*;
 use super::assembler::{Assembler, Helper, Is, Label, Program, Reg};
 use super::btf::KernelOffsets;
-use super::layout::{Commit, Header, PlannedRead, kind, lost, reads};
+use super::layout::{
+    CONTEXT_ADDRESS, CONTEXT_PERIOD, Commit, Header, PlannedRead, kind, lost, reads,
+};
 
 /// This CPU's scratch memory, throughout.
 const SCRATCH: Reg = R6;
@@ -133,8 +135,8 @@ impl<'a> Listing<'a> {
     }
 
     fn find_scratch(&mut self, done: Label) {
-        self.asm.load(R9, R1, super::x86_64::CONTEXT_PERIOD);
-        self.asm.load(R7, R1, super::x86_64::CONTEXT_ADDRESS);
+        self.asm.load(R9, R1, CONTEXT_PERIOD);
+        self.asm.load(R7, R1, CONTEXT_ADDRESS);
         self.asm.call(Helper::Cpu);
         self.asm.mov(R8, R0);
         self.asm.store(R10, TEMPORARY, R8);

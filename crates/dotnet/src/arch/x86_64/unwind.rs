@@ -114,7 +114,7 @@ pub(super) fn is_tail_jump(
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 mod tests {
     use super::*;
 

@@ -34,6 +34,12 @@ pub fn skip(reason: &str) {
     std::io::stderr().write_all(format!("SKIPPED: {reason}\n").as_bytes()).unwrap();
 }
 
+/// How many times as long a fixture must run on this machine, and how much more slowly it can be
+/// sampled. `scripts/test-aarch64` says that of its emulator.
+pub fn slowdown() -> u32 {
+    std::env::var("TEST_SLOWDOWN").map_or(1, |factor| factor.parse().unwrap())
+}
+
 /// Whether we are root, saying so if not.
 pub fn is_root(needed_for: &str) -> bool {
     let is_root = nix::unistd::geteuid().is_root();

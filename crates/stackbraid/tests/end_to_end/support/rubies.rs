@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{Workspace, fixture, skip, stdout, succeed};
+use super::{Workspace, fixture, skip, slowdown, stdout, succeed};
 
 const SYSTEM: &str = "/usr/bin/ruby";
 const CONDA: [&str; 4] = ["3.2.2", "3.3.6", "3.4.8", "4.0.6"];
@@ -33,13 +33,21 @@ impl Ruby {
         Self::at(SYSTEM.into()).expect("the tests need the system's Ruby")
     }
 
+    /// One that `scripts/install-test-tools` provides. It has none for an emulator.
+    fn installed(name: &str) -> Option<Self> {
+        if slowdown() > 1 {
+            return None;
+        }
+        Self::at(cache().join(format!("rubies/{name}/bin/ruby")))
+    }
+
     pub fn conda(version: &str) -> Option<Self> {
-        Self::at(cache().join(format!("rubies/conda-{version}/bin/ruby")))
+        Self::installed(&format!("conda-{version}"))
     }
 
     /// The system's Ruby, built from source in another way. It has no standard library.
     pub fn built(way: &str) -> Option<Self> {
-        Self::at(cache().join(format!("rubies/built-{way}/bin/ruby")))
+        Self::installed(&format!("built-{way}"))
     }
 
     /// One of each series.

@@ -1,30 +1,32 @@
-//! Reading and writing an instruction's operands.
+//! The registers, and reading and writing an instruction's operands.
 
-use crate::{Address, WORD};
 use iced_x86::{Instruction, OpKind, Register};
 
-use super::{Fault, Interpreter, Load, PRIVATE, unknown};
+use super::flags::Flags;
+use super::steps::Step;
+use crate::bits::mask;
+use crate::overlay::Overlay;
+use crate::{Address, Fault, WORD};
 
 /// The stack pointer's place among the general registers.
 const RSP: usize = 4;
+const ARGUMENTS: [Register; 6] =
+    [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
 
-/// The low `bits` bits, all set.
-pub(super) fn mask(bits: u32) -> u64 {
-    u64::MAX >> (64 - bits)
+pub struct Processor<'a> {
+    pub overlay: Overlay<'a>,
+    pub jumps_left: u64,
+    /// The sixteen registers, and one that is always zero.
+    pub general: [u64; 17],
+    vectors: [u128; 16],
+    pub(super) flags: Flags,
+    thread_pointer: Address,
+    pub(super) steps: Vec<Step>,
+    pub(super) instructions: Vec<Instruction>,
 }
 
-/// The low `bits` bits of `value`, as a signed number.
-pub(super) fn signed(value: u64, bits: u32) -> i64 {
-    (value << (64 - bits)) as i64 >> (64 - bits)
-}
-
-/// The width of an integer operand.
-pub(super) fn bits(instruction: &Instruction, operand: u32) -> u32 {
-    let bytes = match instruction.op_kind(operand) {
-        OpKind::Register => instruction.op_register(operand).size(),
-        _ => instruction.memory_size().size(),
-    };
-    bytes.clamp(1, 8) as u32 * 8
+pub(super) fn unknown(instruction: &Instruction) -> Fault {
+    Fault::Unknown(format!("{:?}", instruction.mnemonic()).to_lowercase())
 }
 
 /// Where a general register lies in its 64-bit one: index, shift and mask.
@@ -33,7 +35,41 @@ fn position(register: Register) -> (usize, u32, u64) {
     (register.full_register().number(), if high { 8 } else { 0 }, mask(register.size() as u32 * 8))
 }
 
-impl Interpreter<'_> {
+impl<'a> Processor<'a> {
+    pub fn new(overlay: Overlay<'a>, thread_pointer: Address) -> Self {
+        let (jumps_left, general, vectors, flags, steps, instructions) = Default::default();
+        Self { overlay, jumps_left, general, vectors, flags, thread_pointer, steps, instructions }
+    }
+
+    /// Does what a caller with this stack pointer does.
+    pub fn enter(&mut self, sp: Address, arguments: &[u64], caller: Address) -> Result<(), Fault> {
+        for (&register, &value) in ARGUMENTS.iter().zip(arguments) {
+            self.set_register(register, value);
+        }
+        self.general[RSP] = sp.0;
+        self.push(caller.0)
+    }
+
+    /// Returns from a function that has just been entered, and says where to.
+    pub fn leave(&mut self, result: u64) -> Result<Address, Fault> {
+        self.set_register(Register::RAX, result);
+        self.pop().map(Address)
+    }
+
+    pub fn argument(&self, index: usize) -> u64 {
+        self.register(ARGUMENTS[index])
+    }
+
+    pub fn result(&self) -> u64 {
+        self.register(Register::RAX)
+    }
+
+    pub fn set_by_dwarf_number(&mut self, value: impl Fn(u16) -> u64) {
+        for (number, register) in self.general[..16].iter_mut().enumerate() {
+            *register = value(crate::Register::encoded_as(number).0);
+        }
+    }
+
     pub(super) fn register(&self, register: Register) -> u64 {
         let (index, shift, mask) = position(register);
         self.general[index] >> shift & mask
@@ -62,31 +98,6 @@ impl Interpreter<'_> {
             .ok_or_else(|| unknown(instruction))
     }
 
-    fn load(&mut self, at: Address, size: usize) -> Result<u128, Fault> {
-        let mut bytes = [0; 16];
-        self.peek(at, &mut bytes[..size])?;
-        let value = u128::from_le_bytes(bytes);
-        self.note_load(Load { at, size: size as u64, value: value as u64 });
-        Ok(value)
-    }
-
-    #[inline(always)]
-    pub(super) fn load_integer(&mut self, at: Address, mask: u64) -> Result<u64, Fault> {
-        let value = self.overlay.load(at, mask)?;
-        if self.loads.is_some() {
-            self.note_load(Load { at, size: (mask.count_ones() / 8).into(), value });
-        }
-        Ok(value)
-    }
-
-    fn note_load(&mut self, load: Load) {
-        if let Some(loads) = &mut self.loads
-            && load.at.0 < PRIVATE
-        {
-            loads.push(load);
-        }
-    }
-
     pub(super) fn get_wide(
         &mut self,
         instruction: &Instruction,
@@ -98,7 +109,9 @@ impl Interpreter<'_> {
             OpKind::Register if register.is_xmm() && register.number() < self.vectors.len() => {
                 Ok(self.vectors[register.number()])
             }
-            OpKind::Memory if size <= 16 => self.load(self.address(instruction, operand)?, size),
+            OpKind::Memory if size <= 16 => {
+                self.overlay.load_wide(self.address(instruction, operand)?, size)
+            }
             OpKind::NearBranch64 => Ok(instruction.near_branch64().into()),
             _ => {
                 instruction.try_immediate(operand).map(u128::from).map_err(|_| unknown(instruction))
@@ -119,7 +132,8 @@ impl Interpreter<'_> {
                 self.vectors[register.number()] = value;
             }
             OpKind::Memory if size <= 16 => {
-                self.poke(self.address(instruction, operand)?, &value.to_le_bytes()[..size])?;
+                self.overlay
+                    .write(self.address(instruction, operand)?, &value.to_le_bytes()[..size])?;
             }
             _ => return Err(unknown(instruction)),
         }

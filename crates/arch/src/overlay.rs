@@ -4,12 +4,24 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::Fault;
-use crate::{Address, Memory, PAGE_SIZE};
+use crate::{Address, Fault, Memory, PAGE_SIZE};
 
+/// No CPU has so many bits in an address, so no target has memory from here up.
+pub const PRIVATE: u64 = 0x5b00_0000_0000_0000;
 const RECENT_PAGES: usize = 256;
 
 type Bytes = [u8; PAGE_SIZE as usize];
+
+/// A read of the target's data.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Load {
+    /// Where.
+    pub at: Address,
+    /// How many bytes.
+    pub size: u64,
+    /// Up to the first eight of them.
+    pub value: u64,
+}
 
 #[derive(Clone, Copy)]
 enum Page<'a> {
@@ -19,7 +31,7 @@ enum Page<'a> {
     Copied(usize),
 }
 
-pub(super) struct Overlay<'a> {
+pub struct Overlay<'a> {
     memory: &'a dyn Memory,
     copies: Vec<Bytes>,
     copied: FxHashMap<Address, usize>,
@@ -27,6 +39,8 @@ pub(super) struct Overlay<'a> {
     recent: Box<[Option<(Address, Page<'a>)>; RECENT_PAGES]>,
     /// Pages in these ranges begin as zeros, whatever the target has there.
     pub stacks: Vec<Range<Address>>,
+    /// What instructions have read of the target; `None` if that is not kept.
+    pub loads: Option<Vec<Load>>,
 }
 
 fn recent_index(at: Address) -> usize {
@@ -40,7 +54,7 @@ fn offset(at: Address) -> usize {
 impl<'a> Overlay<'a> {
     pub fn new(memory: &'a dyn Memory, stack: Range<Address>) -> Self {
         let (copies, copied, recent) = (Vec::new(), FxHashMap::default(), Box::new([None; _]));
-        Self { memory, copies, copied, recent, stacks: vec![stack] }
+        Self { memory, copies, copied, recent, stacks: vec![stack], loads: Some(Vec::new()) }
     }
 
     pub fn add_page(&mut self, at: Address, bytes: Bytes) -> usize {
@@ -115,9 +129,35 @@ impl<'a> Overlay<'a> {
         Ok(())
     }
 
-    /// Reads an integer with the bits of `mask`.
+    /// Reads up to 16 bytes for an instruction.
+    pub fn load_wide(&mut self, at: Address, size: usize) -> Result<u128, Fault> {
+        let mut bytes = [0; 16];
+        self.read(at, &mut bytes[..size])?;
+        let value = u128::from_le_bytes(bytes);
+        self.note(Load { at, size: size as u64, value: value as u64 });
+        Ok(value)
+    }
+
+    /// Reads an integer with the bits of `mask` for an instruction.
     #[inline(always)]
     pub fn load(&mut self, at: Address, mask: u64) -> Result<u64, Fault> {
+        let value = self.integer(at, mask)?;
+        if self.loads.is_some() {
+            self.note(Load { at, size: (mask.count_ones() / 8).into(), value });
+        }
+        Ok(value)
+    }
+
+    fn note(&mut self, load: Load) {
+        if let Some(loads) = &mut self.loads
+            && load.at.0 < PRIVATE
+        {
+            loads.push(load);
+        }
+    }
+
+    #[inline(always)]
+    fn integer(&mut self, at: Address, mask: u64) -> Result<u64, Fault> {
         if let Some(word) = self.readable(at)?.first_chunk() {
             return Ok(u64::from_le_bytes(*word) & mask);
         }
