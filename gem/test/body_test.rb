@@ -40,6 +40,13 @@ class BodyTest < GemTest
     assert_equal ['', true], [given.string, given.closed?]
   end
 
+  def test_calls_a_partial_hijack_in_place_of_the_body_and_closes_that
+    closed = 0
+    body = Rack::BodyProxy.new(Enumerator.new { flunk 'the body was read' }) { closed += 1 }
+    assert_includes page_of(body, 'rack.hijack' => ->(stream) { stream << Work.in_body.to_s }), '"Work.in_body"'
+    assert_equal 1, closed
+  end
+
   private
 
   def patience=(seconds)
@@ -47,8 +54,8 @@ class BodyTest < GemTest
     Stackbraid::Middleware.const_set(:PATIENCE, seconds)
   end
 
-  def page_of(body)
-    app = Stackbraid::Middleware.new(->(_) { [200, {}, body] }, authorize: proc { true })
+  def page_of(body, headers = {})
+    app = Stackbraid::Middleware.new(->(_) { [200, headers, body] }, authorize: proc { true })
     request = Thread.new { app.call({}).last.first }
     request.join(20)&.value or flunk 'the body was not cut'
   ensure

@@ -20,10 +20,11 @@ module Stackbraid
     end
 
     class << self
-      # Reads the body for at most `seconds`, whether it runs or waits, and closes it.
-      def drain(body, seconds)
+      # Reads the body for at most `seconds`, whether it runs or waits, and closes it. A partial
+      # hijack writes in the body's place.
+      def drain(body, seconds, hijack)
         sink = Sink.new
-        Timeout.timeout(seconds, Cut) { body.respond_to?(:each) ? body.each(&:itself) : body.call(sink) }
+        Timeout.timeout(seconds, Cut) { hijack ? hijack.call(sink) : run(body, sink) }
       rescue Cut
         nil
       ensure
@@ -31,6 +32,10 @@ module Stackbraid
         sink&.close
         body.close if body.respond_to?(:close)
       end
+
+      private
+
+      def run(body, sink) = body.respond_to?(:each) ? body.each(&:itself) : body.call(sink)
     end
   end
 end

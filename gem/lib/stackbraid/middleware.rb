@@ -74,8 +74,8 @@ module Stackbraid
 
     # Returns the app's status.
     def serve(env)
-      status, _headers, body = @app.call(env)
-      Body.drain(body, PATIENCE)
+      status, headers, body = @app.call(env)
+      Body.drain(body, PATIENCE, headers['rack.hijack'])
       status
     end
 
