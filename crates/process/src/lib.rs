@@ -5,6 +5,7 @@
 
 mod bounded;
 mod call;
+mod children;
 mod command_line;
 mod core_dump;
 mod descriptors;
@@ -25,6 +26,7 @@ mod written;
 
 pub use bounded::{BoundedFile, Headers, allowance};
 pub use call::Call;
+pub use children::kernel_lists_children;
 pub use core_dump::{CoreDump, CoreError, DumpedThread};
 pub use descriptors::share_of_files_in_use;
 pub use files::{is_newer_than_mapping, open_regular, unnamed_file_on_disk};

@@ -71,7 +71,7 @@ impl Process {
         format!("/proc/{}/{entry}", self.0).into()
     }
 
-    fn text(self, entry: &str) -> String {
+    pub(crate) fn text(self, entry: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.path(entry)).unwrap_or_default()).into_owned()
     }
 
@@ -118,12 +118,6 @@ impl Process {
         fs::metadata(self.path("task")).map_or(0, |task| task.nlink().saturating_sub(2) as usize)
     }
 
-    /// The processes that one of its threads started.
-    pub fn children_of(self, tid: Tid) -> Vec<Pid> {
-        let text = self.text(&format!("task/{tid}/children"));
-        text.split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
-    }
-
     /// Whether it has not called `exec` since it was forked.
     pub fn is_fork(self) -> bool {
         // Every thread but the first has this flag.
@@ -133,22 +127,6 @@ impl Process {
     /// The id of the newest process or thread.
     pub fn last_id() -> Option<Pid> {
         fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().last()?.parse().ok()
-    }
-
-    /// Itself and its descendants, parents first. Our own process is left out.
-    pub fn family(self) -> Vec<Self> {
-        let mut family = vec![self];
-        let mut next = 0;
-        while let Some(&parent) = family.get(next) {
-            let children = parent.threads().into_iter().flat_map(|tid| parent.children_of(tid));
-            for child in children.filter(|&pid| pid != std::process::id()).map(Self) {
-                if !family.contains(&child) {
-                    family.push(child);
-                }
-            }
-            next += 1;
-        }
-        family
     }
 
     /// The kernel's name for one of its threads.
@@ -214,10 +192,7 @@ impl Process {
         const TICK_NS: u64 = 10_000_000;
         const MAX_FORKS: usize = 100;
         let stack = self.stack_start()?;
-        let parent = |child: &Self| {
-            let parent = Self(child.parse::<Stat>("stat")?.ppid as Pid);
-            (parent.stack_start() == Some(stack)).then_some(parent)
-        };
+        let parent = |child: &Self| child.parent().filter(|it| it.stack_start() == Some(stack));
         let first = std::iter::successors(Some(self), parent).take(MAX_FORKS).last()?;
         let since_boot_ns = (first.parse::<Stat>("stat")?.starttime + 1) * TICK_NS;
         let read = |clock: nix::time::ClockId| {

@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use stackbraid_process::{LiveMemory, Process, Schedule, ThreadFiles, now_ns};
+use stackbraid_process::{
+    LiveMemory, Process, Schedule, ThreadFiles, kernel_lists_children, now_ns,
+};
 use stackbraid_snapshot::{Address, CapturePlan, Memory, Pid, Snapshot, Tid};
 
+use super::children::{ChildSearch, NewIds};
 use super::sys;
 use super::thread::Tracee;
 use super::watched::Watched;
 use crate::{Event, EventKind, Libraries, Losses, Settings, next_check};
 
-/// The most ids that one round searches for orphans.
-const MAX_NEW_IDS: Pid = 200;
 /// A program has used no more CPU time than this when its `exec` is noticed.
 const EXEC_CPU_NS: u64 = 20_000_000;
 const LIST_AT_LEAST_EVERY_NS: u64 = 200_000_000;
@@ -56,8 +57,9 @@ pub struct Family {
     pub processes: BTreeMap<Pid, Followed>,
     /// The root's program if the root is a fork: processes that are not its descendants run it too.
     shared_program: Option<Program>,
-    /// The last id that the kernel had given out, two rounds ago and one.
-    last_ids: [Pid; 2],
+    new_ids: NewIds,
+    /// `None` if the kernel lists each thread's children.
+    child_search: Option<ChildSearch>,
     /// Each with its copy of the thread, if it has one.
     pub events: VecDeque<(Event, Option<Snapshot>)>,
     pub losses: Losses,
@@ -75,7 +77,8 @@ impl Family {
             subprocesses,
             processes: BTreeMap::new(),
             shared_program: root.is_fork().then(|| Program::of(root)).flatten(),
-            last_ids: [Process::last_id().unwrap_or(0); 2],
+            new_ids: NewIds::new(),
+            child_search: (subprocesses && !kernel_lists_children()).then(ChildSearch::new),
             events: VecDeque::new(),
             losses: Losses::default(),
         };
@@ -155,25 +158,34 @@ impl Family {
         }
     }
 
+    fn adopt(&mut self, child: Process, parent: Process) {
+        if child.0 != std::process::id() && !self.processes.contains_key(&child.0) {
+            if child.is_alive() {
+                self.follow(child, parent.0, true);
+            } else if child != self.root && parent.0 == std::process::id() {
+                sys::reap(child.0);
+            }
+        }
+    }
+
     pub fn adopt_children(&mut self, parent: Process, tid: Tid) {
-        for child in parent.children_of(tid).into_iter().map(Process) {
-            if child.0 != std::process::id() && !self.processes.contains_key(&child.0) {
-                if child.is_alive() {
-                    self.follow(child, parent.0, true);
-                } else if child != self.root && parent.0 == std::process::id() {
-                    sys::reap(child.0);
-                }
+        parent.children_of(tid).into_iter().for_each(|child| self.adopt(Process(child), parent));
+    }
+
+    /// Does the same for all processes, on a kernel that lists no children. With `is_reaper`, ours count too.
+    pub fn adopt_unlisted_children(&mut self, is_reaper: bool) {
+        let Some(search) = &mut self.child_search else { return };
+        for (child, parent) in search.candidates() {
+            if self.processes.contains_key(&parent.0) || is_reaper && parent.0 == std::process::id()
+            {
+                self.adopt(child, parent);
             }
         }
     }
 
     /// Finds the forks that lost their parent before we saw them, among the ids given out lately.
     pub fn adopt_orphans(&mut self) {
-        let Some(last) = Process::last_id() else { return };
-        // An id is given out a moment before its process shows, so each is tried twice.
-        let [first, previous] = self.last_ids;
-        self.last_ids = [previous, last];
-        for process in (first.max(last.saturating_sub(MAX_NEW_IDS)) + 1..=last).map(Process) {
+        for process in self.new_ids.take() {
             let runs_ours = |start| {
                 let mut programs = self.processes.values().filter_map(|followed| followed.program);
                 programs.any(|ours| {

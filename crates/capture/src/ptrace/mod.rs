@@ -5,6 +5,7 @@ mod calls;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod cpu;
+mod children;
 mod family;
 mod pause;
 mod stop;
@@ -243,6 +244,7 @@ impl Sampler for Ptrace {
             if self.settings.launched && self.settings.subprocesses {
                 self.family.adopt_children(Process(std::process::id()), std::process::id());
             }
+            self.family.adopt_unlisted_children(self.settings.launched);
             self.next_round_ns =
                 now + LONGEST_ROUND_NS.max((period * 3 / 2).min(2 * LONGEST_ROUND_NS));
         }

@@ -73,6 +73,33 @@ fn children_that_exist_already_are_taken_in_unless_they_are_left_out() {
 }
 
 #[test]
+fn workers_old_and_new_are_found_on_a_kernel_that_lists_no_children() {
+    let workspace = Workspace::new();
+    let shim = ["-shared", "-fPIC", "-o", "shim.so", &fixture("without_children.c")];
+    succeed(workspace.command("gcc").args(shim));
+    // The new worker begins with the recording's file, and is no fork of a program that is known.
+    let script = format!(
+        "require '{}'; master = $$; def old_worker = spin(0.01); fork {{ old_worker while Process.ppid == master }}
+        puts :ready; sleep 0.01 until File.exist?('out.braid'); sleep 0.1
+        spawn(File.readlink('/proc/self/exe'), '--disable-gems', '-r{0}', '-e', 'def new_worker = spin(0.5); new_worker'); sleep",
+        fixture("support")
+    );
+    for backend in backends() {
+        let _ = std::fs::remove_file(workspace.path("out.braid"));
+        let target =
+            Running::ready(&workspace, &[Ruby::system().path, "-e".into(), script.clone()]);
+        let mut record = workspace.stackbraid(&["record", "-o", "out.braid", "-f", "none"]);
+        record.args(["--backend", backend, "--pid", &target.pid, "--duration", "900ms"]);
+        succeed(record.env("LD_PRELOAD", workspace.path("shim.so")));
+        std::fs::remove_file(workspace.path("refused")).expect("the shim was asked");
+        let report = workspace.report(&[]);
+        for method in ["Object#old_worker", "Object#new_worker"] {
+            assert!(report.samples_in(method) > 10, "{method} on {backend}");
+        }
+    }
+}
+
+#[test]
 fn a_ruby_that_a_host_loads_with_dlopen_is_read() {
     let workspace = Workspace::new();
     succeed(workspace.command("gcc").args(["-O1", "-o", "host", &fixture("host.c")]));
