@@ -7,8 +7,10 @@
 
 mod address;
 mod bits;
+mod effect;
 mod fault;
 mod interpreter;
+mod libc;
 mod memory;
 mod outline;
 mod overlay;
@@ -24,6 +26,7 @@ mod cpu;
 #[allow(dead_code, unused_imports)]
 mod aarch64 {
     mod decode;
+    mod effects;
     mod interpreter;
     mod tests;
 }
@@ -32,10 +35,13 @@ pub use address::{Address, PAGE_SIZE, WORD};
 pub use cpu::decode::{
     LONGEST_CALL_SEQUENCE, LONGEST_STUB, call_ending, outline, plt_layout, stub_slot,
 };
+pub use cpu::effects::effects;
 pub use cpu::registers::Register;
 pub use cpu::{abi, glibc, kernel};
+pub use effect::Effect;
 pub use fault::Fault;
 pub use interpreter::{Interpreter, Stop};
+pub use libc::Libc;
 pub use memory::{Fields, Memory};
 pub use outline::{Call, Jump, Outline, PltLayout, Target};
 pub use overlay::Load;

@@ -22,7 +22,7 @@ const NEAR: u64 = 1 << 30;
 const MAX_TRIES: usize = 64;
 const MAX_OTHER_INODES: usize = 256;
 /// The loader is never unloaded, and neither is the C library.
-const PERMANENT: [&str; 2] = ["ld-linux", "libc.so"];
+const PERMANENT: [&str; 3] = ["ld-linux", "ld-musl", "libc.so"];
 
 #[derive(Clone)]
 struct Library {

@@ -45,13 +45,17 @@ impl Allocator {
     pub fn of(code: &Code, resident: &[Range<Address>]) -> Self {
         let unknown = |name: &str| Self { name: name.to_owned(), malloc: None, untouched_bytes: 0 };
         let exporting = |name| code.objects().filter(move |object| object.export(name).is_some());
-        let Some(glibc) = exporting("gnu_get_libc_version").next() else { return unknown("musl") };
-        let is_loader = |object: &Object| object.export("_rtld_global").is_some();
-        match exporting("malloc").find(|object| !object.is(glibc) && !is_loader(object)) {
+        let is_libc_or_loader = |object: &Object| {
+            ["__libc_start_main", "_rtld_global"].iter().any(|name| object.export(name).is_some())
+        };
+        match exporting("malloc").find(|object| !is_libc_or_loader(object)) {
             Some(other) if other.export("mallctl").is_some() => return unknown("jemalloc"),
             Some(other) => return unknown(other.binary.module.file_name()),
             None => {}
         }
+        let Some(glibc) = exporting("gnu_get_libc_version").next() else {
+            return unknown(code.libc().name);
+        };
         let copy = Chunks { memory: code.memory(), resident };
         let Some(arenas) = copy.arenas(glibc) else { return unknown("glibc") };
         let mut malloc = Malloc { arenas: arenas.len() as u64, ..Malloc::default() };

@@ -1,8 +1,7 @@
 //! Asking the binary: Ruby's own small exported functions are interpreted, to see what they read.
 
 use stackbraid_arch::abi::TLS_IS_ABOVE_THREAD_POINTER;
-use stackbraid_arch::glibc::{DTV_ENTRY_SIZE, TCB_DTV};
-use stackbraid_arch::{Fault, Interpreter, Load, Stop};
+use stackbraid_arch::{Fault, Interpreter, Libc, Load, Stop};
 use stackbraid_snapshot::{Address, Memory, PAGE_SIZE, WORD};
 use stackbraid_unwind::Object;
 
@@ -87,13 +86,17 @@ impl<'a> Accessors<'a> {
 
 /// Finds the context's thread-local variable, which `rb_errinfo` reads first. Fails until the
 /// loader has relocated the library.
-pub fn find_context_variable(memory: &dyn Memory, library: &Object) -> Option<ThreadLocal> {
+pub fn find_context_variable(
+    memory: &dyn Memory,
+    library: &Object,
+    libc: &Libc,
+) -> Option<ThreadLocal> {
     let mut accessors = Accessors::new(memory, library, FAKE_THREAD_POINTER, &["__tls_get_addr"]);
     if !TLS_IS_ABOVE_THREAD_POINTER {
         // A thread's control block begins with its own address.
         accessors.pretend(FAKE_THREAD_POINTER, FAKE_THREAD_POINTER.0)?;
     }
-    let dtv = FAKE_THREAD_POINTER + TCB_DTV;
+    let dtv = FAKE_THREAD_POINTER + libc.dtv;
     match accessors.call("rb_errinfo", &[])? {
         Ok(Stop::Trapped(_)) => {
             let (module, offset) =
@@ -106,7 +109,7 @@ pub fn find_context_variable(memory: &dyn Memory, library: &Object) -> Option<Th
             let offset = at.above(FAKE_TLS_BLOCK);
             (offset < LARGEST_TLS_OFFSET).then_some(ThreadLocal::Dynamic { module, offset })
         }
-        Err(Fault::Unreadable(at)) if at == dtv => through_descriptor(accessors, dtv),
+        Err(Fault::Unreadable(at)) if at == dtv => through_descriptor(accessors, dtv, libc),
         Err(Fault::Unreadable(at)) if at.0.abs_diff(FAKE_THREAD_POINTER.0) < LARGEST_TLS_OFFSET => {
             Some(ThreadLocal::Static(at.above(FAKE_THREAD_POINTER)))
         }
@@ -116,13 +119,17 @@ pub fn find_context_variable(memory: &dyn Memory, library: &Object) -> Option<Th
 
 /// A TLS descriptor of a library that was loaded late reads the DTV itself. It gets one in which each
 /// module's block has an address that gives the module away.
-fn through_descriptor(mut accessors: Accessors<'_>, dtv: Address) -> Option<ThreadLocal> {
+fn through_descriptor(
+    mut accessors: Accessors<'_>,
+    dtv: Address,
+    libc: &Libc,
+) -> Option<ThreadLocal> {
     accessors.pretend(dtv, FAKE_DTV.0)?;
     // Its generation, which is never too old.
     accessors.pretend(FAKE_DTV, u64::MAX)?;
-    for module in 1..PAGE_SIZE / DTV_ENTRY_SIZE {
+    for module in 1..PAGE_SIZE / libc.dtv_entry_size {
         let block = FAKE_TLS_BLOCK + module * LARGEST_TLS_OFFSET;
-        accessors.pretend(FAKE_DTV + module * DTV_ENTRY_SIZE, block.0)?;
+        accessors.pretend(FAKE_DTV + module * libc.dtv_entry_size, block.0)?;
     }
     let Err(Fault::Unreadable(at)) = accessors.call("rb_errinfo", &[])? else { return None };
     let distance = at.above(FAKE_TLS_BLOCK);

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use stackbraid_arch::glibc::{DTV_ENTRY_SIZE, TCB_DTV};
+use stackbraid_arch::Libc;
 use stackbraid_snapshot::links::{Link, Links, MAX_MARKS, Mark, RuleId};
 use stackbraid_snapshot::plan::{Base, Interpreter, LockReads};
 use stackbraid_snapshot::{Address, CapturePlan, WORD};
@@ -17,6 +17,7 @@ use crate::stack::control::LOCAL_FLAG;
 /// What is known of a process so far.
 pub struct Planner<'a> {
     pub layout: &'a Layout,
+    pub libc: &'a Libc,
     pub collector: Option<Collector>,
     pub rules: Rc<[Vec<Link>]>,
     pub marks: [Mark; MAX_MARKS],
@@ -30,9 +31,12 @@ impl Planner<'_> {
         let read = match variable {
             ThreadLocal::Static(offset) => plan.read(Base::ThreadPointer, offset, WORD),
             ThreadLocal::Dynamic { module, offset } => {
-                let table = plan.read(Base::ThreadPointer, TCB_DTV, WORD);
-                let block =
-                    plan.read(Base::Pointer { read: table, at: 0 }, module * DTV_ENTRY_SIZE, WORD);
+                let table = plan.read(Base::ThreadPointer, self.libc.dtv, WORD);
+                let block = plan.read(
+                    Base::Pointer { read: table, at: 0 },
+                    module * self.libc.dtv_entry_size,
+                    WORD,
+                );
                 plan.read(Base::Pointer { read: block, at: 0 }, offset, WORD)
             }
         };

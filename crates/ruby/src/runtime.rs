@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
+use stackbraid_arch::Libc;
 use stackbraid_profile::{Frame, HeapFigures, Quality, Role, RuntimeVersion, Stack};
 use stackbraid_runtime::object_space::{HeapWalker, ObjectSpace};
 use stackbraid_runtime::{
@@ -34,6 +35,7 @@ pub struct Ruby {
     library: Object,
     version: Version,
     layout: &'static Layout,
+    libc: &'static Libc,
     context_variable: Option<ThreadLocal>,
     collector: Option<Collector>,
     running: Option<RunningVm>,
@@ -74,13 +76,16 @@ impl Ruby {
         let text =
             (1..LONGEST_VERSION).rev().find_map(|length| library.binary.bytes(at..at + length))?;
         let version = Version::parse(str::from_utf8(text.split(|&byte| byte == 0).next()?).ok()?)?;
-        Some(match Layout::of(version) {
+        let other =
+            if library.binary.needs_glibc() { None } else { Layout::without_glibc(version) };
+        Some(match other.or(Layout::of(version)) {
             Some(layout) => {
                 let library = library.clone();
                 Ok(Self {
                     library,
                     version,
                     layout,
+                    libc: &Libc::GLIBC,
                     context_variable: None,
                     collector: None,
                     running: None,
@@ -104,7 +109,8 @@ impl Ruby {
             None => (links::rules(self.layout).into(), Default::default()),
         };
         let edition = stacks.map_or(0, |stacks| stacks.names.edition());
-        Planner { layout: self.layout, collector: self.collector, rules, marks, edition }
+        let Self { layout, libc, collector, .. } = *self;
+        Planner { layout, libc, collector, rules, marks, edition }
     }
 
     fn thread_reader<'a>(&self, code: &'a Code) -> Option<ThreadList<'a>> {
@@ -126,7 +132,8 @@ impl Ruby {
         let roots = Roots { vm: address, symbols, shapes };
         self.collector = Collector::find(code.memory(), library).map(|collector| {
             let main = threads.first().map_or(Address::NULL, |main| main.carrier.thread_pointer());
-            let mut reader = GcStatReader::new(roots.heap(objects, Some(collector)), library, main);
+            let mut reader =
+                GcStatReader::new(roots.heap(objects, Some(collector)), library, self.libc, main);
             fields::with_counts(&mut reader, collector)
         });
         let mut tags = TagReader::default();
@@ -182,6 +189,7 @@ impl Ruby {
             GcStatReader::new(
                 heap,
                 &self.library,
+                self.libc,
                 main.map_or(Address::NULL, |main| main.carrier.thread_pointer()),
             ),
             *stat_heap,
@@ -210,9 +218,10 @@ impl Runtime for Ruby {
     }
 
     fn discover(&mut self, code: &Code) -> Result<bool, Unsupported> {
+        self.libc = code.libc();
         self.context_variable = self
             .context_variable
-            .or_else(|| accessors::find_context_variable(code.memory(), &self.library));
+            .or_else(|| accessors::find_context_variable(code.memory(), &self.library, self.libc));
         if self.running.is_none() && !vm::is_absent(self.objects(code), &self.library) {
             let found = self.find_vm(code);
             self.running = Some(

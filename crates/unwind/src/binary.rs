@@ -18,6 +18,7 @@ use stackbraid_profile::{CodeAddress, Frame, Kind, Module, Spot};
 use stackbraid_symbols::{Elf, Functions, LARGEST_READ, Origin, SymbolTable, source_name};
 
 use crate::cfi::{Cfi, Fde, Rule};
+use crate::epilogue::Text;
 use crate::frames::EitherRole;
 
 /// No function that we decode is longer.
@@ -30,6 +31,7 @@ pub struct Binary {
     pub module: Rc<Module>,
     pub(crate) elf: Arc<Elf>,
     cfi: OnceCell<Cfi>,
+    is_musl: OnceCell<bool>,
     exports: OnceCell<SymbolTable>,
     functions: OnceCell<Functions>,
     slots: OnceCell<FxHashMap<u64, usize>>,
@@ -49,6 +51,7 @@ impl Binary {
             module: Rc::new(Module { path, build_id }),
             elf,
             cfi: OnceCell::new(),
+            is_musl: OnceCell::new(),
             exports: OnceCell::new(),
             functions: OnceCell::new(),
             slots: OnceCell::new(),
@@ -118,7 +121,17 @@ impl Binary {
 
     /// Whether it has unwind information.
     pub fn has_unwind_information(&self) -> bool {
-        !self.cfi().is_empty()
+        !self.cfi().is_empty() || self.is_musl()
+    }
+
+    /// Whether it was built for glibc, which gives its symbols versions.
+    pub fn needs_glibc(&self) -> bool {
+        self.exports().has_string("GLIBC_2.")
+    }
+
+    /// Whether it is musl, which finds the last stage of its loader by this name.
+    pub(crate) fn is_musl(&self) -> bool {
+        *self.is_musl.get_or_init(|| self.export("__dls3").is_some())
     }
 
     /// Whether it names more than its exported functions.
@@ -184,7 +197,11 @@ impl Binary {
             _ if self.elf.plt_entry(address).is_some() => None,
             Some(fde) if self.is_cold_part(fde) => Some(fde.previous),
             Some(fde) => Some(fde.range.start),
-            None => self.functions().at(address).map(|(_, range)| range.start),
+            None => match self.functions().at(address) {
+                Some((_, range)) => Some(range.start),
+                None if self.is_musl() => self.unsized_function_at(address),
+                None => None,
+            },
         }
     }
 
@@ -246,7 +263,35 @@ impl Binary {
         // Nothing describes `_init`, where a new library takes its first page fault.
         let is_init =
             || self.elf.section(".init").is_some_and(|init| init.addresses.start == address);
-        self.cfi().rule_at(address).or_else(|| (is_stub() || is_init()).then(Rule::at_entry))
+        match self.cfi().rule_at(address) {
+            None if is_stub() || is_init() => Some(Rule::at_entry()),
+            None if self.is_musl() => self.rule_from_code(address),
+            described => described,
+        }
+    }
+
+    /// Gives `read` the code, and the start of the last function at or before `address` that has a name.
+    fn with_text<T>(&self, address: u64, read: impl FnOnce(Text, u64) -> Option<T>) -> Option<T> {
+        let Range { start: first, end } = self.section_range(".text")?;
+        let start = self.section_range(".plt").map_or(first, |stubs| stubs.start.min(first));
+        let bytes = self.bytes(start..end.min(start.saturating_add(LONGEST_FUNCTION)))?;
+        let named = self.functions().starts().take_while(|&start| start <= address).last();
+        read(Text { start, bytes: &bytes }, named.unwrap_or(0).max(first))
+    }
+
+    fn rule_from_code(&self, address: u64) -> Option<Rule> {
+        let exits = [self.export("exit")?, self.export("pthread_exit")?];
+        self.with_text(address, |text, named| {
+            text.rule_at(text.instruction_at(address, named)?, &exits)
+        })
+    }
+
+    /// musl's functions in assembly, such as `memcpy`, have symbols without a size.
+    fn unsized_function_at(&self, address: u64) -> Option<u64> {
+        self.with_text(address, |text, named| {
+            let is_unsized = self.functions().at(named)?.1.is_empty();
+            (is_unsized && address < text.end_of(named)?).then_some(named)
+        })
     }
 
     /// The name of the code at this address.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use stackbraid_arch::abi::strip_signature;
 use stackbraid_arch::kernel::STORE_END_AFTER_TRAP;
-use stackbraid_arch::{LONGEST_CALL_SEQUENCE, Target};
+use stackbraid_arch::{LONGEST_CALL_SEQUENCE, Libc, Target};
 use stackbraid_cache::Cache;
 use stackbraid_process::{Mapping, Root};
 use stackbraid_snapshot::{Address, Memory, Registers};
@@ -120,6 +120,14 @@ impl Code {
             Contents::Object(object) => Some(object),
             _ => None,
         })
+    }
+
+    /// The C library whose loader started it.
+    pub fn libc(&self) -> &'static Libc {
+        match self.objects().any(|object| object.binary.is_musl()) {
+            true => &Libc::MUSL,
+            false => &Libc::GLIBC,
+        }
     }
 
     /// The ranges of code that the process made itself.

@@ -7,6 +7,7 @@ mod binaries;
 mod binary;
 mod cfi;
 mod code;
+mod epilogue;
 mod frames;
 mod location;
 mod object;

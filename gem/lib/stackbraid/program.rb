@@ -15,8 +15,6 @@ module Stackbraid
 
     class << self
       def path
-        raise Error, 'stackbraid needs glibc, and this Ruby is built for musl' if RUBY_PLATFORM.include?('musl')
-
         path = File.expand_path(ENV.fetch('STACKBRAID_EXECUTABLE', CARRIED))
         return path if File.file?(path) && File.executable?(path)
 

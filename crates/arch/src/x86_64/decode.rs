@@ -14,7 +14,7 @@ pub(super) fn decoder(code: &[u8], address: u64) -> Decoder<'_> {
     Decoder::with_ip(64, code, address, DecoderOptions::NONE)
 }
 
-fn target(instruction: &Instruction) -> Target {
+pub(super) fn target(instruction: &Instruction) -> Target {
     match instruction.op0_kind() {
         OpKind::NearBranch64 => Target::Direct(instruction.near_branch64()),
         OpKind::Memory if instruction.is_ip_rel_memory_operand() => {

@@ -2,11 +2,7 @@
 
 use crate::Address;
 
-/// The size of an entry in the DTV, a thread's table of TLS blocks.
-pub const DTV_ENTRY_SIZE: u64 = 16;
-/// Where the thread control block points at the DTV.
-pub const TCB_DTV: u64 = 8;
-/// Where it holds the secret that `setjmp` mangles pointers with.
+/// Where the thread control block holds the secret that `setjmp` mangles pointers with.
 pub const TCB_POINTER_GUARD: u64 = 0x30;
 
 /// `setjmp` mangles the program counter and the stack pointer, and perhaps this too.

@@ -45,11 +45,23 @@ pub fn system_call(user_regs: &[u8], _: &dyn Memory) -> Option<i64> {
     Some(user_regs.word_at(PT_REGS_SYSTEM_CALL)? as i64).filter(|&number| number >= 0)
 }
 
-/// Where a signal's frame has each register, if the code at `address` returns from a handler. Here
-/// the C library's CFI says that.
+/// `mov rax, __NR_rt_sigreturn; syscall`
+const SIGRETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05];
+/// The registers in a `ucontext_t`, by their DWARF numbers, and where they begin.
+const CONTEXT_ORDER: [u16; 17] = [8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16];
+const CONTEXT_REGISTERS: i64 = 40;
+
+/// Where a signal's frame has each register, counted from the stack pointer, if the code at `address`
+/// returns from a handler. glibc's CFI says that too, and musl has none.
 pub fn signal_frame(
-    _address: u64,
-    _code_at: impl Fn(Range<u64>) -> Option<Vec<u8>>,
+    address: u64,
+    code_at: impl Fn(Range<u64>) -> Option<Vec<u8>>,
 ) -> Option<Vec<(Register, i64)>> {
-    None
+    // From its second instruction, to the byte before it, by which a caller is looked up.
+    let around = code_at(address.checked_sub(7)?..address.checked_add(10)?)?;
+    let is_it = [0, 7, 8]
+        .iter()
+        .any(|&at| around.get(at..).is_some_and(|code| code.starts_with(&SIGRETURN)));
+    let places = CONTEXT_ORDER.map(Register).into_iter().zip((CONTEXT_REGISTERS..).step_by(8));
+    is_it.then(|| places.collect())
 }

@@ -2,7 +2,9 @@
 
 pub mod abi;
 pub mod decode;
+pub mod effects;
 pub mod glibc;
 pub mod interpreter;
 pub mod kernel;
+mod libc;
 pub mod registers;

@@ -2,10 +2,10 @@
 //! running thread only while it copies it.
 
 mod calls;
+mod children;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod cpu;
-mod children;
 mod family;
 mod pause;
 mod stop;

@@ -7,6 +7,7 @@ use std::{mem, ptr};
 
 use nix::errno::Errno;
 use nix::libc;
+use nix::sys::ptrace::Request;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::time::TimeSpec;
 use nix::sys::wait::{WaitPidFlag, waitpid};
@@ -24,22 +25,22 @@ pub enum Status {
     Unknown,
 }
 
-fn request(request: libc::c_uint, tid: Tid, value: usize) -> nix::Result<()> {
+fn request(request: Request, tid: Tid, value: usize) -> nix::Result<()> {
     // SAFETY: the requests made through here take a number, and touch none of our memory.
-    Errno::result(unsafe { libc::ptrace(request, tid, 0usize, value) }).map(drop)
+    Errno::result(unsafe { libc::ptrace(request as _, tid, 0usize, value) }).map(drop)
 }
 
 pub fn seize(tid: Tid) -> nix::Result<()> {
-    request(libc::PTRACE_SEIZE, tid, 0)
+    request(Request::PTRACE_SEIZE, tid, 0)
 }
 
 /// Says whether we trace a thread of this id.
 pub fn interrupt(tid: Tid) -> bool {
-    request(libc::PTRACE_INTERRUPT, tid, 0).is_ok()
+    request(Request::PTRACE_INTERRUPT, tid, 0).is_ok()
 }
 
 pub fn detach(tid: Tid, signal: i32) -> bool {
-    request(libc::PTRACE_DETACH, tid, signal as usize).is_ok()
+    request(Request::PTRACE_DETACH, tid, signal as usize).is_ok()
 }
 
 /// A stopped thread's registers, as the note of this type has them in a core file.

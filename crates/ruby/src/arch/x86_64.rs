@@ -15,6 +15,8 @@ pub const TAG_LAYOUTS: &[TagLayout] = &[
     TagLayout { fp: 16, pc: 24, sp: 40, is_mangled: false, previous: 56 },
     // glibc's `_setjmp`
     TagLayout { fp: 24, pc: 72, sp: 64, is_mangled: true, previous: 216 },
+    // musl's
+    TagLayout { fp: 24, pc: 72, sp: 64, is_mangled: false, previous: 216 },
 ];
 
 /// The secret that glibc's `setjmp` mangles pointers with.

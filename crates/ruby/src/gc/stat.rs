@@ -1,7 +1,7 @@
 //! `GC.stat` and its kin, by interpreting the target's own accessors. The collector's struct is
 //! private and moves with every build, so no offset or key name is kept here.
 
-use stackbraid_arch::glibc::{DTV_ENTRY_SIZE, TCB_DTV};
+use stackbraid_arch::Libc;
 use stackbraid_arch::{Fault, Interpreter, Stop};
 use stackbraid_profile::{Figure, Figures, HeapFigures};
 use stackbraid_runtime::Unsupported;
@@ -54,6 +54,7 @@ fn unreadable(function: &'static str, reason: impl Into<String>) -> Unsupported 
 pub struct GcStatReader<'a> {
     heap: Heap<'a>,
     pub library: &'a Object,
+    libc: &'a Libc,
     thread_pointer: Address,
     pub accessors: Accessors<'a>,
     own_names: Vec<String>,
@@ -62,13 +63,19 @@ pub struct GcStatReader<'a> {
 }
 
 impl<'a> GcStatReader<'a> {
-    pub fn new(heap: Heap<'a>, library: &'a Object, thread_pointer: Address) -> Self {
+    pub fn new(
+        heap: Heap<'a>,
+        library: &'a Object,
+        libc: &'a Libc,
+        thread_pointer: Address,
+    ) -> Self {
         let mut accessors = Accessors::new(heap.objects.memory, library, thread_pointer, &EMULATED);
         accessors.interpreter.add_page(HASH);
         let _ = accessors.interpreter.poke(HASH, &HASH_TYPE.to_le_bytes());
         Self {
             heap,
             library,
+            libc,
             thread_pointer,
             accessors,
             own_names: Vec::new(),
@@ -158,8 +165,12 @@ impl<'a> GcStatReader<'a> {
 
     fn thread_local(&mut self) -> Option<u64> {
         let (module, offset) = self.accessors.tls_request()?;
-        let table = Address(self.accessors.word(self.thread_pointer + TCB_DTV)?);
-        Some(self.accessors.word(table + module.wrapping_mul(DTV_ENTRY_SIZE))?.wrapping_add(offset))
+        let table = Address(self.accessors.word(self.thread_pointer + self.libc.dtv)?);
+        Some(
+            self.accessors
+                .word(table + module.wrapping_mul(self.libc.dtv_entry_size))?
+                .wrapping_add(offset),
+        )
     }
 
     fn exported(&mut self, name: &'static str) -> Result<Figures, Unsupported> {

@@ -2,7 +2,7 @@
 //! extensions and JITs too, so that no layout is needed for classes, code or `T_DATA`.
 
 use rustc_hash::FxHashMap;
-use stackbraid_arch::glibc::{DTV_ENTRY_SIZE, TCB_DTV};
+use stackbraid_arch::Libc;
 use stackbraid_arch::{Fault, Interpreter, Stop};
 use stackbraid_snapshot::{Address, WORD};
 use stackbraid_unwind::{Code, Object};
@@ -65,6 +65,7 @@ pub enum WalkError {
 pub struct Walkers<'a> {
     pub interpreter: Interpreter<'a>,
     library: &'a Object,
+    libc: &'a Libc,
     thread_pointer: Address,
     played: FxHashMap<Address, (&'static str, Played)>,
     exports: FxHashMap<&'static str, Option<Address>>,
@@ -92,7 +93,14 @@ impl<'a> Walkers<'a> {
                 }
             }
         }
-        Self { interpreter, library, thread_pointer, played, exports: FxHashMap::default() }
+        Self {
+            interpreter,
+            library,
+            libc: code.libc(),
+            thread_pointer,
+            played,
+            exports: FxHashMap::default(),
+        }
     }
 
     /// Appends all that an object marks. What was found before a failure is kept.
@@ -199,8 +207,10 @@ impl<'a> Walkers<'a> {
             Played::ThreadLocal => {
                 let (module, offset) =
                     (self.word(Address(first))?, self.word(Address(first) + WORD)?);
-                let table = Address(self.word(self.thread_pointer + TCB_DTV)?);
-                Ok(self.word(table + module.wrapping_mul(DTV_ENTRY_SIZE))?.wrapping_add(offset))
+                let table = Address(self.word(self.thread_pointer + self.libc.dtv)?);
+                Ok(self
+                    .word(table + module.wrapping_mul(self.libc.dtv_entry_size))?
+                    .wrapping_add(offset))
             }
             Played::Copy | Played::Fill | Played::Failure => Err(WalkError::Calls(name)),
         }

@@ -221,6 +221,15 @@ const RUBY_3_1: Layout = Layout {
     heap: heap::RUBY_3_1,
 };
 
+/// Beside any other libc, a thread holds two condition variables in place of one (`native_thread_data_t`).
+const RUBY_3_1_WITHOUT_GLIBC: Layout = Layout {
+    thread_locking_mutex: 312,
+    thread_join_list: 328,
+    thread_root_fiber: 376,
+    thread_name: 400,
+    ..RUBY_3_1
+};
+
 const RUBY_3_2: Layout = Layout {
     ec_stack_start: 152,
     iseq_info: 112,
@@ -323,6 +332,11 @@ impl Layout {
             Version(4, 0, _) => Some(&RUBY_4_0_6),
             _ => None,
         }
+    }
+
+    /// The layout of a Ruby that was built for another libc, if that differs.
+    pub fn without_glibc(version: Version) -> Option<&'static Self> {
+        matches!(version, Version(3, 1, _)).then_some(&RUBY_3_1_WITHOUT_GLIBC)
     }
 
     /// How much of an execution context we read.

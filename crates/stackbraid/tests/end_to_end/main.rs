@@ -20,6 +20,7 @@ mod libraries;
 mod limits;
 mod live;
 mod locals;
+mod musl;
 mod names;
 mod oracle;
 mod order;

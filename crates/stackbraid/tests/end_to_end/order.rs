@@ -299,7 +299,7 @@ fn no_exact_sample_disagrees_with_a_generated_chain() {
 }
 
 #[test]
-fn nor_does_one_on_a_static_ruby_that_is_unoptimised_or_built_by_clang_or_with_lto() {
+fn nor_does_one_on_a_ruby_that_is_unoptimised_or_built_by_clang_with_lto_or_for_musl() {
     Ruby::all_built().iter().zip(11..).for_each(|(ruby, seed)| check(ruby, seed));
 }
 

@@ -86,12 +86,14 @@ fn sampling_does_not_keep_step_with_a_clocked_loop() {
 
 #[test]
 fn stubs_the_vdso_signal_handlers_and_vfork_are_named_and_reach_the_root() {
-    for (ruby, backend) in [Some(Ruby::system()), Ruby::conda("3.4.8")]
+    for (ruby, backend) in [Some(Ruby::system()), Ruby::conda("3.4.8"), Ruby::built("musl")]
         .iter()
         .flatten()
         .flat_map(|ruby| backends().iter().map(move |backend| (ruby, backend)))
     {
         let (_, report) = record(ruby, backend, "2000", "odd_places");
+        // musl jumps from there to the function that calls `main`.
+        let root = if ruby.path.contains("-musl/") { "main" } else { "__libc_start_main" };
         let reaches_root = |method: &str, is_leaf: &dyn Fn(&Frame) -> bool| {
             let rows: Vec<_> = report
                 .stacks
@@ -101,7 +103,7 @@ fn stubs_the_vdso_signal_handlers_and_vfork_are_named_and_reach_the_root() {
             assert!(!rows.is_empty(), "{ruby:?} on {backend}: nothing under {method}");
             for row in rows {
                 assert!(
-                    row.quality == "exact" && row.frames.has("__libc_start_main"),
+                    row.quality == "exact" && row.frames.has(root),
                     "{ruby:?} on {backend}: {:?}",
                     row.frames.names()
                 );

@@ -43,7 +43,9 @@ fn a_c_program_that_is_not_stopped_still_has_its_work_sampled() {
 
 #[test]
 fn rubys_writes_stay_whole_and_get_their_share() {
-    for ruby in [Some(Ruby::system()), Ruby::conda("3.4.8")].into_iter().flatten() {
+    for ruby in
+        [Some(Ruby::system()), Ruby::conda("3.4.8"), Ruby::built("musl")].into_iter().flatten()
+    {
         let workspace = Workspace::new();
         let command = ruby.fixture("transfers.rb", &["2000", "0.001"]);
         let (report, output) = workspace.record(&["--backend", "ptrace"], &command);

@@ -93,7 +93,7 @@ impl Walker<'_> {
 
     fn call_leads_to(&self, return_address: Address, callee: &Location) -> bool {
         match self.code.callee(return_address) {
-            Some(Callee::Known(called)) if callee.rule.is_none() => {
+            Some(Callee::Known(called)) if callee.rule.is_none() || callee.function.is_none() => {
                 self.code.object_at(called).is_none_or(|object| callee.is_in(object))
             }
             Some(Callee::Known(called)) => self

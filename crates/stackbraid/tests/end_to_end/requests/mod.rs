@@ -33,7 +33,8 @@ fn labelled_share(report: &Report, log: &Log, context: &str) -> f64 {
 
 #[test]
 fn a_plain_rack_app_is_known_by_its_class_though_env_is_reused() {
-    let rubies = Ruby::all().iter().flat_map(Ruby::with_and_without_yjit).collect::<Vec<_>>();
+    let mut rubies = Ruby::all().iter().flat_map(Ruby::with_and_without_yjit).collect::<Vec<_>>();
+    rubies.extend(backends().iter().filter_map(|_| Ruby::built("musl")));
     for (number, ruby) in rubies.iter().enumerate() {
         let (backend, size) =
             (backends()[number % backends().len()], ["small", "large"][number / 2 % 2]);
@@ -57,7 +58,7 @@ fn a_plain_rack_app_is_known_by_its_class_though_env_is_reused() {
 
 #[test]
 fn a_stuck_request_shows_its_endpoint_at_once_and_its_path_only_if_asked() {
-    for ruby in Ruby::all() {
+    for ruby in Ruby::all().into_iter().chain(Ruby::built("musl")) {
         let workspace = Workspace::new();
         let target =
             Running::ready(&workspace, &ruby.fixture("servers/plain.rb", &["0", "large", "stuck"]))

@@ -56,7 +56,7 @@ impl Ruby {
     }
 
     pub fn all_built() -> Vec<Self> {
-        ["unoptimised", "clang", "lto"].into_iter().filter_map(Self::built).collect()
+        ["unoptimised", "clang", "lto", "musl"].into_iter().filter_map(Self::built).collect()
     }
 
     /// Those that have M:N threads.
@@ -113,7 +113,8 @@ impl Ruby {
     /// Compiles `NAME.c` into `NAME.so` in the workspace.
     pub fn compile(&self, workspace: &Workspace, source: &str, flags: &[&str]) {
         let library = PathBuf::from(source).with_extension("so");
-        let mut gcc = workspace.command("gcc");
+        let mut gcc =
+            workspace.command(if self.path.contains("-musl/") { "musl-gcc" } else { "gcc" });
         gcc.args(["-shared", "-fPIC", "-O2", "-w"]).args(self.includes()).args(flags).arg(source);
         succeed(gcc.arg("-o").arg(library.file_name().unwrap()));
     }
