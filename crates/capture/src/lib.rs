@@ -74,6 +74,8 @@ pub enum EventKind {
         /// The time that the copy stands for.
         wall_ns: u64,
     },
+    /// It was sampled as it fell asleep; see [`Sampler::sample_next_sleep`].
+    FellAsleep,
     /// The copy before this event held it up.
     Paused {
         /// For how long.
@@ -160,6 +162,11 @@ pub trait Sampler {
     /// yields [`EventKind::Queued`] in its place.
     fn switched_out(&self, _tid: Tid, _schedule: Schedule) -> Option<SwitchedOut> {
         None
+    }
+
+    /// Has a thread sampled as its next sleep begins, and says whether the backend can do that.
+    fn sample_next_sleep(&self, _tid: Tid) -> bool {
+        false
     }
 
     /// Starts a round, and tells what was lost since the last.

@@ -24,6 +24,8 @@ pub struct Recording<S: ?Sized> {
     pub system: Box<dyn System>,
     pub loader: Loader,
     pub descriptors: DescriptorKeys,
+    /// The share of the time that we have lately spent in rounds that a timer began.
+    pub own_share: f64,
     pub out: Output<S>,
 }
 

@@ -1,6 +1,8 @@
 //! How often to wake. Waking costs more than a sample does, but names vanish when code is collected or
 //! a process exits, and a sleep is seen only while it lasts.
 
+use std::ops::Range;
+
 use stackbraid_capture::Ticks;
 
 pub const MILLISECOND: u64 = 1_000_000;
@@ -13,6 +15,7 @@ const WAITS_FOLLOW_RATE_NS: u64 = 100 * MILLISECOND;
 /// When nothing has changed for this long, the polls are this many times further apart.
 const CALM_AFTER_NS: u64 = 2000 * MILLISECOND;
 const CALM_STRETCH: u64 = 3;
+const OWN_SHARE_OVER_NS: f64 = 500e6;
 
 pub struct Pace {
     period_ns: u64,
@@ -21,6 +24,11 @@ pub struct Pace {
     changed_ns: u64,
     new_wait_ns: u64,
     polls: Ticks,
+    /// The time in rounds that found no change, and all time. The older a round, the less it counts.
+    busy_ns: f64,
+    all_ns: f64,
+    round_end_ns: u64,
+    has_changed: bool,
 }
 
 impl Pace {
@@ -32,6 +40,10 @@ impl Pace {
             changed_ns: now_ns,
             new_wait_ns: 0,
             polls: Ticks::default(),
+            busy_ns: 0.0,
+            all_ns: 1.0,
+            round_end_ns: now_ns,
+            has_changed: false,
         }
     }
 
@@ -41,7 +53,20 @@ impl Pace {
 
     /// The processes or their mappings have changed.
     pub fn note_change(&mut self, now_ns: u64) {
-        self.changed_ns = now_ns;
+        (self.changed_ns, self.has_changed) = (now_ns, true);
+    }
+
+    /// Takes a round's span. Returns the share of the time that has lately gone into rounds which
+    /// no target set off.
+    pub fn own_share(&mut self, round_ns: Range<u64>) -> f64 {
+        let passed_ns =
+            (round_ns.end - std::mem::replace(&mut self.round_end_ns, round_ns.end)) as f64;
+        let kept = (-passed_ns / OWN_SHARE_OVER_NS).exp();
+        let busy_ns =
+            if std::mem::take(&mut self.has_changed) { 0 } else { round_ns.end - round_ns.start };
+        self.busy_ns = kept * self.busy_ns + busy_ns as f64;
+        self.all_ns = kept * self.all_ns + passed_ns;
+        (self.busy_ns / self.all_ns).min(0.99)
     }
 
     pub fn note_new_code(&mut self, now_ns: u64) {

@@ -94,7 +94,7 @@ impl<S: Sink> Recorder<S> {
         }));
         let gc = GcWanted { allocations, every_pause: options.every_pause };
         let mut recorder = Self {
-            cx: Recording { system, loader, descriptors: Default::default(), out },
+            cx: Recording { system, loader, descriptors: Default::default(), own_share: 0.0, out },
             probes: Probes { sampler, watchpoints: Watchpoints::default() },
             settings,
             wanted: Wanted { clock, period_ns: settings.period_ns, gc, values },
@@ -205,6 +205,7 @@ impl<S: Sink> Recorder<S> {
         }
         losses.warnings.into_iter().for_each(|warning| self.cx.loader.warn(warning));
         self.cx.out.warn(self.cx.loader.warnings.drain(..));
+        self.cx.own_share = self.pace.own_share(round_ns..self.cx.system.now_ns());
         self.probes.sampler.next_round_ns().min(self.pace.next_round_ns(now_ns)).min(due_ns)
     }
 
@@ -265,13 +266,11 @@ impl<S: Sink> Recorder<S> {
         if pid == std::process::id() {
             return;
         }
-        if !matches!(
-            kind,
-            EventKind::Sampled { .. }
-                | EventKind::Queued { .. }
-                | EventKind::Paused { .. }
-                | EventKind::MayHaveMapped
-        ) {
+        if let EventKind::Started { .. }
+        | EventKind::Ended
+        | EventKind::Exec
+        | EventKind::Mapped(_) = kind
+        {
             self.pace.note_change(time_ns);
         }
         if let EventKind::Started { parent } = kind
@@ -295,6 +294,9 @@ impl<S: Sink> Recorder<S> {
             EventKind::Queued { wait, wall_ns } => {
                 met_new_code =
                     target.queued((tid, time_ns, wall_ns), wait, &self.snapshot, probes, cx);
+            }
+            EventKind::FellAsleep => {
+                met_new_code = target.fell_asleep((tid, time_ns), &self.snapshot, probes, cx);
             }
             EventKind::Paused { wall_ns } => target.paused(tid, wall_ns),
             EventKind::Triggered(at) => {

@@ -45,7 +45,7 @@ pub struct Commit {
     pub tid: u64,
     /// The period of the perf event that fired, by which we know the event.
     pub period: u64,
-    /// For a watchpoint, whose period is 1: the address that it watches.
+    /// For a watchpoint, whose period is 1: the address that it watches. A switch has 0.
     pub address: u64,
     /// For a page fault at `address`: the bytes that it stands for. Else 0.
     pub faulted_bytes: u64,

@@ -9,7 +9,8 @@ use super::btf::{self, KernelOffsets};
 use super::faults::Faults;
 use super::layout::{Plan, PlanKey, Scratch};
 use super::link_tables::LinkTables;
-use super::program::{self, Maps, Switch};
+use super::program::{self, Maps};
+use super::switches::Switches;
 use crate::perf::online_cpus;
 use crate::ring::SampleRing;
 use crate::{Denial, Privileges};
@@ -19,8 +20,6 @@ const RING_BYTES_PER_HZ: usize = 16 << 10;
 const SMALLEST_RING: usize = 8 << 20;
 const LARGEST_RING: usize = 16 << 20;
 const MAX_PLANS: usize = 8192;
-/// The threads that switched last; the others are most likely asleep, which `/proc` tells.
-const MAX_SWITCHES: usize = 2048;
 const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 
 /// Why eBPF can't be used.
@@ -78,8 +77,7 @@ pub fn check_kernel() -> Result<(), Unavailable> {
 /// The loaded program.
 pub struct Loaded {
     pub(super) program: OwnedFd,
-    pub(super) switch_program: Option<OwnedFd>,
-    pub(super) switches: Map,
+    pub(super) switches: Option<Switches>,
     pub(super) faults: Option<Faults>,
     pub(super) plans: Map,
     pub(super) link_tables: LinkTables,
@@ -115,23 +113,8 @@ impl Loaded {
         let pid_namespace = fs::metadata("/proc/self/ns/pid")?.ino();
         let program = bpf::load(&program::emit(maps, &kernel, pid_namespace))?;
         let faults = memory.then(|| Faults::load(program.as_fd(), maps, &kernel)).transpose()?;
-        let switches =
-            Map::new(MapKind::LruHash, size_of::<u64>(), size_of::<Switch>(), MAX_SWITCHES)?;
-        let switch_program =
-            program::emit_for_switches(maps, switches.as_fd(), &kernel, pid_namespace);
-        let switch_program = switch_program.as_ref().map(bpf::load).transpose()?;
+        let switches = Switches::load(program.as_fd(), maps, &kernel, pid_namespace)?;
         let (ring, ring_map) = (SampleRing::new(ring.as_fd(), ring_size)?, ring);
-        Ok(Self {
-            program,
-            faults,
-            switch_program,
-            switches,
-            ring,
-            ring_map,
-            plans,
-            link_tables,
-            lost,
-            cpus,
-        })
+        Ok(Self { program, faults, switches, ring, ring_map, plans, link_tables, lost, cpus })
     }
 }

@@ -11,6 +11,7 @@ mod layout;
 mod link_tables;
 mod loaded;
 mod program;
+mod switches;
 mod tracking;
 mod triggers;
 
@@ -20,13 +21,12 @@ use std::os::fd::{AsFd, BorrowedFd};
 use rustc_hash::{FxHashMap, FxHashSet};
 use stackbraid_arch::kernel::TRACKS_THREAD_POINTER;
 use stackbraid_process::{Process, Schedule, now_ns, share_of_files_in_use};
-use stackbraid_snapshot::{Address, CapturePlan, Pid, Registers, Snapshot, Tid};
+use stackbraid_snapshot::{Address, CapturePlan, Pid, Snapshot, Tid};
 
 use self::assembly::Assembly;
 use self::duty::Duty;
 use self::layout::{Plan, PlanKey};
 pub use self::loaded::{Loaded, Unavailable, check_kernel};
-use self::program::Switch;
 use self::tracking::Tracking;
 use crate::perf::{PerfEvent, unless_ended};
 use crate::pinned::Pinned;
@@ -121,10 +121,10 @@ impl Ebpf {
             period_ns,
             self.loaded.program.as_fd(),
         )?);
-        if let Some(program) = &self.loaded.switch_program
+        if let Some(switches) = &self.loaded.switches
             && self.settings.waits
         {
-            self.clocks.push(PerfEvent::switches(&self.settings, tid, program.as_fd())?);
+            self.clocks.push(PerfEvent::switches(&self.settings, tid, switches.program.as_fd())?);
         }
         self.loaded.faults.as_mut().map_or(Ok(()), |faults| faults.follow(&self.settings, tid))
     }
@@ -141,12 +141,9 @@ impl Ebpf {
                 return Some(Event { pid, tid, time_ns, kind: EventKind::Touched { page, bytes } });
             }
             if commit.period == 1 {
-                return Some(Event {
-                    pid,
-                    tid,
-                    time_ns,
-                    kind: EventKind::Triggered(Address(commit.address)),
-                });
+                let watched = Address(commit.address).non_null();
+                let kind = watched.map_or(EventKind::FellAsleep, EventKind::Triggered);
+                return Some(Event { pid, tid, time_ns, kind });
             }
             let thread = self.threads.entry(tid).or_insert_with(|| Thread::new(tid));
             if *thread.period_ns.get_or_insert(commit.period) == commit.period {
@@ -195,12 +192,12 @@ impl Sampler for Ebpf {
     }
 
     fn switched_out(&self, tid: Tid, schedule: Schedule) -> Option<SwitchedOut> {
-        let switch: Switch = self.loaded.switches.get(u64::from(tid)).ok()?;
-        (switch.runs == schedule.runs).then(|| SwitchedOut {
-            time_ns: switch.time_ns,
-            was_preempted: switch.state == 0,
-            registers: Registers::from_kernel(&switch.registers),
-        })
+        self.loaded.switches.as_ref()?.switched_out(tid, schedule)
+    }
+
+    fn sample_next_sleep(&self, tid: Tid) -> bool {
+        let switches = self.loaded.switches.as_ref();
+        switches.is_some_and(|switches| switches.sample_next_sleep(tid).is_ok())
     }
 
     fn begin_round(&mut self) -> Losses {

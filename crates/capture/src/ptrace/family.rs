@@ -33,7 +33,7 @@ impl Program {
         Some(Self { stack_start: process.stack_start()?, random_at, random })
     }
 
-    fn runs_in(self, process: Process) -> bool {
+    pub fn runs_in(self, process: Process) -> bool {
         process.memory().word(self.random_at) == Some(self.random)
     }
 }

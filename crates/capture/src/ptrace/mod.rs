@@ -103,7 +103,12 @@ impl Ptrace {
 
     /// Polls a process's threads, and at a tick copies each that is awake at once, before it moves on.
     fn poll(&mut self, process: Process, tick: Option<Tick>) {
-        self.family.check_program(process);
+        // Reading memory waits while a thread forks, and then no tick would find one doing that.
+        // So where there is a plan, the program is checked only once a thread has been found awake.
+        let has_plan = self.family.processes.get(&process.0).is_some_and(|it| it.plan.is_some());
+        if !has_plan {
+            self.family.check_program(process);
+        }
         let Some(followed) = self.family.processes.get_mut(&process.0) else { return };
         let timers = followed.threads.values_mut().filter_map(|thread| thread.timer.as_mut());
         timer::collect(timers, &mut followed.libraries);
@@ -118,6 +123,9 @@ impl Ptrace {
                 Activity::Gone => gone.push(tid),
                 Activity::Idle => {}
             }
+        }
+        if has_plan {
+            self.family.check_program(process);
         }
         self.family.update(process, &active, gone);
     }
@@ -167,11 +175,12 @@ impl Ptrace {
     fn sample(&mut self, process: Process, tid: Tid, schedule: Schedule, tick: Tick) -> Option<()> {
         let (followed, period_ns) =
             (self.family.processes.get_mut(&process.0)?, self.settings.period_ns);
+        let program = followed.program.filter(|program| program.runs_in(process))?;
         let (thread, mut snapshot) = (followed.threads.get_mut(&tid)?, Snapshot::default());
         let mut code = Vec::new();
         let request = Request {
             plan: followed.plan.as_ref(),
-            main: followed.program?.stack_start,
+            main: program.stack_start,
             tick_ns: tick.woke_ns,
             snapshot: &mut snapshot,
             then: &mut |copy| code = followed.libraries.confirm(copy),

@@ -277,6 +277,21 @@ impl Target {
         reading.met_new_code
     }
 
+    /// Takes a sample of a thread that fell asleep. Returns whether its code was new to us.
+    pub fn fell_asleep(
+        &mut self,
+        (tid, time_ns): (Tid, u64),
+        snapshot: &Snapshot,
+        probes: &mut Probes,
+        cx: &mut Context<'_>,
+    ) -> bool {
+        let reading = self.read_sample(snapshot, probes, cx);
+        let stack = self.subject.attribute(Some(tid), &reading, activity::asleep(&reading), cx);
+        stack.seen(time_ns, 0, &mut cx.out);
+        self.time.fell_asleep(tid, &stack);
+        reading.met_new_code
+    }
+
     /// Takes the time for which its last sample held a thread up.
     pub fn paused(&mut self, tid: Tid, wall_ns: u64) {
         self.time.paused(tid, wall_ns);

@@ -28,7 +28,7 @@ use stackbraid_snapshot::plan::{MAX_READ_LENGTH, MAX_READS};
 
 pub use self::faults::{COUNTS, FaultMaps, emit_after_fault, emit_before_fault};
 use self::loops::Loop;
-pub use self::switches::Switch;
+pub use self::switches::{Switch, SwitchMaps, WANTED_PLACES};
 use super::assembler::Reg::*;
 use super::assembler::{Assembler, Helper, Is, Label, Program, Reg};
 use super::btf::KernelOffsets;
@@ -104,16 +104,18 @@ pub fn emit(maps: Maps<'_>, kernel: &KernelOffsets, pid_namespace: u64) -> Progr
 /// Emits the program that keeps each thread's latest [`Switch`] in a map.
 pub fn emit_for_switches(
     maps: Maps<'_>,
-    switches: BorrowedFd<'_>,
+    own: SwitchMaps<'_>,
     kernel: &KernelOffsets,
     pid_namespace: u64,
 ) -> Option<Program> {
     let mut listing = Listing::new(maps, kernel);
     let [main, done] = std::array::from_fn(|_| listing.asm.label());
     listing.asm.function(main);
+    listing.asm.store(R10, switches::SAVED_CONTEXT, R1);
     listing.find_scratch(done);
     listing.identify_thread(pid_namespace, done);
-    listing.note_switch(switches, kernel.task_runs?);
+    listing.note_switch(own.latest, kernel.task_runs?);
+    listing.sample_if_wanted(own, done);
     listing.asm.here(done);
     listing.asm.exit_with(0);
     Some(listing.asm.finish())

@@ -1,5 +1,6 @@
 //! A second, small program. It runs as a thread leaves its CPU, and notes the thread's registers,
-//! which `/proc` shows only while it sleeps.
+//! which `/proc` shows only while it sleeps. If we have asked for that, it has the thread sampled as it
+//! falls asleep, since a short sleep is over before it can be copied from outside.
 
 use std::mem::offset_of;
 use std::os::fd::BorrowedFd;
@@ -8,8 +9,8 @@ use bytemuck::{Pod, Zeroable};
 use stackbraid_arch::kernel::PT_REGS_SIZE;
 
 use super::{Listing, SCRATCH, TEMPORARY};
-use crate::ebpf::assembler::Helper;
 use crate::ebpf::assembler::Reg::*;
+use crate::ebpf::assembler::{Helper, Is, Label};
 
 /// A thread's latest switch, by its id.
 #[repr(C)]
@@ -23,7 +24,21 @@ pub struct Switch {
     pub registers: [u8; PT_REGS_SIZE as usize],
 }
 
+/// Threads whose ids are equal modulo this can't be asked for at the same time.
+pub const WANTED_PLACES: u32 = 1024;
+
+/// The maps that only this program uses.
+#[derive(Clone, Copy)]
+pub struct SwitchMaps<'a> {
+    pub latest: BorrowedFd<'a>,
+    /// The threads whose next sleep is to be sampled.
+    pub wanted: BorrowedFd<'a>,
+    /// Holds the sampling program.
+    pub programs: BorrowedFd<'a>,
+}
+
 /// On the program's stack, below what all steps share.
+pub(super) const SAVED_CONTEXT: i32 = -32;
 const SWITCH: i32 = -512;
 
 const fn field(offset: usize) -> i32 {
@@ -51,5 +66,24 @@ impl Listing<'_> {
         self.asm.address(R3, R10, SWITCH);
         self.asm.mov(R4, 0);
         self.asm.call(Helper::MapUpdate);
+    }
+
+    pub(super) fn sample_if_wanted(&mut self, own: SwitchMaps<'_>, done: Label) {
+        let tid = R7;
+        self.asm.load(R1, R10, field(offset_of!(Switch, state)));
+        self.asm.jump_if(R1, Is::Equal, 0, done);
+        self.asm.load(tid, SCRATCH, scratch!(commit.tid));
+        self.asm.mov(R1, tid);
+        self.asm.and(R1, u64::from(WANTED_PLACES - 1));
+        self.asm.store(R10, TEMPORARY, R1);
+        self.look_up(own.wanted);
+        self.asm.jump_if(R0, Is::Equal, 0, done);
+        self.asm.load(R1, R0, 0);
+        self.asm.jump_if(R1, Is::Not, tid, done);
+        self.asm.store(R0, 0, 0);
+        self.asm.load(R1, R10, SAVED_CONTEXT);
+        self.asm.map(R2, own.programs);
+        self.asm.mov(R3, 0);
+        self.asm.call(Helper::TailCall);
     }
 }

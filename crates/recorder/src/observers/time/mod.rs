@@ -142,7 +142,7 @@ impl Time {
         self.waiters.sleepers.forget(tid);
         if let Some(Thread { files, mut timeline, .. }) = self.threads.remove(&tid) {
             let spans = match files {
-                Some(files) => timeline.finish(time_ns, files.schedule()),
+                Some(files) => timeline.finish(time_ns, files.schedule(), cx.own_share),
                 None => timeline.take_samples(time_ns),
             };
             self.write(tid, spans, subject, cx);
@@ -164,7 +164,7 @@ impl Time {
         for (&tid, Thread { files, timeline, .. }) in &mut threads {
             if all || timeline.is_due(now_ns) {
                 let spans = match files {
-                    Some(_) => timeline.take(sampler.longest_sample_ns()),
+                    Some(_) => timeline.take(sampler.longest_sample_ns(), cx.own_share),
                     None => timeline.take_samples(now_ns),
                 };
                 self.write(tid, spans, subject, cx);
@@ -237,6 +237,13 @@ impl Time {
     ) {
         if let Some(thread) = self.threads.get_mut(&tid) {
             thread.timeline.sampled(time_ns, Kind::Wait(wait), stack, wall_ns);
+        }
+    }
+
+    /// Takes a sample of a sleep, which stands in for one that was too short to be copied.
+    pub fn fell_asleep(&mut self, tid: Tid, stack: &ThreadStack) {
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.timeline.stand_in(stack);
         }
     }
 
@@ -315,7 +322,11 @@ impl Time {
                     (thread.waiting, polled) = (None, Some(Polled { wait, stack: None }))
                 }
                 Found::SameWait if may_have_changed => {
-                    thread.waiting.iter_mut().for_each(|it| it.refresh(tid, subject, cx))
+                    if let Some((waiting, files)) =
+                        thread.waiting.as_mut().zip(thread.files.as_deref())
+                    {
+                        waiting.refresh(tid, files, subject, cx);
+                    }
                 }
                 Found::SameWait => {}
                 Found::NewWait(off, snapshot, awaited) => {
@@ -416,10 +427,20 @@ impl Waiting {
     }
 
     /// Reads again what another thread can change: its name, and whether it is queued for the GVL.
-    fn refresh(&mut self, tid: Tid, subject: &mut Subject, cx: &mut Context<'_>) {
+    fn refresh(
+        &mut self,
+        tid: Tid,
+        files: &dyn ThreadFiles,
+        subject: &mut Subject,
+        cx: &mut Context<'_>,
+    ) {
         let current =
             self.reading.thread.as_ref().and_then(|known| subject.program.thread(known.id));
-        if let Some(current) = current {
+        let gvl = self.reading.thread.as_ref().and_then(|known| known.gvl);
+        // A thread that has woken since the poll may have taken the GVL, which its sleep did not hold.
+        if let Some(current) = current
+            && (current.status.gvl == gvl || files.schedule() == Some(self.off.schedule))
+        {
             let status = self.reading.thread.insert(current.status);
             self.stack.thread =
                 subject.names.key(Some(tid), Some(status), &*cx.system, &mut cx.out);

@@ -98,7 +98,8 @@ pub fn share_switching(seen: &mut [Seen], total_ns: u64) {
 }
 
 /// Shares out sleep and time in the run queue, as far as the waits that were seen can explain them.
-pub fn share_waits(seen: &mut [Seen], due: Times, carried: Times, switches: u64) {
+/// `own_share` is the share of the time for which we run at moments that no target chose.
+pub fn share_waits(seen: &mut [Seen], due: Times, carried: Times, switches: u64, own_share: f64) {
     let Times { asleep_ns, queued_ns, .. } = due;
     let estimate =
         |seen: &Seen, wait| if seen.kind == Kind::Wait(wait) { seen.estimate_ns } else { 0 };
@@ -122,11 +123,24 @@ pub fn share_waits(seen: &mut [Seen], due: Times, carried: Times, switches: u64)
         |seen| estimate(seen, Wait::Preempted) + part(seen, woken - woken_asleep),
         |times| &mut times.queued_ns,
     );
-    let left_ns = queued_ns - (sum(seen).queued_ns - before);
-    spread_queueing(seen, left_ns.saturating_sub(carried.queued_ns));
+    let mut left_ns =
+        (queued_ns - (sum(seen).queued_ns - before)).saturating_sub(carried.queued_ns);
+    // Beyond what we can have caused by chance, we were woken by what the thread did, such as a fork.
+    let by_chance_ns = (sum(seen).cpu_ns as f64 * own_share / (1.0 - own_share)) as u64;
+    let seen_queueing = |seen: &Seen| match seen.kind {
+        Kind::Wait(Wait::Woken | Wait::Preempted) => seen.estimate_ns,
+        Kind::Sample { is_at_switch: true } => seen.times.cpu_ns,
+        _ => 0,
+    };
+    let at_switches_ns = left_ns.saturating_sub(by_chance_ns);
+    let at_switches_ns =
+        at_switches_ns.min(MAX_STRETCH * seen.iter().map(seen_queueing).sum::<u64>());
+    share(seen, at_switches_ns, seen_queueing, |times| &mut times.queued_ns);
+    left_ns -= at_switches_ns;
+    spread_queueing(seen, left_ns);
 }
 
-/// No poll sees the queueing that we cause ourselves, which is wherever the thread is active.
+/// No poll sees the queueing that we cause ourselves, which is mostly wherever the thread is active.
 fn spread_queueing(seen: &mut [Seen], total_ns: u64) {
     let is_active = |seen: &Seen| seen.kind != Kind::Wait(Wait::Asleep);
     let has_active = seen.iter().any(is_active);

@@ -90,6 +90,14 @@ impl Timeline {
         });
     }
 
+    /// Has a later wait stand in for those that were over before they could be copied.
+    pub fn stand_in(&mut self, stack: &ThreadStack) {
+        let polled = self.last_wait.iter_mut().map(|polled| &mut polled.stack);
+        for missing in self.seen.iter_mut().map(|seen| &mut seen.stack).chain(polled) {
+            missing.get_or_insert_with(|| stack.clone());
+        }
+    }
+
     /// Notes that the last sample held the thread up, which the scheduler counts as sleep.
     pub fn paused(&mut self, wall_ns: u64) {
         self.scheduled.queued_ns += wall_ns;
@@ -184,19 +192,25 @@ impl Timeline {
     }
 
     /// All up to the last poll. A later sample may still stand for `unclaimed_ns` of CPU time.
-    pub fn take(&mut self, unclaimed_ns: u64) -> Vec<Span> {
+    /// `own_share` is as in [`shares::share_waits`].
+    pub fn take(&mut self, unclaimed_ns: u64, own_share: f64) -> Vec<Span> {
         let carried =
             Times { cpu_ns: unclaimed_ns, queued_ns: MAX_CARRIED_NS, asleep_ns: MAX_CARRIED_NS };
-        self.take_but(carried, 0)
+        self.take_but(carried, 0, own_share)
     }
 
     /// All that is left. `schedule` has the thread's last totals, if they could still be read.
-    pub fn finish(mut self, ended_ns: u64, schedule: Option<Schedule>) -> Vec<Span> {
+    pub fn finish(
+        mut self,
+        ended_ns: u64,
+        schedule: Option<Schedule>,
+        own_share: f64,
+    ) -> Vec<Span> {
         let schedule = schedule.unwrap_or(self.last);
         let wait = self.last_wait.clone().filter(|_| schedule == self.last);
         self.polled(ended_ns, schedule, wait);
         // Rounding alone leaves a little, which would only clutter reports.
-        self.take_but(Times::default(), (self.polled_ns - self.began_ns) / 200)
+        self.take_but(Times::default(), (self.polled_ns - self.began_ns) / 200, own_share)
     }
 
     /// Where the last span ends.
@@ -215,7 +229,7 @@ impl Timeline {
         Times { cpu_ns, queued_ns, asleep_ns: room_ns - cpu_ns - queued_ns }
     }
 
-    fn take_but(&mut self, carried: Times, least_ns: u64) -> Vec<Span> {
+    fn take_but(&mut self, carried: Times, least_ns: u64, own_share: f64) -> Vec<Span> {
         self.seen.sort_by_key(|seen| seen.time_ns);
         let last_ns = self.seen.last().map_or(0, |seen| seen.time_ns).max(self.polled_ns);
         let room_ns = last_ns.saturating_sub(self.end_ns() + shares::sum(&self.seen).total_ns());
@@ -232,6 +246,7 @@ impl Timeline {
             due,
             carried,
             std::mem::take(&mut self.recent_switches),
+            own_share,
         );
 
         // What switches may have hidden waits for a sample at a switch, which is rare.

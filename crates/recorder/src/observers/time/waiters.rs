@@ -72,7 +72,7 @@ impl Look<'_> {
 #[allow(clippy::large_enum_variant, reason = "it is taken apart at once")]
 pub enum Copied {
     Whole(Off),
-    /// It ended first, and so did the next.
+    /// It ended first, and the next is not copied, or not yet.
     TooShort,
     /// It ended first, and the thread ran on.
     Missed,
@@ -105,6 +105,9 @@ impl Waiters {
         }
         if off.wait == Wait::Preempted {
             return Copied::Missed;
+        }
+        if look.sampler.sample_next_sleep(look.tid) {
+            return Copied::TooShort;
         }
         match look.next(off, system) {
             Some(next) if next.wait == Wait::Preempted => Copied::Missed,
