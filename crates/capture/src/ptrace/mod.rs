@@ -124,10 +124,10 @@ impl Ptrace {
                 Activity::Idle => {}
             }
         }
+        self.family.update(process, &active, gone);
         if has_plan {
             self.family.check_program(process);
         }
-        self.family.update(process, &active, gone);
     }
 
     fn poll_thread(&mut self, process: Process, tid: Tid, tick: Option<Tick>) -> Activity {

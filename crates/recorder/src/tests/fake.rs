@@ -46,6 +46,11 @@ pub struct Machine {
     /// The processes that the sampler has been told to copy more than the native stack of, in order.
     pub planned: Vec<Pid>,
     pub duty: f64,
+    /// How often a thread's totals have been read.
+    pub thread_reads: u64,
+    /// Each sleep ends just after it has been found.
+    pub wakes_when_read: bool,
+    pub is_sleep_wanted: bool,
 }
 
 /// The recorder owns its system, and the test changes it meanwhile.
@@ -103,12 +108,16 @@ struct Files(Fake, Tid);
 
 impl ThreadFiles for Files {
     fn schedule(&self) -> Option<Schedule> {
+        self.0.0.borrow_mut().thread_reads += 1;
         Some(self.0.0.borrow().threads.get(&self.1)?.schedule)
     }
 
     fn sleep(&self) -> Option<Sleep> {
         let asleep = Sleep::At { pc: Address(0x1000), sp: Address(0x2000), call: None };
-        Some(if self.0.0.borrow().threads.get(&self.1)?.is_asleep { asleep } else { Sleep::Awake })
+        let machine = &mut *self.0.0.borrow_mut();
+        let thread = machine.threads.get_mut(&self.1)?;
+        thread.schedule.runs += u64::from(machine.wakes_when_read);
+        Some(if thread.is_asleep { asleep } else { Sleep::Awake })
     }
 }
 
@@ -130,6 +139,11 @@ impl Sampler for Fake {
     fn switched_out(&self, tid: Tid, _: Schedule) -> Option<SwitchedOut> {
         let time_ns = self.0.borrow().threads.get(&tid)?.preempted_ns?;
         Some(SwitchedOut { time_ns, was_preempted: true, registers: Registers::default() })
+    }
+
+    fn sample_next_sleep(&self, _: Tid) -> bool {
+        self.0.borrow_mut().is_sleep_wanted = true;
+        true
     }
 
     fn begin_round(&mut self) -> Losses {

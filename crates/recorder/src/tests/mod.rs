@@ -195,7 +195,9 @@ impl Stage {
             if (thread.is_asleep, thread.preempted_ns.is_some(), machine.frame)
                 != (is_asleep, is_queued, frame)
             {
+                // No thread changes what it does without having run.
                 thread.schedule.runs += 1;
+                machine.processes.get_mut(&thread.pid).unwrap().cpu_ns += 1;
                 (thread.is_asleep, thread.preempted_ns) =
                     (is_asleep, is_queued.then_some(machine.now_ns));
             }

@@ -155,3 +155,28 @@ fn short_waits_and_waits_for_a_cpu_get_their_share() {
         assert!(found_ms.abs_diff(truth_ms) < 1200, "{name}: {found_ms}");
     }
 }
+
+#[test]
+fn an_idle_process_is_not_read_until_it_runs_again() {
+    let mut stage = Stage::attach("ruby");
+    stage.spend(ROOT, Doing::Sleeping, "nap", 1000);
+    let reads = stage.machine().thread_reads;
+    stage.spend(ROOT, Doing::Sleeping, "nap", 5000);
+    assert_eq!(stage.machine().thread_reads, reads);
+    stage.spend(ROOT, Doing::Running, "work", 100);
+    assert!(stage.finish().wall_ms(|_, leaf| leaf == "[nap]").abs_diff(6000) <= 1);
+}
+
+#[test]
+fn the_next_sleep_stands_in_for_one_that_was_too_short_to_be_copied() {
+    let mut stage = Stage::attach_with("ruby", |machine, _| machine.wakes_when_read = true);
+    for _ in 0..200 {
+        stage.spend(ROOT, Doing::Running, "work", PERIOD_MS);
+        stage.pass(ROOT, Doing::Sleeping, "nap", 5 * MILLISECOND);
+        if std::mem::take(&mut stage.machine().is_sleep_wanted) {
+            stage.report(ROOT, ROOT, EventKind::FellAsleep);
+        }
+    }
+    let nap_ms = stage.finish().wall_ms(|_, leaf| leaf == "[nap]");
+    assert!(nap_ms.abs_diff(1000) < 100, "{nap_ms}");
+}
