@@ -11,8 +11,8 @@ Gem::Specification.new do |spec|
                      'Carries the stackbraid program, and needs no compiler.'
   spec.authors = ['The stackbraid contributors']
   spec.licenses = %w[MIT Apache-2.0]
-  # RubyGems before 3.3.22, which Ruby 3.1 may have, does not know `x86_64-linux-gnu`.
-  spec.platform = 'x86_64-linux'
+  # A platform that names no libc serves both glibc and musl.
+  spec.platform = "#{ENV.fetch('STACKBRAID_CPU', Gem::Platform.local.cpu)}-linux"
   spec.required_ruby_version = '>= 3.1'
   spec.files = Dir.glob('{lib/**/*.{rb,sh},sig/*.rbs,libexec/*,{docs,examples}/**/*.*,*.md,LICENSE-*}', base: __dir__)
   spec.bindir = 'exe'

@@ -1,6 +1,8 @@
 # frozen_string_literal: true
 
-# Prints the licences of the crates that are linked into the program.
+# Prints the licences of all that is linked into the program.
+#
+#   licenses.rb TARGET MUSL-LICENCE LIBUNWIND-LICENCE
 
 require 'json'
 
@@ -9,14 +11,16 @@ def cargo(*arguments)
   Process.last_status.success? ? output : abort("cargo #{arguments.first} failed")
 end
 
-TARGET = 'x86_64-unknown-linux-gnu'
+TARGET, musl, libunwind = ARGV
 linked = cargo('tree', '--package=stackbraid', '--edges=normal,no-proc-macro', '--prefix=none', "--target=#{TARGET}")
          .scan(/^(\S+) v(\S+)/)
 crates = JSON.parse(cargo('metadata', '--format-version=1', "--filter-platform=#{TARGET}"))['packages']
              .select { |crate| crate['source'] && linked.include?(crate.values_at('name', 'version')) }
 
-puts "stackbraid is built with Rust's standard library (MIT OR Apache-2.0) and these crates, unchanged.", ''
+puts "stackbraid is built with Rust's standard library (MIT OR Apache-2.0), musl (MIT),",
+     "LLVM's libunwind (Apache-2.0 WITH LLVM-exception) and these crates, unchanged.", ''
 holders = Hash.new { |hash, text| hash[text] = [] }
+{ 'musl' => musl, 'libunwind' => libunwind }.each { |name, path| holders[File.read(path).strip] << name }
 crates.each do |crate|
   puts "#{crate['name']} #{crate['version']}: #{crate['license']}; source at #{crate['repository']}"
   # The C library that a crate carries has its licence one level down.

@@ -11,7 +11,7 @@ use nix::unistd::{ForkResult, Pid, fork};
 use rustix::process::{WaitId, WaitIdOptions, waitid};
 use stackbraid_recorder::LAUNCH_ENVIRONMENT;
 
-use crate::sudo::Caller;
+use crate::sudo::{Account, Caller};
 
 /// Our child.
 #[derive(Clone, Copy)]
@@ -26,6 +26,7 @@ pub struct Gate {
 /// Forks. Call it before any thread is started or any signal blocked, so that the command
 /// inherits just what we did.
 pub fn prepare(command: Command) -> io::Result<(Child, Gate)> {
+    let account = Caller::find().map(Caller::account);
     let ((mut wait, go), (failure, mut report)) = (io::pipe()?, io::pipe()?);
     // SAFETY: there is no other thread, so the child may do anything.
     match unsafe { fork() }? {
@@ -37,7 +38,7 @@ pub fn prepare(command: Command) -> io::Result<(Child, Gate)> {
         ForkResult::Child => {
             drop((go, failure));
             if wait.read_exact(&mut [0]).is_ok() {
-                let error = execute(command);
+                let error = execute(command, account);
                 let _ = report.write_all(&error.raw_os_error().unwrap_or(0).to_ne_bytes());
             }
             std::process::exit(127)
@@ -46,10 +47,10 @@ pub fn prepare(command: Command) -> io::Result<(Child, Gate)> {
 }
 
 /// Returns only if the command can't be run.
-fn execute(mut command: Command) -> io::Error {
+fn execute(mut command: Command, account: Option<Account>) -> io::Error {
     let unset = LAUNCH_ENVIRONMENT.iter().filter(|(name, _)| std::env::var_os(name).is_none());
     command.envs(unset.copied());
-    let as_caller = Caller::find().map_or(Ok(()), |caller| caller.impersonate(&mut command));
+    let as_caller = account.map_or(Ok(()), |account| account.impersonate(&mut command));
     as_caller.err().unwrap_or_else(|| command.exec())
 }
 

@@ -1,5 +1,7 @@
 //! The command line.
 
+#[cfg(target_env = "musl")]
+mod allocator;
 mod arguments;
 mod diff;
 mod doctor;

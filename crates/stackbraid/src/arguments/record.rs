@@ -124,7 +124,7 @@ pub enum Backend {
     /// eBPF where it works, else ptrace
     #[default]
     Auto,
-    /// Never stops the target; needs root, or CAP_BPF and CAP_PERFMON
+    /// Never stops the target; needs root, or the capabilities that `doctor` names
     Ebpf,
     /// Stops each running thread for a moment; needs no privilege for a command
     Ptrace,
