@@ -306,7 +306,11 @@ impl<S: Sink> Recorder<S> {
                 met_new_code =
                     target.touched((tid, time_ns), (page, bytes), &self.snapshot, probes, cx);
             }
-            EventKind::Started { .. } => target.thread_started(tid, time_ns, true, cx),
+            EventKind::Started { .. } => {
+                // A thread that takes over its process's id, in `exec`, has a past.
+                let is_new = tid != pid || !target.has_threads();
+                target.thread_started(tid, time_ns, is_new, cx);
+            }
             EventKind::Exec => {
                 target.end_requests(cx);
                 pass_files(target, &self.debug_thread);

@@ -29,6 +29,8 @@ const ROUTERS: [&str; 6] = [
 enum Layer {
     /// It answers, and this is its class.
     App(String),
+    /// The same, even if it passes other requests on.
+    Sinatra(String),
     /// It passes the request on to its `@app`.
     Middleware(Address),
     /// A `Rack::URLMap`, with its paths and their apps in the order in which it tries them.
@@ -50,13 +52,16 @@ pub struct App {
 pub struct Apps {
     layers: ObjectCache<Layer>,
     families: ObjectCache<Option<&'static str>>,
+    /// What seemed to be an app, and has been seen to call another with its `env`.
+    passing_on: Cache<String, ()>,
     pub has_rails: bool,
 }
 
 impl Default for Apps {
     fn default() -> Self {
+        let passing_on = Cache::new("Rack apps that call others", |_| 64).lasting();
         let families = Cache::new("ancestors of Rack apps", |_| 0);
-        Self { layers: Cache::new("Rack apps", |_| 128), families, has_rails: false }
+        Self { layers: Cache::new("Rack apps", |_| 128), families, passing_on, has_rails: false }
     }
 }
 
@@ -122,7 +127,8 @@ fn read_layer(
         }
         _ => {
             let path = path_of(heap, class, &objects.slot(class)?);
-            Layer::App(path.unwrap_or_else(|| "(anonymous)".into()))
+            let kind = if family == Some(SINATRA) { Layer::Sinatra } else { Layer::App };
+            kind(path.unwrap_or_else(|| "(anonymous)".into()))
         }
     })
 }
@@ -165,6 +171,18 @@ impl Apps {
                 false => self.layer(lookup, passage.receiver(lookup))?,
             });
         }
+        // Lambdas share a class, so each is known by its place.
+        let key = |class: &str, at: Option<&&Passage<'_>>| match at.map(|at| &at.iseq.identity) {
+            Some(block) if block.is_block() => block.code.start().to_string(),
+            _ => class.to_owned(),
+        };
+        for (index, pair) in layers.windows(2).enumerate() {
+            if let Layer::App(class) = &*pair[0]
+                && (pair[0] != pair[1] || passages[index].iseq.identity.is_block())
+            {
+                self.passing_on.get_or_insert_with(key(class, passages.get(index)), || ());
+            }
+        }
         let last_router =
             layers.iter().rfind(|layer| matches!(***layer, Layer::Rails | Layer::Router));
         let Some((leafmost, outer)) = layers.split_last() else { return Ok(None) };
@@ -177,7 +195,15 @@ impl Apps {
         let mut layer = Rc::clone(leafmost);
         for hops in 0..MAX_LAYERS {
             let inner = match &*layer {
-                Layer::App(class) => {
+                Layer::App(class)
+                    if self
+                        .passing_on
+                        .get(&key(class, passages.last().filter(|_| hops == 0)))
+                        .is_some() =>
+                {
+                    break;
+                }
+                Layer::App(class) | Layer::Sinatra(class) => {
                     let depth = if hops == 0 { layers.len() as u32 } else { 0 };
                     let engines = outer.iter().filter(|layer| ***layer == Layer::Rails).count();
                     let is_mounted_in_rails = engines == 1;
