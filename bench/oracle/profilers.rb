@@ -13,6 +13,8 @@ module Oracle
   class Stackbraid
     RATES = { 'ebpf' => 249, 'ptrace' => 99 }.freeze
 
+    UNORDERED = '[order of Ruby and native frames unknown]'
+
     attr_reader :rate
 
     def initialize(backend, rate)
@@ -32,11 +34,14 @@ module Oracle
     def rows
       report = IO.popen([Profilers::STACKBRAID, 'report', 'out.braid', '-f', 'json', '--no-recovered'], &:read)
       JSON.parse(report.force_encoding('UTF-8'))['stacks'].map do |row|
-        Row.new(row['frames'].filter_map { frame(_1) }, *row.values_at('samples', 'cpu_s', 'wall_s'))
+        Row.new(placed(row['frames']).filter_map { frame(_1) }, *row.values_at('samples', 'cpu_s', 'wall_s'))
       end
     end
 
     private
+
+    # A stack that says so claims no place among Ruby's frames for its native ones.
+    def placed(frames) = frames.drop(frames.index { _1['name'] == UNORDERED } || 0)
 
     # Of the native frames, only the plugins' are known from how the program is built.
     def frame(shown)

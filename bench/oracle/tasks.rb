@@ -53,7 +53,8 @@ module Oracle
     def forks
       method = source.define("fork_#{source.id}", 'Process.wait(fork { exit! })')
       others = %w[Kernel#fork Process._fork Process.wait Kernel#exit!]
-      [busy, source.aside(method, source.block(method), others), busy]
+      source.aside(method, source.block(method), others)
+      [busy, method, busy]
     end
 
     # The two together last for one sampling period of the thread's CPU clock.
