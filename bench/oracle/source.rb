@@ -8,7 +8,7 @@ module Oracle
     MAIN = 'program.rb'
     # The interpreter has instructions for these, but calls them now and then.
     OPERATORS = %w[Integer#+ Integer#- Integer#* Integer#< Integer#== Integer#succ Float#+ Float#- Float#* Float#/
-                   Float#< Array#[] Array#[]= BasicObject#!].freeze
+                   Float#< Array#[] Array#[]= BasicObject#! BasicObject#==].freeze
     NEW = %w[Class#new BasicObject#initialize].freeze
 
     # The frames that can be at the root of a stack are its callees.

@@ -94,8 +94,9 @@ impl PerfRing {
         MmapOptions::new().len(page_size() as usize + size).map_raw(event.as_raw_fd()).map(Self)
     }
 
-    /// Appends all the records that wait to `into`.
-    pub fn drain(&mut self, into: &mut Vec<u8>) {
+    /// Appends all the records that wait to `into`, and says whether the ring was full. The kernel
+    /// tells of what it has dropped only before the next record that it writes.
+    pub fn drain(&mut self, into: &mut Vec<u8>) -> bool {
         let head = shared_word(&self.0, std::mem::offset_of!(perf_event_mmap_page, data_head));
         let tail = shared_word(&self.0, std::mem::offset_of!(perf_event_mmap_page, data_tail));
         let page = page_size() as usize;
@@ -108,5 +109,6 @@ impl PerfRing {
             into.extend_from_slice(unsafe { shared_bytes(&self.0, page + offset, length) });
         }
         tail.store(end, Ordering::Release);
+        length > size - size / 16
     }
 }

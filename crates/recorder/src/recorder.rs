@@ -152,11 +152,10 @@ impl<S: Sink> Recorder<S> {
     pub fn poll(&mut self) -> u64 {
         let round_ns = self.cx.system.now_ns();
         self.cx.out.requests.tick(round_ns, &mut self.cx.out.sink);
-        let due_poll = self.pace.due_poll(round_ns);
-        if let Some(woke_ns) = due_poll {
-            self.targets
-                .values_mut()
-                .for_each(|target| target.look(woke_ns, &self.probes, &self.cx));
+        let mut polls = false;
+        if let Some(woke_ns) = self.pace.due_poll(round_ns) {
+            self.look(woke_ns);
+            polls = true;
         }
         let losses = self.probes.sampler.begin_round();
         self.collect_writes();
@@ -166,6 +165,11 @@ impl<S: Sink> Recorder<S> {
         while let Some(event) = self.probes.sampler.next_event(&mut self.snapshot) {
             self.handle_writes(event.time_ns.min(round_ns));
             self.handle(event);
+            // We are busy when the targets do certain things, so a poll that waited would miss those.
+            if !polls && let Some(now_ns) = self.pace.due_poll_while_busy(self.cx.system.now_ns()) {
+                self.look(now_ns);
+                polls = true;
+            }
         }
         self.handle_writes(round_ns);
         if losses.samples > 0 {
@@ -181,7 +185,7 @@ impl<S: Sink> Recorder<S> {
             running.for_each(|target| target.update_plan(&mut self.probes));
             self.next_expiry_ns = now_ns + EXPIRE_EVERY_NS;
         }
-        let (polls, mut due_ns) = (due_poll.is_some(), u64::MAX);
+        let mut due_ns = u64::MAX;
         for target in self.targets.values_mut() {
             due_ns = due_ns.min(target.tick(&mut self.probes, &mut self.cx));
             if polls && target.poll_waits(&self.probes, &mut self.cx) {
@@ -205,8 +209,12 @@ impl<S: Sink> Recorder<S> {
         }
         losses.warnings.into_iter().for_each(|warning| self.cx.loader.warn(warning));
         self.cx.out.warn(self.cx.loader.warnings.drain(..));
-        self.cx.own_share = self.pace.own_share(round_ns..self.cx.system.now_ns());
+        self.cx.own_share = self.pace.end_round(round_ns..self.cx.system.now_ns());
         self.probes.sampler.next_round_ns().min(self.pace.next_round_ns(now_ns)).min(due_ns)
+    }
+
+    fn look(&mut self, woke_ns: u64) {
+        self.targets.values_mut().for_each(|target| target.look(woke_ns, &self.probes, &self.cx));
     }
 
     /// A file that becomes readable when the next round should begin early.

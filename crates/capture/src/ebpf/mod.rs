@@ -58,6 +58,9 @@ pub struct Ebpf {
     held_snapshot: Snapshot,
     lost: u64,
     was_filling_up: bool,
+    /// Reports were lost, so what code an earlier sample ran is not known.
+    blind_until_ns: u64,
+    dropped: u64,
     round_start_ns: u64,
     next_round_ns: u64,
 }
@@ -95,6 +98,8 @@ impl Ebpf {
             held_snapshot: Snapshot::default(),
             lost: 0,
             was_filling_up: false,
+            blind_until_ns: 0,
+            dropped: 0,
             round_start_ns: 0,
             next_round_ns: 0,
         };
@@ -135,6 +140,10 @@ impl Ebpf {
             let Some((commit, time_ns)) = self.assembly.add(record, &mut self.held_snapshot) else {
                 continue;
             };
+            if time_ns < self.blind_until_ns {
+                self.dropped += 1;
+                continue;
+            }
             let (pid, tid) = (commit.pid as Pid, commit.tid as Tid);
             if commit.faulted_bytes > 0 {
                 let (page, bytes) = (Address(commit.address).page(), commit.faulted_bytes);
@@ -208,7 +217,12 @@ impl Sampler for Ebpf {
         // In this order, every event that came before a sample of this round is known.
         let filling_up = self.loaded.ring.refill() > 0.1;
         let events = self.tracking.collect(&self.settings);
+        // The mappings are listed again before the next round.
+        if self.blind_until_ns == u64::MAX {
+            self.blind_until_ns = self.round_start_ns;
+        }
         if events {
+            self.blind_until_ns = u64::MAX;
             // The end of any of them may have been lost.
             self.threads.retain(|&tid, _| Process(tid).is_alive());
         }
@@ -225,7 +239,8 @@ impl Sampler for Ebpf {
             false => self.lost,
         };
         Losses {
-            samples: total - std::mem::replace(&mut self.lost, total),
+            samples: total - std::mem::replace(&mut self.lost, total)
+                + std::mem::take(&mut self.dropped),
             events,
             warnings: Vec::new(),
         }

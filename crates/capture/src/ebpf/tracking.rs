@@ -60,7 +60,7 @@ impl Tracking {
         let (mut lost, mut ready) = (false, [EpollEvent::empty(); 64]);
         while self.alarm.wait(&mut ready, EpollTimeout::ZERO) == Ok(ready.len()) {}
         let before = self.events.len();
-        self.rings.drain(|kind, misc, body| {
+        let was_full = self.rings.drain(|kind, misc, body| {
             lost |= kind == PERF_RECORD_LOST;
             self.events.extend(parse(kind, misc, body).filter(is_followed));
         });
@@ -68,7 +68,7 @@ impl Tracking {
             self.spent_until_ns = self.spent_until_ns.max(now_ns()) + ALARM_EVERY_NS;
         }
         self.events.make_contiguous().sort_by_key(|event| event.time_ns);
-        lost
+        lost || was_full
     }
 
     /// The next event, if it happened by `time_ns`.

@@ -50,10 +50,11 @@ impl Rings {
         self.rings.iter().map(|(&cpu, (owner, _))| (cpu, owner))
     }
 
-    /// Gives `take` the kind, the flags and the body of each record that waits.
-    pub fn drain(&mut self, mut take: impl FnMut(u32, u32, &[u8])) {
+    /// Gives `take` the kind, the flags and the body of each record that waits. Says whether a ring was full.
+    pub fn drain(&mut self, mut take: impl FnMut(u32, u32, &[u8])) -> bool {
         self.records.clear();
-        self.rings.values_mut().for_each(|(_, ring)| ring.drain(&mut self.records));
+        let mut was_full = false;
+        self.rings.values_mut().for_each(|(_, ring)| was_full |= ring.drain(&mut self.records));
         let mut rest = &self.records[..];
         while let Some(header) = rest.word_at(0)
             && let Some((record, after)) = rest.split_at_checked(((header >> 48) as usize).max(8))
@@ -61,6 +62,7 @@ impl Rings {
             take(header as u32, (header >> 32) as u32, &record[8..]);
             rest = after;
         }
+        was_full
     }
 }
 

@@ -21,7 +21,8 @@ fn a_frame_is_named_only_from_the_library_that_ran() {
     }
     // Without eBPF, a command is stopped for each sample, and its child has a timer.
     let ways = backends().iter().map(|&backend| (backend, "exec ./host"));
-    for (backend, command) in ways.chain([("ptrace", "./host; true")]) {
+    let flooded = has_ebpf().then_some(("ebpf", "exec ./host flood"));
+    for (backend, command) in ways.chain([("ptrace", "./host; true")]).chain(flooded) {
         statistical(|bounds| {
             let command = ["sh", "-c", command].map(str::to_owned);
             let (report, _) = workspace.record(&["--backend", backend, "--rate", "500"], &command);
