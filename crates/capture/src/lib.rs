@@ -175,8 +175,8 @@ pub trait Sampler {
     /// The round's next event. A sample's contents are put in `snapshot`.
     fn next_event(&mut self, snapshot: &mut Snapshot) -> Option<Event>;
 
-    /// When the next round should begin at the latest, on the monotonic clock.
-    fn next_round_ns(&self) -> u64;
+    /// Ends the round. Returns when the next should begin at the latest, on the monotonic clock.
+    fn end_round(&mut self) -> u64;
 
     /// A file that becomes readable when a thread or a process begins, since it has no watchpoints
     /// until the next round.

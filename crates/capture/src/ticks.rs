@@ -16,6 +16,13 @@ pub struct Ticks {
 }
 
 impl Ticks {
+    /// Notes that we have been running until now, and so are not late for lack of a CPU. Says whether
+    /// a look is due.
+    pub fn catch_up(&mut self, now_ns: u64) -> bool {
+        self.due_ns = self.due_ns.max(now_ns);
+        self.due_ns == now_ns
+    }
+
     /// Whether to look now.
     pub fn is_due(&mut self, now_ns: u64) -> bool {
         if now_ns < self.due_ns {

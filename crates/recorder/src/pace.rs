@@ -59,7 +59,7 @@ impl Pace {
     /// Takes a round's span. Returns the share of the time that has lately gone into rounds which
     /// no target set off.
     pub fn end_round(&mut self, round_ns: Range<u64>) -> f64 {
-        self.polls.due_ns = self.polls.due_ns.max(round_ns.end);
+        self.polls.catch_up(round_ns.end);
         let passed_ns =
             (round_ns.end - std::mem::replace(&mut self.round_end_ns, round_ns.end)) as f64;
         let kept = (-passed_ns / OWN_SHARE_OVER_NS).exp();
@@ -90,8 +90,8 @@ impl Pace {
     }
 
     /// The same in the middle of a round, when we can't be late for lack of a CPU.
-    pub fn due_poll_while_busy(&self, now_ns: u64) -> Option<u64> {
-        (now_ns >= self.polls.due_ns).then_some(now_ns)
+    pub fn is_poll_due_while_busy(&mut self, now_ns: u64) -> bool {
+        self.polls.catch_up(now_ns)
     }
 
     pub fn polled(&mut self, now_ns: u64) {

@@ -166,7 +166,8 @@ impl<S: Sink> Recorder<S> {
             self.handle_writes(event.time_ns.min(round_ns));
             self.handle(event);
             // We are busy when the targets do certain things, so a poll that waited would miss those.
-            if !polls && let Some(now_ns) = self.pace.due_poll_while_busy(self.cx.system.now_ns()) {
+            let now_ns = self.cx.system.now_ns();
+            if !polls && self.pace.is_poll_due_while_busy(now_ns) {
                 self.look(now_ns);
                 polls = true;
             }
@@ -210,7 +211,7 @@ impl<S: Sink> Recorder<S> {
         losses.warnings.into_iter().for_each(|warning| self.cx.loader.warn(warning));
         self.cx.out.warn(self.cx.loader.warnings.drain(..));
         self.cx.own_share = self.pace.end_round(round_ns..self.cx.system.now_ns());
-        self.probes.sampler.next_round_ns().min(self.pace.next_round_ns(now_ns)).min(due_ns)
+        self.probes.sampler.end_round().min(self.pace.next_round_ns(now_ns)).min(due_ns)
     }
 
     fn look(&mut self, woke_ns: u64) {

@@ -264,7 +264,7 @@ impl Sampler for Ebpf {
         self.held.take().inspect(|_| std::mem::swap(snapshot, &mut self.held_snapshot))
     }
 
-    fn next_round_ns(&self) -> u64 {
+    fn end_round(&mut self) -> u64 {
         self.next_round_ns
     }
 

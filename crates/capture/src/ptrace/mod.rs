@@ -32,6 +32,7 @@ use crate::{Event, EventKind, Losses, Sampler, Settings, Ticks};
 
 /// Threads and children are looked for at least this often, whatever the rate.
 const LONGEST_ROUND_NS: u64 = 10_000_000;
+const MAX_TICKS_IN_ROUND: u32 = 4;
 /// Ticks find a running thread by chance. It is rare that it runs for this many periods unfound.
 const MAX_PERIODS_IN_SAMPLE: u64 = 6;
 /// A child calls `exec` sooner than this, and a set-user-ID program loses its rights if it is held then.
@@ -46,6 +47,8 @@ pub struct Ptrace {
     family: Family,
     timers: Timers,
     ticks: Ticks,
+    /// Those that have come in the middle of this round.
+    late_ticks: u32,
     /// When the next tick would be, had none been put off.
     planned_tick_ns: u64,
     last_tick_ns: u64,
@@ -69,6 +72,7 @@ impl Ptrace {
             family: Family::new(settings),
             timers: Timers::default(),
             ticks: Ticks::default(),
+            late_ticks: 0,
             planned_tick_ns: 0,
             last_tick_ns: now_ns(),
             real_period_ns: settings.period_ns,
@@ -89,6 +93,40 @@ impl Ptrace {
         self.real_period_ns = (15 * self.real_period_ns + since_ns.min(longest_ns)) / 16;
         let (period_ns, overdue_ns) = (self.real_period_ns, 2 * self.settings.period_ns);
         Some(Tick { woke_ns: self.ticks.due_ns, period_ns, overdue_ns, longest_ns })
+    }
+
+    /// Does all that is due.
+    fn poll_all(&mut self) {
+        self.tracer.release_pending();
+        let (now, period) = (now_ns(), self.settings.period_ns);
+        let tick = self.tick(now);
+        if tick.is_some() || now >= self.next_round_ns {
+            // This comes first, since a daemon is known by a relative that may have exited.
+            if self.settings.subprocesses && !self.settings.launched && now >= self.next_search_ns {
+                self.next_search_ns = now + LONGEST_ROUND_NS / 2;
+                self.family.adopt_orphans();
+            }
+            for pid in self.family.processes.keys().copied().collect::<Vec<_>>() {
+                self.poll(Process(pid), tick);
+            }
+            if self.settings.launched && self.settings.subprocesses {
+                self.family.adopt_children(Process(std::process::id()), std::process::id());
+            }
+            self.family.adopt_unlisted_children(self.settings.launched);
+            self.next_round_ns =
+                now + LONGEST_ROUND_NS.max((period * 3 / 2).min(2 * LONGEST_ROUND_NS));
+        }
+        self.family.report_unseen_mappings(now);
+        if now >= self.next_fast_poll_ns {
+            self.poll_fast();
+        }
+        if tick.is_some() {
+            // Jitter keeps the samples out of step with periodic work.
+            self.planned_tick_ns = self.planned_tick_ns.max(now - period.min(now))
+                + fastrand::u64(period / 2..=period * 3 / 2);
+            // However high the rate, the target runs for a while between two stops.
+            self.ticks.due_ns = self.planned_tick_ns.max(self.tracer.rested_ns());
+        }
     }
 
     fn poll_fast(&mut self) {
@@ -231,47 +269,28 @@ enum Activity {
 
 impl Sampler for Ptrace {
     fn set_plan(&mut self, process: Process, plan: &CapturePlan) {
-        if let Some(followed) = self.family.processes.get_mut(&process.0) {
+        // Our user may not yet have heard of the process's next program.
+        let is_exec = |event: &Event| (event.pid, &event.kind) == (process.0, &EventKind::Exec);
+        if !self.family.events.iter().any(|(event, _)| is_exec(event))
+            && let Some(followed) = self.family.processes.get_mut(&process.0)
+        {
             followed.plan = Some(plan.clone());
             followed.threads.values_mut().for_each(|thread| thread.timer = None);
         }
     }
 
     fn begin_round(&mut self) -> Losses {
-        self.tracer.release_pending();
-        let (now, period) = (now_ns(), self.settings.period_ns);
-        let tick = self.tick(now);
-        if tick.is_some() || now >= self.next_round_ns {
-            // This comes first, since a daemon is known by a relative that may have exited.
-            if self.settings.subprocesses && !self.settings.launched && now >= self.next_search_ns {
-                self.next_search_ns = now + LONGEST_ROUND_NS / 2;
-                self.family.adopt_orphans();
-            }
-            for pid in self.family.processes.keys().copied().collect::<Vec<_>>() {
-                self.poll(Process(pid), tick);
-            }
-            if self.settings.launched && self.settings.subprocesses {
-                self.family.adopt_children(Process(std::process::id()), std::process::id());
-            }
-            self.family.adopt_unlisted_children(self.settings.launched);
-            self.next_round_ns =
-                now + LONGEST_ROUND_NS.max((period * 3 / 2).min(2 * LONGEST_ROUND_NS));
-        }
-        self.family.report_unseen_mappings(now);
-        if now >= self.next_fast_poll_ns {
-            self.poll_fast();
-        }
-        if tick.is_some() {
-            // Jitter keeps the samples out of step with periodic work.
-            self.planned_tick_ns = self.planned_tick_ns.max(now - period.min(now))
-                + fastrand::u64(period / 2..=period * 3 / 2);
-            // However high the rate, the target runs for a while between two stops.
-            self.ticks.due_ns = self.planned_tick_ns.max(self.tracer.rested_ns());
-        }
+        self.late_ticks = 0;
+        self.poll_all();
         std::mem::take(&mut self.family.losses)
     }
 
     fn next_event(&mut self, snapshot: &mut Snapshot) -> Option<Event> {
+        // We are busy when the targets do certain things, so a tick that waited would miss those.
+        if self.late_ticks < MAX_TICKS_IN_ROUND && self.ticks.catch_up(now_ns()) {
+            self.late_ticks += 1;
+            self.poll_all();
+        }
         let (event, copy) = self.family.events.pop_front()?;
         if let Some(copy) = copy {
             *snapshot = copy;
@@ -279,7 +298,8 @@ impl Sampler for Ptrace {
         Some(event)
     }
 
-    fn next_round_ns(&self) -> u64 {
+    fn end_round(&mut self) -> u64 {
+        self.ticks.catch_up(now_ns());
         let next_ns = self.ticks.due_ns.min(self.next_round_ns);
         if self.fast_polled.is_empty() { next_ns } else { next_ns.min(self.next_fast_poll_ns) }
     }

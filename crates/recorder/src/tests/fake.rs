@@ -154,7 +154,7 @@ impl Sampler for Fake {
         self.0.borrow_mut().events.pop_front()
     }
 
-    fn next_round_ns(&self) -> u64 {
+    fn end_round(&mut self) -> u64 {
         u64::MAX
     }
 }
