@@ -146,6 +146,9 @@ pub trait Sampler {
     /// called for each process that has a runtime.
     fn set_plan(&mut self, process: Process, plan: &CapturePlan);
 
+    /// Tells a backend that would otherwise have to stop a process's first thread to learn this.
+    fn set_thread_pointer(&mut self, _process: Process, _thread_pointer: Address) {}
+
     /// Takes a sample whenever the thread writes to this word. It takes one of the thread's four
     /// debug registers, and needs eBPF.
     fn trigger(&mut self, _tid: Tid, _at: Address) -> std::io::Result<Watchpoint> {

@@ -19,7 +19,7 @@ mod whole;
 use std::collections::BTreeSet;
 
 use stackbraid_process::{LiveMemory, Process, Schedule, Sleep, ThreadFiles, now_ns};
-use stackbraid_snapshot::{CapturePlan, Pid, Snapshot, Tid};
+use stackbraid_snapshot::{Address, CapturePlan, Pid, Snapshot, Tid};
 
 use self::family::Family;
 pub use self::stop::{StopError, Tracer, on_tracing_thread, spawn_bystander};
@@ -276,6 +276,15 @@ impl Sampler for Ptrace {
         {
             followed.plan = Some(plan.clone());
             followed.threads.values_mut().for_each(|thread| thread.timer = None);
+        }
+    }
+
+    fn set_thread_pointer(&mut self, process: Process, thread_pointer: Address) {
+        if let Some(followed) = self.family.processes.get_mut(&process.0)
+            && followed.plan.is_some()
+            && let Some(first) = followed.threads.get_mut(&process.0)
+        {
+            first.tracee.thread_pointer = first.tracee.thread_pointer.or(thread_pointer.non_null());
         }
     }
 

@@ -82,7 +82,7 @@ pub struct Tracee {
     /// Its files in `/proc`.
     pub watch: ThreadWatch,
     transfers: Transfers,
-    thread_pointer: Option<Address>,
+    pub(super) thread_pointer: Option<Address>,
 }
 
 impl Tracee {

@@ -8,7 +8,7 @@ use stackbraid_capture::{Wait, Write, note_sent};
 use stackbraid_process::{AccessError, Mapping, Process};
 use stackbraid_profile::{Clock, Stack, Weights};
 use stackbraid_program::{Program, activity};
-use stackbraid_runtime::{Reading, Sampled};
+use stackbraid_runtime::{Carrier, Reading, Sampled};
 use stackbraid_snapshot::{Address, CapturePlan, Snapshot, Tid};
 
 use self::state::{Phase, State};
@@ -193,6 +193,11 @@ impl Target {
         self.update_plan(probes);
         let subject = &mut self.subject;
         let is_found = subject.program.runtime().is_some();
+        if let Some(Carrier::Kernel { tid: None, thread_pointer }) =
+            subject.program.threads().first().map(|main| main.carrier)
+        {
+            probes.sampler.set_thread_pointer(subject.process, thread_pointer);
+        }
         if is_found && self.gc.is_none() {
             self.gc = Gc::start(subject, self.has_seen_exec, self.wanted.gc, probes, cx);
         }
