@@ -267,6 +267,10 @@ impl Transfers {
                 return Verdict::Leave;
             }
             _ if self.are_recent() && (lock.is_none() || self.places.is_empty()) => {
+                // It was found in a transfer before its lock could be read.
+                if lock.is_some() && !self.transfers_with_lock {
+                    self.fast_polling.get_or_insert(spell);
+                }
                 return Verdict::Leave;
             }
             Some(Lock::Released(release)) => {
