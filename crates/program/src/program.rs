@@ -199,7 +199,9 @@ impl Program {
         if !self.has_vm
             && let Some(runtime) = &mut self.runtime
         {
-            self.has_vm = runtime.discover(&self.code)?;
+            let found = runtime.discover(&self.code);
+            tracing::debug!("looked for the VM: {found:?}");
+            self.has_vm = found?;
         }
         Ok(())
     }
