@@ -56,7 +56,7 @@ impl Rule {
         match self {
             Self::Imemo => vec![
                 Self::IseqBody
-                    .bytes(iseq::BODY, layout.iseq_body_length())
+                    .bytes(layout.iseq_body, layout.iseq_body_length())
                     .when(is_imemo(imemo::ISEQ)),
                 Link::to(method::DEFINITION, method::DEFINITION_LENGTH, NO_LINKS)
                     .when(is_imemo(imemo::MENT)),
@@ -85,8 +85,9 @@ impl Rule {
             vec![Self::String.object(at).each(SEARCHED_IVARS, size), Self::Class.object(at).once()]
         };
         match (self, layout.class_fields, layout.values.class_ivars) {
-            (Self::Class, ClassFields::Inline { path, .. }, _) => {
-                let whole = Link::inside(0, path + WORD, Self::ClassExtension as RuleId);
+            (Self::Class, ClassFields::Inline { path, attached }, _) => {
+                let whole =
+                    Link::inside(0, path.max(attached) + WORD, Self::ClassExtension as RuleId);
                 vec![module, whole.when(IS_CLASS)]
             }
             (Self::ClassExtension, ClassFields::Inline { path, attached }, _) => {
@@ -100,9 +101,11 @@ impl Rule {
             (Self::Class, _, ClassIvars::InExtension(at)) => {
                 vec![module, Self::ClassExtension.bytes(at, 2 * WORD).when(IS_CLASS)]
             }
-            (Self::ClassExtension, ..) => vec![Self::ClassIvarTable.bytes(WORD, st::LENGTH)],
+            (Self::ClassExtension, ..) => {
+                vec![Self::ClassIvarTable.bytes(WORD, layout.values.st.size)]
+            }
             (Self::ClassIvarTable, ..) => {
-                vec![st_entries(Self::ClassIvars as RuleId, COPIED_IVARS)]
+                vec![st_entries(layout, Self::ClassIvars as RuleId, COPIED_IVARS)]
             }
             (Self::ClassIvars, _, ClassIvars::InExtension(_)) => ivars(st::VALUE, st::ENTRY_SIZE),
             (Self::Class, _, ClassIvars::Behind(at)) => {
@@ -123,9 +126,9 @@ fn is_imemo(kind: u64) -> Test {
 }
 
 /// From an `st_table` to its first entries.
-pub fn st_entries(rule: RuleId, most: u64) -> Link {
-    Link::to(st::ENTRIES, 0, rule).counted(
-        st::ENTRIES_BOUND,
+pub fn st_entries(layout: &Layout, rule: RuleId, most: u64) -> Link {
+    Link::to(layout.values.st.entries, 0, rule).counted(
+        layout.values.st.entries_bound,
         8 * st::ENTRY_SIZE,
         most * st::ENTRY_SIZE,
     )
@@ -144,24 +147,23 @@ fn string(layout: &Layout) -> Vec<Link> {
 }
 
 fn iseq_body(layout: &Layout) -> Vec<Link> {
-    let info = layout.iseq_info;
     let parent = |low: u32, high: u32| {
         let (low, span) = (low.into(), (high - low).into());
-        let is_nested = Test { at: iseq::TYPE, mask: u32::MAX.into(), low, span };
+        let is_nested = Test { at: layout.iseq_type, mask: u32::MAX.into(), low, span };
         Rule::Imemo.object(layout.iseq_parent).once().when(is_nested)
     };
     // The index takes 1.25 bits for each word of bytecode. That length is not word-aligned, so the
     // count of entries stands in for it, with room to spare.
-    let index = Link::to(info + iseq::INFO_INDEX, 128, NO_LINKS);
+    let index = Link::to(layout.iseq_info_index, 128, NO_LINKS);
     vec![
-        Rule::String.object(iseq::LABEL),
-        Rule::Path.object(iseq::PATH),
-        Link::to(info, 0, NO_LINKS).counted(
-            info + iseq::INFO_COUNT,
-            8 * iseq::INFO_ENTRY_SIZE,
+        Rule::String.object(layout.iseq_label),
+        Rule::Path.object(layout.iseq_path),
+        Link::to(layout.iseq_info, 0, NO_LINKS).counted(
+            layout.iseq_info_count,
+            8 * layout.iseq_info_entry_size,
             MAX_COPY,
         ),
-        index.counted(info + iseq::INFO_COUNT, 16, MAX_COPY),
+        index.counted(layout.iseq_info_count, 16, MAX_COPY),
         Link::to(layout.iseq_local_table, WORD, NO_LINKS),
         parent(iseq::kind::BLOCK, iseq::kind::BLOCK),
         parent(iseq::kind::RESCUE, iseq::kind::PLAIN),

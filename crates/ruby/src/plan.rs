@@ -9,7 +9,7 @@ use stackbraid_snapshot::{Address, CapturePlan, WORD};
 
 use crate::accessors::ThreadLocal;
 use crate::gc::Collector;
-use crate::layout::{Layout, RACTOR_ID, cfp, ec, thread};
+use crate::layout::{Feature, Layout, RACTOR_ID, cfp, ec, thread};
 use crate::links::Rule;
 use crate::object::SLOT_SIZE;
 use crate::stack::control::LOCAL_FLAG;
@@ -53,11 +53,13 @@ impl Planner<'_> {
         let context = plan.read(base, offset, layout.ec_length());
         let thread =
             plan.read(Base::Pointer { read: context, at: ec::THREAD }, 0, layout.thread_length());
-        let [_, owner] = [RACTOR_ID, layout.ractor_gvl_owner].map(|field| {
-            plan.read(Base::Pointer { read: thread, at: thread::RACTOR }, field, WORD)
-        });
-        plan.lock =
-            Some(LockReads { thread, owner, released_at: layout.ec_stack_start + ec::STACK_END });
+        if layout.has(Feature::ThreadStates) {
+            let [_, owner] = [RACTOR_ID, layout.ractor_gvl_owner].map(|field| {
+                plan.read(Base::Pointer { read: thread, at: thread::RACTOR }, field, WORD)
+            });
+            let released_at = layout.ec_stack_start + ec::STACK_END;
+            plan.lock = Some(LockReads { thread, owner, released_at });
+        }
         if let Some(collector) = collector {
             collector.add_to(&mut plan);
         }

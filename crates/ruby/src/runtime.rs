@@ -15,19 +15,21 @@ use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot};
 use stackbraid_unwind::{Code, Object, native_stack};
 
 use crate::accessors::{self, ThreadLocal};
+use crate::choice::{self, CheckedVm, NoLayout};
 use crate::gc::collections::Collections;
 use crate::gc::stat::{self, GcStatReader};
-use crate::gc::{Collector, Flags, fields};
+use crate::gc::{Collector, fields};
 use crate::heap::RubyHeap;
-use crate::layout::{Layout, Version};
-use crate::object::{Heap, Objects, Symbols};
+use crate::layout::{Fault, Feature, Layout, Version};
+use crate::object::Objects;
 use crate::plan::Planner;
 use crate::stack::{StackReader, TagReader, VmFunctions, gap};
 use crate::threads::{ThreadList, fibers};
 use crate::{arch, links, locals, vm};
 
-const SUPPORTED: &str = "stackbraid reads Ruby 3.1 to 4.0";
-const LONGEST_VERSION: u64 = 16;
+const SUPPORTED: &str = "stackbraid reads Ruby 3.1 and later";
+const NEEDS_DWARF: &str = "stackbraid has tables for Ruby 3.1 to 4.0, and reads a later one from its \
+    debug information, which this one lacks. Install that, use a build that is not stripped";
 
 /// A CRuby.
 #[derive(Clone)]
@@ -39,63 +41,63 @@ pub struct Ruby {
     context_variable: Option<ThreadLocal>,
     collector: Option<Collector>,
     running: Option<RunningVm>,
+    warnings: Vec<String>,
 }
 
 /// What can be found only once the VM has started.
 #[derive(Clone)]
 struct RunningVm {
-    roots: Roots,
+    roots: CheckedVm,
     stacks: StackReader,
     /// The function behind `GC.stat_heap`, once it has been looked for.
     stat_heap: OnceCell<Option<Address>>,
-}
-
-/// Where the reading of objects starts from.
-#[derive(Clone)]
-struct Roots {
-    vm: Address,
-    symbols: Symbols,
-    shapes: Option<Address>,
-}
-
-impl Roots {
-    fn heap<'a>(&'a self, objects: Objects<'a>, collector: Option<Collector>) -> Heap<'a> {
-        let Self { vm, shapes, .. } = *self;
-        Heap { objects, tables: objects, symbols: &self.symbols, vm, shapes, collector }
-    }
 }
 
 fn named(version: Version) -> RuntimeVersion {
     RuntimeVersion { name: "ruby".into(), version: version.to_string() }
 }
 
+fn switched_off(version: Version, feature: Feature, Fault(field): Fault) -> Unsupported {
+    Unsupported::SwitchedOff(named(version), feature.words(), field)
+}
+
 impl Ruby {
     /// The Ruby that an object holds, if it holds one.
     pub fn detect(library: &Object) -> Option<Result<Self, Unsupported>> {
-        let at = library.binary.export("ruby_version")?;
-        let text =
-            (1..LONGEST_VERSION).rev().find_map(|length| library.binary.bytes(at..at + length))?;
-        let version = Version::parse(str::from_utf8(text.split(|&byte| byte == 0).next()?).ok()?)?;
-        let other =
-            if library.binary.needs_glibc() { None } else { Layout::without_glibc(version) };
-        Some(match other.or(Layout::of(version)) {
-            Some(layout) => {
+        let version = Version::of(&library.binary)?;
+        Some(match choice::first(library, version) {
+            Ok(layout) => {
+                let (context_variable, collector, running, warnings) = Default::default();
                 let library = library.clone();
                 Ok(Self {
                     library,
                     version,
                     layout,
                     libc: &Libc::GLIBC,
-                    context_variable: None,
-                    collector: None,
-                    running: None,
+                    context_variable,
+                    collector,
+                    running,
+                    warnings,
                 })
             }
-            None if version < Version::OLDEST => {
-                Err(Unsupported::TooOld(named(version), SUPPORTED))
-            }
-            None => Err(Unsupported::TooNew(named(version), SUPPORTED)),
+            Err(NoLayout::TooOld) => Err(Unsupported::TooOld(named(version), SUPPORTED)),
+            Err(NoLayout::NoDwarf) => Err(Unsupported::TooNew(named(version), NEEDS_DWARF)),
+            Err(NoLayout::Unusable(fault)) => Err(switched_off(version, Feature::Stacks, fault)),
         })
+    }
+
+    fn require(&self, feature: Feature) -> Result<(), Unsupported> {
+        let fault = self.layout.faults.of(feature);
+        fault.map_or(Ok(()), |fault| Err(switched_off(self.version, feature, fault)))
+    }
+
+    /// Fails if the main Ractor's collector is not the only one.
+    fn require_one_collector(&self, code: &Code) -> Result<(), Unsupported> {
+        let is_alone = |collector: Collector| !collector.has_rivals(|at| code.memory().word(at));
+        if self.layout.collects_by_ractor && !self.collector.is_some_and(is_alone) {
+            return Err(Unsupported::SeveralCollectors);
+        }
+        Ok(())
     }
 
     fn objects<'a>(&self, code: &'a Code) -> Objects<'a> {
@@ -118,22 +120,25 @@ impl Ruby {
     }
 
     /// Fails with the name of what is not there, or not yet.
-    fn find_vm(&mut self, code: &Code) -> Result<RunningVm, &'static str> {
-        let (objects, library) = (self.objects(code), &self.library);
-        self.context_variable.ok_or("its threads' contexts")?;
-        let address = vm::find(objects, library).ok_or("its VM")?;
-        let threads = ThreadList { objects, vm: address }.all();
-        let core = threads
-            .iter()
-            .find_map(|thread| vm::find_interpreter_loop(objects, code, library, thread.context));
-        let vm_functions = VmFunctions::new(library.clone(), core.ok_or("its interpreter")?);
-        let symbols = Symbols::find(objects, library).ok_or("its symbol table")?;
-        let shapes = vm::find_shapes(objects, library);
-        let roots = Roots { vm: address, symbols, shapes };
-        self.collector = Collector::find(code.memory(), library).map(|collector| {
+    fn find_vm(&mut self, code: &Code) -> Result<RunningVm, Fault> {
+        let library = &self.library;
+        self.context_variable.ok_or(Fault("its threads' contexts"))?;
+        let roots = choice::find(code, library, self.version)?;
+        self.layout = roots.layout;
+        // The heap and the collector give their reason to whoever asks for them.
+        let unasked = self.layout.faults.switched_off();
+        let unasked =
+            unasked.filter(|(feature, _)| ![Feature::Heap, Feature::Collector].contains(feature));
+        self.warnings = unasked
+            .map(|(feature, fault)| switched_off(self.version, feature, fault).to_string())
+            .collect();
+        let objects = self.objects(code);
+        let threads = ThreadList { objects, vm: roots.vm }.all();
+        let vm_functions = VmFunctions::new(library.clone(), roots.interpreter);
+        self.collector = Collector::find(objects, library, roots.vm).map(|collector| {
             let main = threads.first().map_or(Address::NULL, |main| main.carrier.thread_pointer());
             let mut reader =
-                GcStatReader::new(roots.heap(objects, Some(collector)), library, self.libc, main);
+                GcStatReader::new(roots.heap(code, Some(collector)), library, self.libc, main);
             fields::with_counts(&mut reader, collector)
         });
         let mut tags = TagReader::default();
@@ -155,8 +160,12 @@ impl Ruby {
     ) -> Option<Reading> {
         let context = snapshot.context?;
         let thread = self.thread_reader(code)?.frozen(&snapshot.memory, context)?;
-        let (objects, running) = (self.objects(code), self.running.as_mut()?);
-        let heap = running.roots.heap(objects, self.collector);
+        if self.collector.take_if(|it| it.has_rivals(|at| snapshot.memory.word(at))).is_some() {
+            let reason = Unsupported::SeveralCollectors;
+            self.warnings.push(format!("samples are no longer marked as GC: {reason}"));
+        }
+        let running = self.running.as_mut()?;
+        let heap = running.roots.heap(code, self.collector);
         let braided = running.stacks.read(heap, code, snapshot, context, stack);
         let reading =
             braided.unwrap_or_else(|| Reading::native(native_stack(code, snapshot, stack)));
@@ -182,7 +191,7 @@ impl Ruby {
         }
         let running =
             self.running.as_ref().ok_or_else(|| Unsupported::NotStarted(self.version()))?;
-        let heap = running.roots.heap(self.objects(code), self.collector);
+        let heap = running.roots.heap(code, self.collector);
         let main = ThreadList { objects: heap.objects, vm: heap.vm }.main();
         let stat_heap = running.stat_heap.get_or_init(|| stat::find_stat_heap(heap, &self.library));
         Ok((
@@ -224,9 +233,9 @@ impl Runtime for Ruby {
             .or_else(|| accessors::find_context_variable(code.memory(), &self.library, self.libc));
         if self.running.is_none() && !vm::is_absent(self.objects(code), &self.library) {
             let found = self.find_vm(code);
-            self.running = Some(
-                found.map_err(|missing| Unsupported::FailedValidation(self.version(), missing))?,
-            );
+            self.running = Some(found.map_err(|Fault(missing)| {
+                Unsupported::FailedValidation(self.version(), missing)
+            })?);
         }
         Ok(self.running.is_some())
     }
@@ -250,15 +259,14 @@ impl Runtime for Ruby {
     }
 
     fn locals(&self, code: &Code, snapshot: &Snapshot) -> Option<StackLocals> {
-        let heap = self.running.as_ref()?.roots.heap(self.objects(code), self.collector);
+        let heap = self.running.as_ref()?.roots.heap(code, self.collector);
         locals::read(heap, &snapshot.memory, snapshot.context?)
     }
 
     fn take_endpoints(&mut self, code: &Code) -> Routed {
-        let objects = self.objects(code);
         match &mut self.running {
             Some(RunningVm { roots, stacks, .. }) => {
-                stacks.requests.take_routed(&stacks.names, roots.heap(objects, self.collector))
+                stacks.requests.take_routed(&stacks.names, roots.heap(code, self.collector))
             }
             None => Routed::default(),
         }
@@ -274,6 +282,10 @@ impl Runtime for Ruby {
 
     fn heap_walker(&self) -> Option<&dyn HeapWalker> {
         Some(self)
+    }
+
+    fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings)
     }
 
     fn forked(&self) -> Box<dyn Runtime> {
@@ -320,6 +332,8 @@ impl GarbageCollector for Ruby {
 
     fn collection_log(&self, code: &Code) -> Result<Box<dyn CollectionLog>, Unsupported> {
         let (mut reader, stat_heap) = self.stat_reader(code)?;
+        self.require(Feature::Collector)?;
+        self.require_one_collector(code)?;
         reader.latest_gc_info()?;
         let found =
             self.collector.and_then(|collector| fields::find(&mut reader, collector, stat_heap));
@@ -329,7 +343,7 @@ impl GarbageCollector for Ruby {
 
 impl HeapWalker for Ruby {
     fn collecting_flag(&self) -> Option<(Address, u8)> {
-        self.collector.map(|collector| (collector.flags, Flags::DURING_GC))
+        self.collector.map(|collector| (collector.flags, collector.bits.during_gc))
     }
 
     fn object_space<'a>(
@@ -340,7 +354,9 @@ impl HeapWalker for Ruby {
     ) -> Result<Box<dyn ObjectSpace + 'a>, Unsupported> {
         let running =
             self.running.as_ref().ok_or_else(|| Unsupported::NotStarted(self.version()))?;
-        let heap = running.roots.heap(self.objects(code), self.collector);
+        let heap = running.roots.heap(code, self.collector);
+        self.require(Feature::Heap)?;
+        self.require_one_collector(code)?;
         Ok(Box::new(RubyHeap::new(heap, code, &self.library, resident, threads)?))
     }
 }

@@ -1,27 +1,30 @@
-//! Finding the VM, and checking that it is laid out as we expect.
+//! Finding the VM, its shapes and its interpreter.
 
 use stackbraid_arch::Stop;
 use stackbraid_snapshot::{Address, Fields, WORD};
 use stackbraid_unwind::{Code, Object};
 
 use crate::accessors::{self, Accessors};
-use crate::layout::{cfp, ec, iseq, thread, vm};
+use crate::layout::{cfp, ec, thread};
 use crate::object::{Objects, imemo};
 
 /// The root frames among which some bytecode is looked for.
 const FRAMES_TO_SEARCH: u64 = 16;
 
-/// The VM, which `rb_gc_count` reads on its way to the collector.
+/// The VM, which `rb_gc_count` reads on its way to the collector unless each Ractor has its own.
 pub fn find(objects: Objects<'_>, library: &Object) -> Option<Address> {
-    let (loads, _) = accessors::trace(objects.memory, library, "rb_gc_count");
-    loads
-        .iter()
+    ["rb_gc_count", "ruby_vm_at_exit"]
+        .into_iter()
+        .flat_map(|function| accessors::trace(objects.memory, library, function).0)
         .map(|load| Address(load.value))
         .find(|&candidate| is_vm(objects, candidate) == Some(true))
 }
 
 /// Whether the library is loaded and no VM has been made, as in a host that may use Ruby later.
 pub fn is_absent(objects: Objects<'_>, library: &Object) -> bool {
+    if objects.layout.collects_by_ractor {
+        return library.export("rb_cObject").and_then(|at| objects.memory.word(at)) == Some(0);
+    }
     let (loads, _) = accessors::trace(objects.memory, library, "rb_gc_count");
     loads.last().is_some_and(|load| {
         load.value == 0
@@ -35,10 +38,10 @@ pub fn is_absent(objects: Objects<'_>, library: &Object) -> bool {
 /// The VM, its main thread and that thread's context point at one another.
 fn is_vm(objects: Objects<'_>, candidate: Address) -> Option<bool> {
     let pointer = |at| objects.memory.pointer(at);
-    let main = pointer(candidate + vm::MAIN_THREAD)?;
+    let main = pointer(candidate + objects.layout.vm_main_thread)?;
     let context = pointer(main + objects.layout.thread_ec)?;
     let holds = pointer(main + thread::VM)? == candidate
-        && pointer(main + thread::RACTOR)? == pointer(candidate + vm::MAIN_RACTOR)?
+        && pointer(main + thread::RACTOR)? == pointer(candidate + objects.layout.vm_main_ractor)?
         && pointer(context + ec::THREAD)? == main;
     Some(holds)
 }
@@ -73,8 +76,8 @@ pub fn find_interpreter_loop(
         if slot.imemo_type()? != imemo::ISEQ {
             return None;
         }
-        let body = slot.pointer_at(iseq::BODY)?;
-        let first_instruction = pointer(pointer(body + iseq::ENCODED)?)?;
+        let body = slot.pointer_at(objects.layout.iseq_body)?;
+        let first_instruction = pointer(pointer(body + objects.layout.iseq_encoded)?)?;
         code.object_at(first_instruction).filter(|object| object.is(library))?;
         code.function_at(first_instruction)
     })

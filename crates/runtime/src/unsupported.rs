@@ -15,7 +15,7 @@ pub enum Unsupported {
     #[error("{name} is too old: {1}; run the program on one of those", name = title(.0))]
     TooOld(RuntimeVersion, &'static str),
     /// The same, but newer.
-    #[error("{name} is too new: {1}; look for a later stackbraid", name = title(.0))]
+    #[error("{name} is too new: {1}, or look for a later stackbraid", name = title(.0))]
     TooNew(RuntimeVersion, &'static str),
     /// Only its native frames can be read, for this reason.
     #[error("it runs {name}, and {1}", name = title(.0))]
@@ -30,6 +30,13 @@ pub enum Unsupported {
         name = title(.0)
     )]
     FailedValidation(RuntimeVersion, &'static str),
+    /// What is named first is switched off, since the second is not as we expect.
+    #[error(
+        "{name} is not laid out as stackbraid expects at `{2}`, so {1} can't be read. Install its \
+         debug information if it is stripped, or look for a later stackbraid",
+        name = title(.0)
+    )]
+    SwitchedOff(RuntimeVersion, &'static str, &'static str),
     /// It has loaded a collector of this name, which this variable chose.
     #[error(
         "it has loaded the collector `{0}`, and stackbraid reads only the built-in one; unset {1} \
@@ -42,6 +49,11 @@ pub enum Unsupported {
     /// Its collector's words are not where its accessors lead.
     #[error("the collector's state could not be found; please report this build")]
     CollectorState,
+    /// We follow one collector for each process.
+    #[error(
+        "it has started Ractors, each with a collector of its own, and stackbraid follows only one"
+    )]
+    SeveralCollectors,
     /// Its runtime is not one whose objects we walk.
     #[error("it runs {}, and `stackbraid heap` is for Ruby", name(.0))]
     NoHeapWalker(RuntimeVersion),

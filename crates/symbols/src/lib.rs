@@ -8,7 +8,7 @@ mod demangle;
 mod elf;
 mod table;
 
-pub use debug::{DebugInfo, Origin};
+pub use debug::{DebugInfo, Member, Origin, Types};
 pub use demangle::source_name;
 pub use elf::{Elf, ElfError, LARGEST_READ, Section, Segment};
 pub use table::{Functions, SymbolTable};

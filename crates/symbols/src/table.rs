@@ -51,11 +51,6 @@ impl SymbolTable {
         self.entries.len() + self.strings.len()
     }
 
-    /// Whether any of its strings, which include those of versions, has this text in it.
-    pub fn has_string(&self, text: &str) -> bool {
-        memchr::memmem::find(&self.strings, text.as_bytes()).is_some()
-    }
-
     /// The address of a symbol that the file defines.
     pub fn address_of(&self, name: &str) -> Option<u64> {
         let mut defined =

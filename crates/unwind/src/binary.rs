@@ -15,7 +15,9 @@ use stackbraid_arch::{LONGEST_STUB, Outline, Target};
 use stackbraid_cache::Cache;
 use stackbraid_process::Root;
 use stackbraid_profile::{CodeAddress, Frame, Kind, Module, Spot};
-use stackbraid_symbols::{Elf, Functions, LARGEST_READ, Origin, SymbolTable, source_name};
+use stackbraid_symbols::{
+    DebugInfo, Elf, Functions, LARGEST_READ, Origin, SymbolTable, Types, source_name,
+};
 
 use crate::cfi::{Cfi, Fde, Rule};
 use crate::epilogue::Text;
@@ -35,6 +37,7 @@ pub struct Binary {
     exports: OnceCell<SymbolTable>,
     functions: OnceCell<Functions>,
     slots: OnceCell<FxHashMap<u64, usize>>,
+    types: OnceCell<Option<Types>>,
     outlines: Cache<u64, Rc<Outline>>,
     /// Where the paths in it lead.
     pub(crate) root: Root,
@@ -55,6 +58,7 @@ impl Binary {
             exports: OnceCell::new(),
             functions: OnceCell::new(),
             slots: OnceCell::new(),
+            types: OnceCell::new(),
             outlines: Cache::new("outlines", |outline| outline.weight()),
             root,
             frames: Cache::new("native frames", |frame| frame.weight()),
@@ -81,6 +85,12 @@ impl Binary {
     /// What a search for its debug information starts from.
     pub fn origin(&self) -> Origin {
         Origin { elf: Arc::clone(&self.elf), root: self.root.clone() }
+    }
+
+    /// What its DWARF says of these structs, which must be the same in each call. The first is slow.
+    pub fn types(&self, structs: &[&str]) -> Option<&Types> {
+        let read = || DebugInfo::new(Vec::new()).types(&self.module, self.origin(), structs);
+        self.types.get_or_init(read).as_ref()
     }
 
     /// The frame of the code at this address.
@@ -122,11 +132,6 @@ impl Binary {
     /// Whether it has unwind information.
     pub fn has_unwind_information(&self) -> bool {
         !self.cfi().is_empty() || self.is_musl()
-    }
-
-    /// Whether it was built for glibc, which gives its symbols versions.
-    pub fn needs_glibc(&self) -> bool {
-        self.exports().has_string("GLIBC_2.")
     }
 
     /// Whether it is musl, which finds the last stage of its loader by this name.

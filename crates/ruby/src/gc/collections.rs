@@ -102,8 +102,11 @@ impl Collections {
     fn resume(&mut self, counters: &Counters) {
         self.give_up_unconfirmed(counters.during_ns.start);
         self.add_missed(counters);
-        self.pauses =
-            Some(Pauses::new(self.layout, counters.count, Flags(counters.values[0] as u8)));
+        self.pauses = Some(Pauses::new(
+            self.layout,
+            counters.count,
+            Flags::of(counters.values[0], self.layout.gc_flags),
+        ));
         (self.values, self.confirmed) = (counters.values, counters.count);
     }
 
@@ -112,7 +115,7 @@ impl Collections {
         let Some(pauses) = &mut self.pauses else { return };
         // In a pause, the count and the flags change at different moments.
         let is_between_pauses = self.last_write_ns < counters.during_ns.start
-            && !Flags(counters.values[0] as u8).is_collecting()
+            && !Flags::of(counters.values[0], self.layout.gc_flags).is_collecting()
             && (is_latest || !pauses.is_pausing());
         if pauses.count() == counters.count {
             self.confirmed = counters.count;

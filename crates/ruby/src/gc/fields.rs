@@ -14,7 +14,7 @@ use super::state::Collector;
 const NEARBY: u64 = 16 << 10;
 /// A heap's list of pages with free slots lies this far before its count of pages. It is written
 /// whenever the allocator takes the next page.
-const FREE_PAGES_BEFORE_COUNT: u64 = 56;
+pub const FREE_PAGES_BEFORE_COUNT: u64 = 56;
 /// A number that no counter has by chance.
 const MARKER: u64 = 0x5eed_5eed;
 

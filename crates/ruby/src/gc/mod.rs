@@ -9,4 +9,4 @@ pub mod stat;
 mod state;
 
 pub use lifetime::{Epoch, Lifetime, Moment};
-pub use state::{Collector, Flags};
+pub use state::Collector;

@@ -43,8 +43,8 @@ impl Pauses {
 
     /// Returns the phase that Ruby's own clock gives the time of that write.
     pub fn state_written(&mut self, value: u64, time_ns: u64) -> Option<GcPhase> {
-        let (before, now) =
-            (std::mem::replace(&mut self.flags, Flags(value as u8)), Flags(value as u8));
+        let now = Flags::of(value, self.layout.gc_flags);
+        let before = std::mem::replace(&mut self.flags, now);
         if now.is_collecting() && !before.is_collecting() {
             self.pause_began_ns = Some(time_ns);
         }

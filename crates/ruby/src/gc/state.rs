@@ -11,7 +11,8 @@ use stackbraid_unwind::Object;
 
 use super::lifetime::{Epoch, Moment};
 use crate::accessors::{self, Accessors};
-use crate::layout::Layout;
+use crate::layout::{Feature, GcFlags, Layout};
+use crate::object::Objects;
 
 /// Where the collector keeps its flags and its count.
 #[derive(Debug, Clone, Copy)]
@@ -20,6 +21,10 @@ pub struct Collector {
     pub count: Address,
     /// Where it counts its major collections, once that has been found.
     pub major_count: Option<Address>,
+    pub bits: GcFlags,
+    /// Where each Ractor has a collector: the variable that is cleared when a second one starts.
+    /// Any of them may then free what all share, without this one counting that.
+    pub sole_ractor: Option<Address>,
     /// Why the last collection ran.
     pub reason: Option<Address>,
     /// Its time in nanoseconds: one total, or from Ruby 3.3 those of marking and of sweeping.
@@ -35,18 +40,28 @@ pub struct Counts {
     pub clock_ns: u64,
 }
 
-/// The collector's flags byte.
+/// The collector's mode and two of its flags, in the same bits for every release.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Flags(pub u8);
+pub struct Flags(pub(super) u8);
 
 impl Flags {
-    pub const DURING_GC: u8 = 1 << 5;
+    pub(super) const DURING_GC: u8 = 1 << 5;
     const DURING_COMPACTING: u8 = 1 << 6;
     const MODE: u8 = 3;
     const MARKING: u8 = 1;
     /// Set in the modes of marking and of compacting. A collection is counted just before it has a
     /// mode, so the whole of a pause counts too.
     const BUSY: u8 = Self::MARKING | Self::DURING_COMPACTING | Self::DURING_GC;
+
+    pub fn of(word: u64, bits: GcFlags) -> Self {
+        let flag = |theirs: u64, ours: u8| if word & theirs != 0 { ours } else { 0 };
+        let during_gc = flag(bits.during_gc.into(), Self::DURING_GC);
+        Self(
+            word as u8 & Self::MODE
+                | during_gc
+                | flag(bits.during_compacting, Self::DURING_COMPACTING),
+        )
+    }
 
     /// The mode alone does not say this: it stays set while Ruby runs between two steps.
     pub fn is_collecting(self) -> bool {
@@ -103,8 +118,19 @@ impl CollectorState {
 impl Collector {
     /// Finds the two fields as the last things that `rb_during_gc` and `rb_gc_count` read. Fails
     /// for a collector that works otherwise.
-    pub fn find(memory: &dyn Memory, library: &Object) -> Option<Self> {
+    pub fn find(objects: Objects<'_>, library: &Object, vm: Address) -> Option<Self> {
+        let (Objects { memory, layout }, bits) = (objects, objects.layout.gc_flags);
+        if !layout.has(Feature::Collector) {
+            return None;
+        }
         let (loads, result) = accessors::trace(memory, library, "rb_gc_count");
+        let mut sole_ractor = None;
+        if layout.collects_by_ractor {
+            let (main, field) =
+                (memory.word(vm + layout.vm_main_ractor)?, vm + layout.vm_main_ractor);
+            sole_ractor =
+                Some(loads.iter().find(|load| load.value == main && load.at != field)?.at);
+        }
         let count = loads.last().filter(|load| Some(load.value) == result)?.at;
         let flags = accessors::trace(memory, library, "rb_during_gc").0.last()?.at;
         let mut accessors = Accessors::new(memory, library, Address::NULL, &[]);
@@ -115,13 +141,28 @@ impl Collector {
             };
             Some(answer as u8 != 0)
         };
-        (says_collecting(Flags::DURING_GC)? && !says_collecting(!Flags::DURING_GC)?)
-            .then_some(Self { flags, count, major_count: None, reason: None, clocks: [None; 2] })
+        (says_collecting(bits.during_gc)? && !says_collecting(!bits.during_gc)?).then_some(Self {
+            flags,
+            count,
+            major_count: None,
+            reason: None,
+            clocks: [None; 2],
+            bits,
+            sole_ractor,
+        })
+    }
+
+    /// Whether other collectors have begun to run beside it.
+    pub fn has_rivals(self, word: impl Fn(Address) -> Option<u64>) -> bool {
+        self.sole_ractor.and_then(word) == Some(0)
     }
 
     /// The ranges that hold all its words, with the flags first. The counts lie close together.
     fn ranges(self) -> Vec<Range<Address>> {
-        let others = [self.major_count, self.reason].into_iter().chain(self.clocks).flatten();
+        let others = [self.major_count, self.reason, self.sole_ractor]
+            .into_iter()
+            .chain(self.clocks)
+            .flatten();
         let mut words: Vec<_> = others.chain([self.count]).collect();
         words.sort_unstable();
         let mut ranges = vec![self.flags..self.flags + WORD];
@@ -148,13 +189,15 @@ impl Collector {
             old_count: self.major_count.unwrap_or(self.count),
             old_flags: layout.old_flags,
             state: self.flags,
-            busy_bits: Flags::BUSY.into(),
-            phase_bits: (Flags::MODE | Flags::DURING_COMPACTING).into(),
+            busy_bits: u64::from(Flags::MARKING | self.bits.during_gc)
+                | self.bits.during_compacting,
+            phase_bits: u64::from(Flags::MODE) | self.bits.during_compacting,
         }
     }
 
     pub fn frozen(self, memory: &Frozen) -> Option<CollectorState> {
-        let (flags, count) = (Flags(memory.word(self.flags)? as u8), memory.word(self.count)?);
+        let (flags, count) =
+            (Flags::of(memory.word(self.flags)?, self.bits), memory.word(self.count)?);
         let majors = self.major_count.and_then(|at| memory.word(at));
         Some(CollectorState { flags, count, majors })
     }

@@ -17,8 +17,8 @@ const ARRAY_AUX: u64 = 24;
 /// UTF-16 and UTF-32 end in more than one NUL.
 const WIDE_ENCODINGS: std::ops::RangeInclusive<u8> = 3..=8;
 const AR_TABLE_SIZE: u64 = 128;
-const ST_TABLE_SIZE: u64 = 56;
-const ST_BINS: u64 = 24;
+/// An `st_table` with no more than two to the power of this many entries has no bins.
+const MOST_POWER_WITHOUT_BINS: u8 = 4;
 
 #[derive(Default)]
 pub struct Decoder {
@@ -112,9 +112,11 @@ fn decode_hash(heap: Heap<'_>, hash: RHash, found: &mut impl FnMut(Address)) -> 
     let table = memory.lend(table);
     let &[entries, bins, bin_size] = table.first_chunk()?;
     let power = |exponent: u32| (exponent < 48).then(|| 1u64 << exponent);
-    let bins = match table.word_at(ST_BINS)? {
-        0 => 0,
-        _ => power(u32::from(bins) + u32::from(bin_size))?,
+    let layout = &heap.objects.layout.values.st;
+    let has_bins = match layout.bins {
+        Some(offset) => table.word_at(offset)? != 0,
+        None => entries > MOST_POWER_WITHOUT_BINS,
     };
-    Some(power(entries.into())? * st::ENTRY_SIZE + bins + if own_size { ST_TABLE_SIZE } else { 0 })
+    let bins = if has_bins { power(u32::from(bins) + u32::from(bin_size))? } else { 0 };
+    Some(power(entries.into())? * st::ENTRY_SIZE + bins + if own_size { layout.size } else { 0 })
 }

@@ -23,7 +23,6 @@ use self::decode::Decoder;
 use self::pages::{Pages, Placed};
 use self::steps::Steps;
 use self::walkers::Walkers;
-use crate::gc::Flags;
 use crate::locals::{Inspect, Limits};
 use crate::object::{Heap, Value, types};
 use crate::threads::ThreadList;
@@ -69,9 +68,11 @@ impl<'a> RubyHeap<'a> {
         let mut walkers = Walkers::new(code, library, main.carrier.thread_pointer());
         // The walkers refuse to run during a collection, in which a core file may have been dumped.
         if let Some(collector) = heap.collector
-            && let Some(state) = collector.live(heap.objects.memory)
+            && let Some(flags) = heap.objects.memory.word(collector.flags)
         {
-            let _ = walkers.interpreter.poke(collector.flags, &[state.flags.0 & !Flags::DURING_GC]);
+            let _ = walkers
+                .interpreter
+                .poke(collector.flags, &[flags as u8 & !collector.bits.during_gc]);
         }
         let found =
             roots::find(heap, library, &mut walkers, &threads, registers).map_err(|error| {

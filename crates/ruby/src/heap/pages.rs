@@ -56,9 +56,10 @@ impl<'a> Pages<'a> {
     fn consider(&mut self, body: Address) -> Option<()> {
         let (memory, layout) = (self.objects.memory, &self.objects.layout.heap);
         let header = memory.lend(memory.pointer(body)?);
-        let (start, sizes) = (header.pointer_at(layout.page_start)?, header.u32_at(0)?);
+        let (start, sizes) =
+            (header.pointer_at(layout.page_start)?, header.u32_at(layout.page_slot_size)?);
         let (slot_size, slot_count) = (sizes & 0xffff, sizes >> 16);
-        if sizes == 0 && header.pointer_at(layout.page_start - WORD)? == body {
+        if sizes == 0 && layout.page_body.and_then(|at| header.pointer_at(at)) == Some(body) {
             self.empty_bytes += layout.page_size;
         }
         let before = start.above(body);

@@ -8,14 +8,11 @@ use stackbraid_snapshot::{Address, Fields, Registers, WORD};
 use stackbraid_unwind::Object;
 
 use super::walkers::{WalkError, Walkers};
-use crate::layout::heap::Constants;
-use crate::layout::{EC_FIBER, FIBER_EC, ec, thread};
+use crate::layout::{DATA, EC_FIBER, ec, thread};
 use crate::object::{Heap, Objects, Slot, types};
 
 /// Where a thread's or a fiber's struct points back at its object.
 const OWN_OBJECT: u64 = 16;
-/// Where a `T_DATA` points at its struct.
-const DATA: u64 = 32;
 /// Where an `rb_const_entry_t` has its value, and an `rb_global_variable` its data.
 const VALUE: u64 = 8;
 /// Where an `rb_global_entry` has its ID.
@@ -94,7 +91,8 @@ pub fn context_of(heap: Heap<'_>, object: Address, slot: &Slot) -> Option<Addres
     } else if memory.pointer(data + thread::VM)? == heap.vm {
         memory.pointer(data + heap.objects.layout.thread_ec)
     } else {
-        (memory.pointer(data + FIBER_EC + EC_FIBER)? == data).then_some(data + FIBER_EC)
+        let context = data + heap.objects.layout.fiber_ec;
+        (memory.pointer(context + EC_FIBER)? == data).then_some(context)
     }
 }
 
@@ -113,13 +111,7 @@ fn registers_on<'a>(
 /// The IDs and values of a module's constants.
 pub fn constants(objects: Objects<'_>, module: Address) -> Vec<(u64, Address)> {
     let pointer = |at| objects.memory.non_null(at);
-    let table = match objects.layout.heap.constants {
-        Constants::Inline(offset) => pointer(module + offset),
-        Constants::InExtension(extension, offset) => {
-            pointer(module + extension).and_then(|extension| pointer(extension + offset))
-        }
-    };
-    let entries = table.and_then(|table| objects.id_table(table).ok()).unwrap_or_default();
+    let entries = objects.class_table(module, objects.layout.values.constants);
     entries.into_iter().filter_map(|(id, entry)| Some((id, pointer(entry + VALUE)?))).collect()
 }
 

@@ -7,9 +7,10 @@ use stackbraid_snapshot::{Address, Fields, WORD};
 use super::classes::{ENVIRONMENT, module_name};
 use super::roots::{constants, context_of};
 use super::walkers::Walkers;
-use crate::layout::{cfp, ec, iseq};
+use crate::layout::{cfp, ec};
 use crate::locals::{Inspect, Limits};
 use crate::object::{Entry, Heap, Value, Words, imemo, types};
+use crate::stack::zjit;
 
 const KEY: Limits = Limits { depth: 1, bytes: 60 };
 /// Where an `rb_env_t` has its iseq and its `ep`.
@@ -137,7 +138,9 @@ impl Steps<'_> {
         // From the root, since a callee mostly has what its caller gave it.
         for depth in 1..=(end.above(leaf) / layout.frame_size).min(MOST_FRAMES) {
             let field = |offset| memory.pointer(end - depth * layout.frame_size + offset);
-            self.variables(field(cfp::ISEQ)?, field(cfp::EP)?);
+            if !zjit::runs(layout, memory, context, field(layout.frame_jit_return)?) {
+                self.variables(field(cfp::ISEQ)?, field(cfp::EP)?);
+            }
             self.offer(field(cfp::SELF)?, |_| Some("self".into()));
         }
         Some(())
@@ -147,7 +150,7 @@ impl Steps<'_> {
     fn variables(&mut self, code: Address, ep: Address) -> Option<()> {
         let (objects, memory) = (self.heap.objects, self.heap.objects.memory);
         let slot = objects.slot(code).filter(|slot| slot.imemo_type() == Some(imemo::ISEQ))?;
-        let body = memory.lend(slot.pointer_at(iseq::BODY)?);
+        let body = memory.lend(slot.pointer_at(objects.layout.iseq_body)?);
         let count = u64::from(body.u32_at(objects.layout.iseq_local_count)?);
         let ids = Words { start: body.pointer_at(objects.layout.iseq_local_table)?, length: count };
         for index in 0..count.min(MOST_VARIABLES) {
@@ -155,7 +158,7 @@ impl Steps<'_> {
             if self.wants(value)
                 && let Some(name) = self.heap.id_name(ids.get(memory, index)?.0)
             {
-                let label = objects.string(body.pointer_at(iseq::LABEL)?)?;
+                let label = objects.string(body.pointer_at(objects.layout.iseq_label)?)?;
                 // Every block at the top level leads to the program's own variables.
                 let step = if label == "<main>" { Step::Absolute } else { Step::Relative };
                 self.wanted.insert(value, Some(step(format!("local {name} in {label}"))));

@@ -2,13 +2,15 @@
 
 use std::mem::offset_of;
 
-use super::values::{array, st, string};
+use super::tables::{Fit, nearest};
+use super::values::{array, string};
 use super::*;
 
 macro_rules! releases {
     ($series:ident: $major:literal, $minor:literal, $($patch:literal $module:ident),+) => {$({
         use rbspy_ruby_structs::$module::*;
-        let layout = Layout::of(Version($major, $minor, $patch)).unwrap();
+        let (layout, fit) = nearest(Version($major, $minor, $patch)).unwrap();
+        assert_eq!(fit, Fit::Release);
         let (body, thread) = (offset_of!(rb_iseq_constant_body, insns_info), size_of::<rb_thread_struct>() as u64);
         let pairs = [
             (layout.frame_size, size_of::<rb_control_frame_struct>()),
@@ -22,19 +24,19 @@ macro_rules! releases {
             (layout.ec_stack_start, offset_of!(rb_execution_context_struct, machine.stack_start)),
             (layout.ec_stack_start + ec::STACK_END, offset_of!(rb_execution_context_struct, machine.stack_end)),
             (layout.ec_stack_start + ec::STACK_MAXSIZE, offset_of!(rb_execution_context_struct, machine.stack_maxsize)),
-            (iseq::BODY, offset_of!(rb_iseq_struct, body)),
-            (iseq::SIZE, offset_of!(rb_iseq_constant_body, iseq_size)),
-            (iseq::ENCODED, offset_of!(rb_iseq_constant_body, iseq_encoded)),
-            (iseq::PATH, offset_of!(rb_iseq_constant_body, location.pathobj)),
-            (iseq::LABEL, offset_of!(rb_iseq_constant_body, location.label)),
+            (layout.iseq_body, offset_of!(rb_iseq_struct, body)),
+            (layout.iseq_size, offset_of!(rb_iseq_constant_body, iseq_size)),
+            (layout.iseq_encoded, offset_of!(rb_iseq_constant_body, iseq_encoded)),
+            (layout.iseq_path, offset_of!(rb_iseq_constant_body, location.pathobj)),
+            (layout.iseq_label, offset_of!(rb_iseq_constant_body, location.label)),
             (layout.iseq_info, body),
-            (iseq::INFO_COUNT, offset_of!(rb_iseq_constant_body, insns_info.size) - body),
-            (iseq::INFO_INDEX, offset_of!(rb_iseq_constant_body, insns_info.succ_index_table) - body),
-            (iseq::INFO_ENTRY_SIZE, size_of::<iseq_insn_info_entry>()),
+            (layout.iseq_info_count, offset_of!(rb_iseq_constant_body, insns_info.size)),
+            (layout.iseq_info_index, offset_of!(rb_iseq_constant_body, insns_info.succ_index_table)),
+            (layout.iseq_info_entry_size, size_of::<iseq_insn_info_entry>()),
             (layout.iseq_parent, offset_of!(rb_iseq_constant_body, parent_iseq)),
-            (layout.iseq_parent + iseq::CALL_DATA, offset_of!(rb_iseq_constant_body, call_data)),
-            (iseq::PARAM_FLAGS, offset_of!(rb_iseq_constant_body, param.flags)),
-            (iseq::PARAM_BLOCK, offset_of!(rb_iseq_constant_body, param.block_start)),
+            (layout.iseq_call_data, offset_of!(rb_iseq_constant_body, call_data)),
+            (layout.iseq_param_flags, offset_of!(rb_iseq_constant_body, param.flags)),
+            (layout.iseq_param_block, offset_of!(rb_iseq_constant_body, param.block_start)),
             (layout.iseq_local_table, offset_of!(rb_iseq_constant_body, local_table)),
             (layout.iseq_local_count, offset_of!(rb_iseq_constant_body, local_table_size)),
             (cfp::SELF, offset_of!(rb_control_frame_struct, self_)),
@@ -51,19 +53,22 @@ macro_rules! releases {
             (layout.thread_join_list, offset_of!(rb_thread_struct, join_list)),
             (layout.thread_root_fiber, offset_of!(rb_thread_struct, root_fiber)),
             (layout.thread_name, offset_of!(rb_thread_struct, name)),
+            (layout.thread_group, offset_of!(rb_thread_struct, thgroup)),
+            (layout.thread_blocking, offset_of!(rb_thread_struct, blocking)),
+            (layout.ractor_main_thread, offset_of!(rb_ractor_struct, threads.main)),
             (vm::RACTORS, offset_of!(rb_vm_struct, ractor.set)),
-            (vm::MAIN_RACTOR, offset_of!(rb_vm_struct, ractor.main_ractor)),
-            (vm::MAIN_THREAD, offset_of!(rb_vm_struct, ractor.main_thread)),
+            (layout.vm_main_ractor, offset_of!(rb_vm_struct, ractor.main_ractor)),
+            (layout.vm_main_thread, offset_of!(rb_vm_struct, ractor.main_thread)),
             (layout.ractor_threads, offset_of!(rb_ractor_struct, threads.set)),
             (values::CLASS, offset_of!(RBasic, klass)),
             (values::CONTENTS, size_of::<RBasic>()),
             (string::POINTER, offset_of!(RString, as_.heap.ptr)),
             (array::LENGTH, offset_of!(RArray, as_.heap.len)),
             (array::POINTER, offset_of!(RArray, as_.heap.ptr)),
-            (st::COUNT, offset_of!(st_table, num_entries)),
-            (st::ENTRIES_START, offset_of!(st_table, entries_start)),
-            (st::ENTRIES_BOUND, offset_of!(st_table, entries_bound)),
-            (st::ENTRIES, offset_of!(st_table, entries)),
+            (layout.values.st.count, offset_of!(st_table, num_entries)),
+            (layout.values.st.entries_start, offset_of!(st_table, entries_start)),
+            (layout.values.st.entries_bound, offset_of!(st_table, entries_bound)),
+            (layout.values.st.entries, offset_of!(st_table, entries)),
         ];
         for (index, (ours, theirs)) in pairs.into_iter().chain($series!(layout)).enumerate() {
             assert_eq!(ours, theirs as u64, "field {index} of {}", stringify!($module));
@@ -135,7 +140,9 @@ fn every_patch_release_has_the_layout_of_its_series() {
 }
 
 #[test]
-fn a_later_patch_release_has_a_layout_and_another_series_has_none() {
-    assert!(Layout::of(Version(3, 4, 99)).is_some() && Layout::of(Version(4, 0, 99)).is_some());
-    assert!(Layout::of(Version(3, 0, 7)).is_none() && Layout::of(Version(4, 1, 0)).is_none());
+fn a_later_version_is_known_to_be_later_than_its_table() {
+    let fit = |version| nearest(version).map(|(_, fit)| fit);
+    assert_eq!([Version(3, 2, 99), Version(4, 0, 99)].map(fit), [Some(Fit::Series); 2]);
+    assert_eq!([Version(3, 5, 0), Version(4, 1, 0)].map(fit), [Some(Fit::EarlierSeries); 2]);
+    assert_eq!(fit(Version(3, 0, 7)), None);
 }

@@ -10,7 +10,7 @@
 
 use stackbraid_snapshot::{Address, Fields, Frozen, WORD};
 
-use crate::layout::iseq;
+use crate::layout::iseq::HAS_BLOCK;
 use crate::object::{Heap, Words, imemo};
 use crate::stack::control::{ControlFrame, LOCAL_FLAG};
 
@@ -18,8 +18,6 @@ use crate::stack::control::{ControlFrame, LOCAL_FLAG};
 const ISOLATED_FLAG: u64 = 0x10;
 /// The `&block` parameter has been given its Proc, which Ruby makes only when it is first used.
 const MODIFIED_BLOCK_PARAM_FLAG: u64 = 0x200;
-/// Among an iseq's `param.flags`.
-const HAS_BLOCK: u32 = 1 << 6;
 const MAX_VARIABLES: u64 = 256;
 const MAX_ENVIRONMENTS: usize = 64;
 
@@ -48,13 +46,13 @@ pub fn variables(heap: Heap<'_>, frozen: &Frozen, frame: &ControlFrame) -> Optio
             break;
         }
         let slot = heap.objects.slot(iseq).filter(|slot| slot.imemo_type() == Some(imemo::ISEQ))?;
-        let body = memory.bytes(slot.pointer_at(iseq::BODY)?, layout.iseq_local_count + 4)?;
+        let body = memory.bytes(slot.pointer_at(layout.iseq_body)?, layout.iseq_body_length())?;
         let table = Words {
             start: body.pointer_at(layout.iseq_local_table)?,
             length: body.u32_at(layout.iseq_local_count)?.into(),
         };
         let has_unused_block = flags & (LOCAL_FLAG | MODIFIED_BLOCK_PARAM_FLAG) == LOCAL_FLAG
-            && body.u32_at(iseq::PARAM_FLAGS)? & HAS_BLOCK != 0
+            && body.u32_at(layout.iseq_param_flags)? & HAS_BLOCK != 0
             && link != 0;
         let first = ep - (2 + table.length) * WORD;
         for (index, id) in (0..).zip(table.read(memory, MAX_VARIABLES).ok()?) {
@@ -62,7 +60,7 @@ pub fn variables(heap: Heap<'_>, frozen: &Frozen, frame: &ControlFrame) -> Optio
             if !is_visible(&name) || variables.iter().any(|inner| inner.name == name) {
                 continue;
             }
-            let content = if has_unused_block && body.u32_at(iseq::PARAM_BLOCK)? == index {
+            let content = if has_unused_block && body.u32_at(layout.iseq_param_block)? == index {
                 Content::Block
             } else {
                 Content::Value(Address(word(first + u64::from(index) * WORD)?))

@@ -10,9 +10,10 @@ use stackbraid_snapshot::{Address, Frozen, WORD};
 
 use self::environment::{Content, variables};
 pub use self::inspect::{Inspect, Limits};
-use crate::layout::{cfp, ec, vm};
+use crate::layout::{Feature, cfp, ec};
 use crate::object::Heap;
 use crate::stack::control::{self, ControlFrame, FrameKind};
+use crate::stack::zjit;
 
 /// A variable gets room for a long SQL statement. `self` repeats from frame to frame, and gets less.
 const VARIABLE: Limits = Limits { depth: 4, bytes: 2048 };
@@ -20,8 +21,12 @@ const RECEIVER: Limits = Limits { depth: 2, bytes: 200 };
 
 /// Reads the variables of a context's frames, and the objects that they refer to as those are now.
 pub fn read(live: Heap<'_>, frozen: &Frozen, context: Address) -> Option<StackLocals> {
+    if !live.objects.layout.has(Feature::Values) {
+        return None;
+    }
     let mut controls = Vec::new();
     let has_root = control::read(live.objects.layout, frozen, context, &mut controls)?;
+    zjit::resolve(live.objects, frozen, context, &mut controls);
     let pages = Pages::new(live.objects.memory);
     let heap = live.with_memory(&pages);
     let mut inspect = Inspect::new(heap, main_object(heap));
@@ -66,7 +71,8 @@ fn read_frame(
 /// The object that `inspect` calls `main`. It is the `self` of the main thread's root frame.
 fn main_object(heap: Heap<'_>) -> Option<Address> {
     let (memory, layout) = (heap.objects.memory, heap.objects.layout);
-    let context = memory.pointer(memory.pointer(heap.vm + vm::MAIN_THREAD)? + layout.thread_ec)?;
+    let context =
+        memory.pointer(memory.pointer(heap.vm + layout.vm_main_thread)? + layout.thread_ec)?;
     let words = memory.word(context + ec::VM_STACK_SIZE)?;
     let end = memory.pointer(context + ec::VM_STACK)? + words.wrapping_mul(WORD);
     memory.pointer(end - layout.frame_size + cfp::SELF)

@@ -10,7 +10,7 @@ use stackbraid_snapshot::{Address, Fields, WORD};
 
 use super::call_site::{Bytecode, CallSite};
 use super::lines::Lines;
-use crate::layout::iseq::{self, kind};
+use crate::layout::iseq::kind;
 use crate::object::{Objects, Slot};
 
 /// An iseq's body, as it was read.
@@ -20,19 +20,18 @@ pub struct Body {
 
 impl Body {
     pub fn read(objects: Objects<'_>, slot: &Slot) -> Option<Self> {
-        let address = slot.pointer_at(iseq::BODY)?;
+        let address = slot.pointer_at(objects.layout.iseq_body)?;
         Some(Self { bytes: objects.memory.bytes(address, objects.layout.iseq_body_length())? })
     }
 
     pub fn lines(&self, objects: Objects<'_>) -> Option<Lines> {
-        let info = self.bytes.get(objects.layout.iseq_info as usize..)?;
-        Lines::read(objects.memory, info, self.bytes.u32_at(iseq::SIZE)?.into())
+        Lines::read(objects, &self.bytes)
     }
 
     /// The iseq in whose scope it runs, and from which it takes its label.
     pub fn enclosing(&self, objects: Objects<'_>) -> Option<Address> {
         let is_nested = matches!(
-            self.bytes.u32_at(iseq::TYPE)?,
+            self.bytes.u32_at(objects.layout.iseq_type)?,
             kind::BLOCK | kind::RESCUE | kind::ENSURE | kind::EVAL | kind::PLAIN
         );
         if is_nested { self.bytes.pointer_at(objects.layout.iseq_parent)?.non_null() } else { None }
@@ -63,19 +62,22 @@ impl Identity {
         enclosing: Option<&Self>,
     ) -> Option<Self> {
         let fields = &body.bytes;
-        let (kind, start) = (fields.u32_at(iseq::TYPE)?, fields.pointer_at(iseq::ENCODED)?);
+        let (kind, start) = (
+            fields.u32_at(objects.layout.iseq_type)?,
+            fields.pointer_at(objects.layout.iseq_encoded)?,
+        );
         // Where the path is not the real path, an Array has both.
-        let path = fields.pointer_at(iseq::PATH)?;
+        let path = fields.pointer_at(objects.layout.iseq_path)?;
         let file = objects.string(objects.element(path, 0).unwrap_or(path))?;
         let (scope, method) = match enclosing {
             Some(enclosing) => (Rc::clone(&enclosing.scope), enclosing.method),
             None => (
-                objects.string(fields.pointer_at(iseq::LABEL)?)?.into(),
+                objects.string(fields.pointer_at(objects.layout.iseq_label)?)?.into(),
                 (kind == kind::METHOD).then_some(address),
             ),
         };
         Some(Self {
-            code: start..=start + u64::from(fields.u32_at(iseq::SIZE)?) * WORD,
+            code: start..=start + u64::from(fields.u32_at(objects.layout.iseq_size)?) * WORD,
             kind,
             file: enclosing
                 .filter(|outer| *outer.file == *file)
@@ -145,10 +147,10 @@ impl Iseq {
         identity: Identity,
         lines: Lines,
     ) -> Option<Self> {
-        let words = body.bytes.u32_at(iseq::SIZE)?.into();
-        let call_data = body.bytes.pointer_at(objects.layout.iseq_parent + iseq::CALL_DATA)?;
+        let words = body.bytes.u32_at(objects.layout.iseq_size)?.into();
+        let call_data = body.bytes.pointer_at(objects.layout.iseq_call_data)?;
         let bytecode = Bytecode { start: *identity.code.start(), words, call_data };
-        let real_path = objects.element(body.bytes.pointer_at(iseq::PATH)?, 1);
+        let real_path = objects.element(body.bytes.pointer_at(objects.layout.iseq_path)?, 1);
         let real_path = real_path.and_then(|path| objects.string(path)).map(Rc::from);
         let local_count = body.bytes.u32_at(objects.layout.iseq_local_count)?.into();
         let first_local = match body.bytes.pointer_at(objects.layout.iseq_local_table)? {

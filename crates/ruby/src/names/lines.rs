@@ -1,8 +1,8 @@
 //! From a position in bytecode to its line.
 
-use stackbraid_snapshot::{Fields, Memory, WORD};
+use stackbraid_snapshot::{Fields, WORD};
 
-use crate::layout::iseq::{INFO_COUNT, INFO_ENTRY_SIZE, INFO_INDEX};
+use crate::object::Objects;
 
 /// Larger bytecode gets no lines.
 const MAX_WORDS: u64 = 1 << 21;
@@ -22,21 +22,26 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// `info` is the iseq's `insns_info`, and `words` the length of its bytecode.
-    pub fn read(memory: &dyn Memory, info: &[u8], words: u64) -> Option<Self> {
-        let count = u64::from(info.u32_at(INFO_COUNT)?);
+    /// Of the iseq that has this body.
+    pub fn read(Objects { memory, layout }: Objects<'_>, body: &[u8]) -> Option<Self> {
+        let words = u64::from(body.u32_at(layout.iseq_size)?);
+        let count = u64::from(body.u32_at(layout.iseq_info_count)?);
         if words > MAX_WORDS || count > words {
             return Some(Self::default());
         }
-        let entries = memory.bytes(info.pointer_at(0)?, count * INFO_ENTRY_SIZE)?;
+        let entries = memory
+            .bytes(body.pointer_at(layout.iseq_info)?, count * layout.iseq_info_entry_size)?;
         let lines = entries
-            .chunks_exact(INFO_ENTRY_SIZE as usize)
+            .chunks_exact(layout.iseq_info_entry_size as usize)
             .filter_map(|entry| entry.u32_at(0))
             .collect();
         let size = words.min(IMMEDIATE_POSITIONS).div_ceil(COUNTS_IN_A_WORD) * WORD
             + words.saturating_sub(IMMEDIATE_POSITIONS).div_ceil(BLOCK_POSITIONS) * BLOCK_SIZE;
-        let index =
-            if count > 1 { memory.bytes(info.pointer_at(INFO_INDEX)?, size)? } else { Vec::new() };
+        let index = if count > 1 {
+            memory.bytes(body.pointer_at(layout.iseq_info_index)?, size)?
+        } else {
+            Vec::new()
+        };
         Some(Self { lines, index })
     }
 

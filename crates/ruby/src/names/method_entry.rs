@@ -10,9 +10,6 @@ use super::class::Class;
 use crate::layout::method;
 use crate::object::{Heap, Slot};
 
-const VM_METHOD_TYPE_ISEQ: u8 = 0;
-const VM_METHOD_TYPE_CFUNC: u8 = 1;
-
 /// A method that is written in C.
 #[derive(Debug)]
 pub struct CMethod {
@@ -73,11 +70,11 @@ impl Definition {
         let at = entry.pointer_at(method::DEFINITION)?;
         let definition = heap.objects.memory.bytes(at, method::DEFINITION_LENGTH)?;
         let body = definition.pointer_at(method::BODY)?;
-        Some(match definition[0] & 0xf {
-            VM_METHOD_TYPE_ISEQ => {
+        Some(match definition[0] & method::TYPE_MASK {
+            method::TYPE_ISEQ => {
                 Self::Iseq { iseq: body, called_as: entry.word_at(method::CALLED_ID)? }
             }
-            VM_METHOD_TYPE_CFUNC => Self::Cfunc(Rc::new(CMethod {
+            method::TYPE_CFUNC => Self::Cfunc(Rc::new(CMethod {
                 name: heap.id_name(definition.word_at(method::ORIGINAL_ID)?)?,
                 frames: Default::default(),
                 function: body,

@@ -23,6 +23,7 @@ pub use self::known::ObjectCache;
 pub use self::lookup::Lookup;
 pub use self::named::Named;
 use crate::gc::Moment;
+use crate::layout::Feature;
 use crate::object::Heap;
 use crate::stack::control::ControlFrame;
 
@@ -98,7 +99,9 @@ impl Names {
         named.extend(
             depths.map(|(frame, depth)| Named::of(&mut lookup, frame, depth == frames.len())),
         );
-        tail_calls::add(&lookup, &self.live, frames, named);
+        if heap.objects.layout.has(Feature::TailCalls) {
+            tail_calls::add(&lookup, &self.live, frames, named);
+        }
         let Lookup { met_new_code, has_missed, .. } = lookup;
         // The sample that brought it was lost, or our cache has dropped it.
         if has_missed && self.samples >= self.next_edition_at {

@@ -15,7 +15,7 @@ const MAX_IVARS: u64 = 4096;
 const SHAPE_IVAR: u8 = 1;
 /// How many variables fit in a slot, where there are no shapes.
 const EMBEDDED_IVARS: u64 = 3;
-const LARGEST_SHAPE: usize = 40;
+pub const LARGEST_SHAPE: usize = 64;
 
 /// Each variable's ID and value.
 type Ivars = Vec<(u64, Address)>;
@@ -79,17 +79,25 @@ impl Heap<'_> {
             return self.ivars_by_index(object, values);
         }
         let embedded = self.embeds_ivars(slot).then_some(object + CONTENTS);
-        self.ivars_by_shape(slot, slot.pointer_at(CONTENTS).unwrap_or_default(), embedded)
+        let outside = slot.pointer_at(CONTENTS).unwrap_or_default();
+        if let Embedding::UnlessExtended(_) = self.objects.layout.values.ivars_embedding {
+            let contents = embedded.unwrap_or(outside + CONTENTS);
+            return self.ivars_by_shape(slot, contents, None);
+        }
+        self.ivars_by_shape(slot, outside, embedded)
     }
 
     fn embeds_ivars(self, slot: &Slot) -> bool {
         match self.objects.layout.values.ivars_embedding {
             Embedding::WhenSet(flag) => slot.flags() & flag != 0,
             Embedding::WhenClear(flag) => slot.flags() & flag == 0,
+            Embedding::UnlessExtended(flag) => {
+                slot.ruby_type() == types::IMEMO || slot.flags() & flag == 0
+            }
         }
     }
 
-    /// The values of a `T_OBJECT`'s variables; `None` if they are in a table.
+    /// The values of a `T_OBJECT`'s variables; `None` if they are in a table, or in another object.
     pub fn ivar_words(self, object: Address, slot: &Slot) -> Option<Words> {
         let (embedded, is_embedded) = (object + CONTENTS, self.embeds_ivars(slot));
         let Some(layout) = &self.objects.layout.values.shapes else {
@@ -108,7 +116,11 @@ impl Heap<'_> {
             TooComplex::TypeWithIdTable(kind) | TooComplex::Type(kind) => shape.kind == kind,
             TooComplex::IdBit(bit) => id & bit != 0,
         };
-        let start = if is_embedded { embedded } else { slot.pointer_at(CONTENTS)? };
+        let start = match self.objects.layout.values.ivars_embedding {
+            _ if is_embedded => embedded,
+            Embedding::UnlessExtended(_) => return None,
+            _ => slot.pointer_at(CONTENTS)?,
+        };
         (!is_in_table).then_some(Words { start, length: shape.count.into() })
     }
 
@@ -126,7 +138,7 @@ impl Heap<'_> {
 
     fn ivars_in_table(self, table: Address) -> Result<Ivars, ValueError> {
         let memory = self.objects.memory;
-        let entries = Table::st(memory, table)?.entries(memory, MAX_IVARS)?;
+        let entries = Table::st(self.objects, table)?.entries(memory, MAX_IVARS)?;
         Ok(entries.into_iter().map(|entry| (entry.key.0, entry.value)).collect())
     }
 
@@ -171,13 +183,15 @@ impl Heap<'_> {
     fn shape(self, layout: &ShapeLayout, list: Address, id: u32) -> Result<Shape, ValueError> {
         let at = list + u64::from(id & layout.index_mask) * layout.size;
         let mut fields = [0; LARGEST_SHAPE];
-        let fields = &mut fields[..layout.size as usize];
-        self.tables.memory.read(at, fields).ok_or(ValueError::Unreadable(at))?;
+        self.tables
+            .memory
+            .read(at, &mut fields[..layout.size as usize])
+            .ok_or(ValueError::Unreadable(at))?;
         let field = |offset| fields.u32_at(offset).unwrap_or(0);
         Ok(Shape {
             name: fields.word_at(SHAPE_NAME).unwrap_or(0),
             parent: field(layout.parent),
-            count: field(layout.count) as u16,
+            count: field(layout.count) as u16 & layout.count_mask,
             kind: field(layout.kind) as u8,
         })
     }

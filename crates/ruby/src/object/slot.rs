@@ -2,14 +2,15 @@
 
 use std::ops::Deref;
 
-use stackbraid_snapshot::{Address, Fields, Memory, WORD};
+use stackbraid_snapshot::{Address, Fields, Memory, PAGE_SIZE, WORD};
 use stackbraid_unwind::Object;
 
 use crate::layout::Layout;
 use crate::layout::values::user_flag;
 
-/// The smallest slot, which every object fills at least.
+/// How much of an object is read at first. It is the smallest slot until Ruby 4.1.
 pub const SLOT_SIZE: usize = 40;
+const SMALLEST_SLOT: usize = 32;
 
 /// The low bits of an object's flags (`enum ruby_value_type`).
 pub mod types {
@@ -31,6 +32,27 @@ pub mod types {
     pub const IMEMO: u64 = 0x1a;
     pub const ICLASS: u64 = 0x1c;
     pub const MOVED: u64 = 0x1e;
+
+    /// With Ruby's names for them.
+    pub const CONSTANTS: [(u64, &str); 17] = [
+        (MASK, "RUBY_T_MASK"),
+        (OBJECT, "RUBY_T_OBJECT"),
+        (CLASS, "RUBY_T_CLASS"),
+        (MODULE, "RUBY_T_MODULE"),
+        (FLOAT, "RUBY_T_FLOAT"),
+        (STRING, "RUBY_T_STRING"),
+        (REGEXP, "RUBY_T_REGEXP"),
+        (ARRAY, "RUBY_T_ARRAY"),
+        (HASH, "RUBY_T_HASH"),
+        (STRUCT, "RUBY_T_STRUCT"),
+        (BIGNUM, "RUBY_T_BIGNUM"),
+        (DATA, "RUBY_T_DATA"),
+        (RATIONAL, "RUBY_T_RATIONAL"),
+        (SYMBOL, "RUBY_T_SYMBOL"),
+        (IMEMO, "RUBY_T_IMEMO"),
+        (ICLASS, "RUBY_T_ICLASS"),
+        (MOVED, "RUBY_T_MOVED"),
+    ];
 }
 
 /// The kinds of internal object (`enum imemo_type`).
@@ -100,7 +122,11 @@ impl Objects<'_> {
         if !value.0.is_multiple_of(WORD) || value.0 <= 0xff {
             return None;
         }
-        self.memory.read(value, &mut bytes).map(|()| Slot(bytes))
+        // The smallest slot may be the last of its page, with nothing mapped behind it.
+        (self.memory.read(value, &mut bytes).is_some()
+            || (value + SMALLEST_SLOT as u64).0.is_multiple_of(PAGE_SIZE)
+                && self.memory.read(value, &mut bytes[..SMALLEST_SLOT]).is_some())
+        .then_some(Slot(bytes))
     }
 
     /// The library's variables, as ranges of words with their addresses.

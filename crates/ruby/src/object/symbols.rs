@@ -4,14 +4,16 @@ use stackbraid_cache::Cache;
 use stackbraid_snapshot::{Address, Fields, WORD};
 use stackbraid_unwind::Object;
 
-use super::slot::Objects;
+use super::slot::{Objects, types};
 use super::table::ID_SCOPE_BITS;
+use super::value::Words;
+use crate::layout::{DATA, IdNames};
 
 const IDS_IN_A_CHUNK: u64 = 512;
 
 #[derive(Clone)]
 pub struct Symbols {
-    /// The variable that holds Ruby's table of IDs: an Array of Arrays of strings and symbols.
+    /// The variable that holds Ruby's table of IDs.
     table: Address,
     /// An ID is never given to another name.
     known: Cache<u64, String>,
@@ -47,10 +49,24 @@ impl Symbols {
             return Some(name);
         }
         let serial = if id > objects.layout.last_operator_id { id >> ID_SCOPE_BITS } else { id };
-        let chunk =
-            objects.element(objects.memory.pointer(self.table)?, serial / IDS_IN_A_CHUNK)?;
-        let name = objects.string(objects.element(chunk, serial % IDS_IN_A_CHUNK * 2)?)?;
+        let table = objects.memory.pointer(self.table)?;
+        let (chunk, pair) = (serial / IDS_IN_A_CHUNK, serial % IDS_IN_A_CHUNK * 2);
+        let name = objects.string(match objects.layout.id_names {
+            IdNames::Arrays => objects.element(objects.element(table, chunk)?, pair)?,
+            IdNames::Directory => in_directory(objects, table, chunk, pair + 1)?,
+        })?;
         self.known.insert(id, name.clone());
         Some(name)
     }
+}
+
+/// The directory has its length and its chunks. A chunk has its length, its capacity and its words.
+fn in_directory(objects: Objects<'_>, table: Address, chunk: u64, word: u64) -> Option<Address> {
+    let memory = objects.memory;
+    let data = |object| {
+        objects.slot(object).filter(|slot| slot.ruby_type() == types::DATA)?.pointer_at(DATA)
+    };
+    let directory = memory.bytes(data(table)?, 2 * WORD)?;
+    let chunks = Words { start: directory.pointer_at(WORD)?, length: directory.word_at(0)? };
+    memory.pointer(data(chunks.get(memory, chunk)?)? + (2 + word) * WORD)
 }

@@ -5,6 +5,7 @@ use stackbraid_snapshot::{Address, Fields, Memory, WORD};
 use super::error::ValueError;
 use super::slot::Objects;
 use super::value::{RHash, pointer, read};
+use crate::layout::heap::ClassTable;
 use crate::layout::values::{HashTable, hash, st};
 
 /// A key is looked for among this many entries.
@@ -37,13 +38,15 @@ pub struct Table {
 
 impl Table {
     /// The `st_table` at an address.
-    pub fn st(memory: &dyn Memory, at: Address) -> Result<Self, ValueError> {
-        let fields = read(memory, at, st::ENTRIES + WORD)?;
+    pub fn st(objects: Objects<'_>, at: Address) -> Result<Self, ValueError> {
+        let layout = &objects.layout.values.st;
+        let fields = read(objects.memory, at, layout.size)?;
         let word = |offset| fields.word_at(offset).unwrap_or(0);
-        let (count, start) = (word(st::COUNT), word(st::ENTRIES_START));
-        match word(st::ENTRIES_BOUND).checked_sub(start) {
+        let (count, start) =
+            (word(layout.count), fields.u32_at(layout.entries_start).map_or(0, u64::from));
+        match word(layout.entries_bound).checked_sub(start) {
             Some(places) if places >= count => {
-                let first = Address(word(st::ENTRIES)) + start.wrapping_mul(st::ENTRY_SIZE);
+                let first = Address(word(layout.entries)) + start.wrapping_mul(st::ENTRY_SIZE);
                 Ok(Self { count, first, places, deleted_key: None })
             }
             _ => Err(ValueError::Damaged(at)),
@@ -90,7 +93,7 @@ impl Objects<'_> {
             HashTable::Embedded { pairs, .. } => hash.address + pairs,
         };
         if hash.has_st_table() {
-            return Table::st(self.memory, at);
+            return Table::st(self, at);
         }
         Ok(Table {
             count: hash.slot.user_bits(4, 4),
@@ -98,6 +101,18 @@ impl Objects<'_> {
             places: hash.slot.user_bits(8, 4),
             deleted_key: Some(Address(self.layout.values.undef)),
         })
+    }
+
+    /// The entries of one of a class's tables of IDs; none if it can't be read.
+    pub fn class_table(self, class: Address, place: ClassTable) -> Vec<(u64, Address)> {
+        let pointer = |at| self.memory.non_null(at);
+        let table = match place {
+            ClassTable::Inline(offset) => pointer(class + offset),
+            ClassTable::InExtension(extension, offset) => {
+                pointer(class + extension).and_then(|extension| pointer(extension + offset))
+            }
+        };
+        table.and_then(|table| self.id_table(table).ok()).unwrap_or_default()
     }
 
     /// The keys and values of an `rb_id_table`, in no order. It keeps only an ID's serial number,

@@ -123,10 +123,13 @@ impl Value {
                 Self::Array(embedded(slot.user_bits(3, if layout.has_size_pools { 7 } else { 2 })))
             }
             types::ARRAY => Self::Array(outside(array::POINTER, array::LENGTH)),
-            types::STRUCT => match slot.user_bits(1, layout.values.struct_length_bits) {
-                0 => Self::Struct(outside(CONTENTS + WORD, CONTENTS)),
-                length => Self::Struct(embedded(length)),
-            },
+            types::STRUCT => {
+                let contents = layout.values.struct_contents;
+                Self::Struct(match slot.user_bits(1, layout.values.struct_length_bits) {
+                    0 => outside(contents + WORD, contents),
+                    length => Words { start: address + contents, length },
+                })
+            }
             types::BIGNUM => {
                 let Words { start: digits, length } = if has(user_flag(2)) {
                     embedded(slot.user_bits(3, layout.values.bignum_length_bits))

@@ -125,12 +125,14 @@ impl Rules<'_> {
             Link { is_unique: 1, urgency, ..link.when(Test::equal(0, u64::MAX, hash)) }
         };
         let entries = self.add(self.keys.hashes(kind).map(to_value).collect());
-        let table = self.add(vec![st_entries(entries, MAX_ENTRIES)]);
+        let table = self.add(vec![st_entries(self.layout, entries, MAX_ENTRIES)]);
         let size = PAIRS * hash::PAIR_SIZE;
         let (large, small) = match self.layout.values.hash_table {
-            HashTable::Behind(at) => (Link::to(at, st::LENGTH, table), Link::to(at, size, pairs)),
+            HashTable::Behind(at) => {
+                (Link::to(at, self.layout.values.st.size, table), Link::to(at, size, pairs))
+            }
             HashTable::Embedded { st, pairs: at } => {
-                (Link::inside(st, st::LENGTH, table), Link::inside(at, size, pairs))
+                (Link::inside(st, self.layout.values.st.size, table), Link::inside(at, size, pairs))
             }
         };
         let is = |flags| has_flags(types::HASH, hash::HAS_ST_TABLE, flags);

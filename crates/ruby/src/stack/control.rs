@@ -16,6 +16,23 @@ const DUMMY: u64 = 0x7999_0001;
 const BYTECODE: [u64; 6] =
     [0x1111_0001, 0x2222_0001, 0x3333_0001, 0x4444_0001, 0x7777_0001, 0x7888_0001];
 
+/// With Ruby's names for them.
+pub const CONSTANTS: [(u64, &str); 8] = [
+    (LOCAL_FLAG, "VM_ENV_FLAG_LOCAL"),
+    (FINISH_FLAG, "VM_FRAME_FLAG_FINISH"),
+    (MAGIC_MASK, "VM_FRAME_MAGIC_MASK"),
+    (CFUNC, "VM_FRAME_MAGIC_CFUNC"),
+    (IFUNC, "VM_FRAME_MAGIC_IFUNC"),
+    (DUMMY, "VM_FRAME_MAGIC_DUMMY"),
+    (BYTECODE[0], "VM_FRAME_MAGIC_METHOD"),
+    (BYTECODE[1], "VM_FRAME_MAGIC_BLOCK"),
+];
+
+/// Whether a word is the flags of any frame.
+pub fn is_frame_flags(word: u64) -> bool {
+    [CFUNC, IFUNC, DUMMY].iter().chain(&BYTECODE).any(|&magic| word & MAGIC_MASK == magic)
+}
+
 /// Whether a constant in machine code is the flags word of a C method's frame.
 pub fn is_c_frame_flags(constant: u32) -> bool {
     constant & 0xffff_00fe == 0x5555_0082

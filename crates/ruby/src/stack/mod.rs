@@ -9,6 +9,7 @@ mod render;
 mod reuse;
 mod tags;
 mod vm_functions;
+pub mod zjit;
 
 pub use reader::StackReader;
 pub use render::gap;

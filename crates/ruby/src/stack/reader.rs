@@ -13,8 +13,9 @@ use super::render::render;
 use super::reuse::LastStack;
 use super::tags::TagReader;
 use super::vm_functions::VmFunctions;
+use super::zjit;
 use crate::arch::{self, Jit};
-use crate::layout::{Layout, ec};
+use crate::layout::{Feature, Layout, ec};
 use crate::names::Names;
 use crate::object::Heap;
 use crate::requests::Requests;
@@ -68,10 +69,11 @@ impl StackReader {
         let has_learnt = self.names.learn(heap, snapshot);
         let mut controls = Vec::with_capacity(256);
         let has_root = control::read(heap.objects.layout, memory, context, &mut controls)?;
+        zjit::resolve(heap.objects, memory, context, &mut controls);
         let (quality, met_new_code) =
             self.braid(heap, code, snapshot, (context, &controls, has_root), stack)?;
         let mut serving = Serving::Unknown;
-        if has_root {
+        if has_root && heap.objects.layout.has(Feature::Values) {
             let has_jit = stack.iter().rev().any(|frame| frame.kind == Kind::Jit);
             let mut lookup = self.names.lookup(heap, memory);
             serving = match self.requests.read(

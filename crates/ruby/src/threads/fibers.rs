@@ -5,13 +5,8 @@ use stackbraid_runtime::{ListedThread, SuspendedFiber};
 use stackbraid_snapshot::{Address, Fields, PAGE_SIZE, WORD};
 use stackbraid_unwind::Object;
 
-use crate::layout::{EC_FIBER, FIBER_EC, ec};
+use crate::layout::{EC_FIBER, Feature, ec};
 use crate::object::Objects;
-
-/// The pool begins with its list of allocations.
-mod pool {
-    pub const VM_STACK_SIZE: u64 = 56;
-}
 
 mod allocation {
     pub const BASE: u64 = 0;
@@ -22,6 +17,17 @@ mod allocation {
     pub const NEXT: u64 = 40;
     pub const LENGTH: u64 = 48;
 }
+
+/// With Ruby's names for them. The pool begins with its list of allocations.
+pub const FIELDS: [(u64, &str); 7] = [
+    (0, "fiber_pool.allocations"),
+    (allocation::BASE, "fiber_pool_allocation.base"),
+    (allocation::SIZE, "fiber_pool_allocation.size"),
+    (allocation::STRIDE, "fiber_pool_allocation.stride"),
+    (allocation::COUNT, "fiber_pool_allocation.count"),
+    (allocation::POOL, "fiber_pool_allocation.pool"),
+    (allocation::NEXT, "fiber_pool_allocation.next"),
+];
 
 const MAX_STACKS: usize = 200_000;
 /// A fiber's first frames hold a pointer to it within this many bytes.
@@ -34,6 +40,9 @@ pub fn suspended(
     library: &Object,
     threads: &[ListedThread],
 ) -> Vec<SuspendedFiber> {
+    if !objects.layout.has(Feature::Fibers) {
+        return Vec::new();
+    }
     let pointer = |at| objects.memory.non_null(at);
     let pooled: Vec<Address> = vm_stacks(objects, library)
         .into_iter()
@@ -49,7 +58,7 @@ pub fn suspended(
         .iter()
         .filter_map(|thread| pointer(thread.status.id + objects.layout.thread_root_fiber));
     let suspended = roots.chain(pooled).filter_map(|fiber| {
-        let context = fiber + FIBER_EC;
+        let context = fiber + objects.layout.fiber_ec;
         let thread = pointer(context + ec::THREAD)?;
         threads.iter().find(|listed| listed.status.id == thread && listed.context != context)?;
         Some(SuspendedFiber { thread, context, saved_sp: pointer(fiber + coroutine?)? })
@@ -74,7 +83,8 @@ fn vm_stacks(objects: Objects<'_>, library: &Object) -> Vec<Address> {
         })
     });
     let Some((pool, first)) = pool else { return Vec::new() };
-    let vm_stack_size = objects.memory.word(pool + pool::VM_STACK_SIZE).unwrap_or(0);
+    let vm_stack_size =
+        objects.memory.word(pool + objects.layout.fiber_pool_vm_stack_size).unwrap_or(0);
     let allocations = std::iter::successors(Some(first), |fields| {
         read(pool, fields.pointer_at(allocation::NEXT)?)
     });
@@ -91,8 +101,10 @@ fn fiber_of(objects: Objects<'_>, vm_stack: Address) -> Option<Address> {
     let words = objects.memory.bytes(vm_stack - FIRST_FRAMES, FIRST_FRAMES)?;
     words.chunks_exact(WORD as usize).rev().filter_map(|word| word.pointer_at(0)?.non_null()).find(
         |&fiber| {
-            let context =
-                objects.memory.bytes(fiber + FIBER_EC, EC_FIBER + WORD).unwrap_or_default();
+            let context = objects
+                .memory
+                .bytes(fiber + objects.layout.fiber_ec, EC_FIBER + WORD)
+                .unwrap_or_default();
             context.pointer_at(ec::VM_STACK) == Some(vm_stack)
                 && context.pointer_at(EC_FIBER) == Some(fiber)
         },

@@ -6,7 +6,7 @@ use stackbraid_profile::WaitReason;
 use stackbraid_runtime::{Carrier, Gvl, ListedThread, ThreadStatus};
 use stackbraid_snapshot::{Address, Fields, Frozen};
 
-use crate::layout::{FIBER_EC, Pthread, RACTOR_ID, WaitingReason, ec, thread, vm};
+use crate::layout::{DATA, Feature, Pthread, RACTOR_ID, WaitingReason, ec, thread, vm};
 use crate::object::Objects;
 
 /// The lists change as we walk them, so no walk goes on for longer than this.
@@ -14,12 +14,17 @@ const MAX_LIST: usize = 50_000;
 const STATUS_MASK: u32 = 3;
 const RUNNABLE: u32 = 0;
 const KILLED: u32 = 3;
-/// `thread_sched_waiting_io_read` and `thread_sched_waiting_io_write`.
-const WAITING_FOR_IO: u32 = 0x02 | 0x08;
-/// Where a Mutex object points at its struct.
-const MUTEX_DATA: u64 = 32;
+const WAITING_TO_READ: u32 = 0x02;
+const WAITING_TO_WRITE: u32 = 0x08;
+/// With Ruby's names for them.
+pub const CONSTANTS: [(u64, &str); 4] = [
+    (RUNNABLE as u64, "THREAD_RUNNABLE"),
+    (KILLED as u64, "THREAD_KILLED"),
+    (WAITING_TO_READ as u64, "thread_sched_waiting_io_read"),
+    (WAITING_TO_WRITE as u64, "thread_sched_waiting_io_write"),
+];
 /// Where an entry of a thread's list of joiners points at the joiner.
-const JOINER: u64 = 8;
+pub const JOINER: u64 = 8;
 
 #[derive(Clone, Copy)]
 pub struct ThreadList<'a> {
@@ -45,6 +50,10 @@ impl ThreadList<'_> {
         let layout = self.objects.layout;
         if fields.pointer_at(thread::VM)? != self.vm {
             return None;
+        }
+        if !layout.has(Feature::ThreadStates) {
+            let (name, is_multiplexed, ractor, gvl) = Default::default();
+            return Some(ThreadStatus { id, name, is_multiplexed, ractor, gvl });
         }
         let ractor = fields.pointer_at(thread::RACTOR)?;
         // A woken thread keeps its status until it has the GVL, but is queued for it at once. One
@@ -73,7 +82,8 @@ impl ThreadList<'_> {
         let Objects { memory, layout } = self.objects;
         let fields = memory.bytes(id, layout.thread_length())?;
         let status = self.status(id, &fields, |at| memory.word(at))?;
-        let is_killed = fields.u32_at(layout.thread_status)? & STATUS_MASK == KILLED;
+        let has_states = layout.has(Feature::ThreadStates);
+        let is_killed = has_states && fields.u32_at(layout.thread_status)? & STATUS_MASK == KILLED;
         if is_killed && status.gvl != Some(Gvl::Held) {
             return None;
         }
@@ -87,13 +97,14 @@ impl ThreadList<'_> {
             Some(pthread) => {
                 let ids = memory.bytes(pthread, thread::TID + 4)?;
                 // After a fork, some versions keep the parent's id for the main thread.
-                let is_main =
-                    memory.pointer(self.vm + vm::MAIN_THREAD) == Some(id) && !status.is_multiplexed;
+                let is_main = memory.pointer(self.vm + layout.vm_main_thread) == Some(id)
+                    && !status.is_multiplexed;
                 Carrier::Kernel {
                     tid: if is_main { None } else { ids.u32_at(thread::TID) },
                     thread_pointer: ids.pointer_at(0)?,
                 }
             }
+            None if !has_states => return None,
             None => Carrier::Parked(memory.pointer(fields.pointer_at(layout.thread_coroutine?)?)?),
         };
         Some(ListedThread {
@@ -105,7 +116,7 @@ impl ThreadList<'_> {
     }
 
     pub fn main(self) -> Option<ListedThread> {
-        self.live(self.objects.memory.pointer(self.vm + vm::MAIN_THREAD)?)
+        self.live(self.objects.memory.pointer(self.vm + self.objects.layout.vm_main_thread)?)
     }
 
     /// The nodes of a circular list, without its head.
@@ -121,26 +132,44 @@ impl ThreadList<'_> {
 
     /// All threads of all Ractors, the main one first.
     pub fn all(self) -> Vec<ListedThread> {
+        self.ids().filter_map(|id| self.live(id)).collect()
+    }
+
+    /// The execution contexts of those.
+    pub fn contexts(self) -> impl Iterator<Item = Address> {
+        let Objects { memory, layout } = self.objects;
+        self.ids().filter_map(move |id| memory.non_null(id + layout.thread_ec))
+    }
+
+    pub fn is_thread(self, id: Address) -> bool {
+        self.objects.memory.pointer(id + thread::VM) == Some(self.vm)
+    }
+
+    fn ids(self) -> impl Iterator<Item = Address> {
+        let layout = self.objects.layout;
         let main = |offset| self.objects.memory.pointer(self.vm + offset).unwrap_or_default();
-        let (main_ractor, main_thread) = (main(vm::MAIN_RACTOR), main(vm::MAIN_THREAD));
+        let (main_ractor, main_thread) = (main(layout.vm_main_ractor), main(layout.vm_main_thread));
         // The main Ractor comes first, which tells where a Ractor keeps its link.
         let links = self.nodes(self.vm + vm::RACTORS);
         let link = links.first().map_or(0, |first| first.above(main_ractor));
         let ractors =
-            [main_ractor].into_iter().chain(links.into_iter().skip(1).map(|node| node - link));
-        let others =
-            ractors.flat_map(|ractor| self.nodes(ractor + self.objects.layout.ractor_threads));
-        let ids =
-            [main_thread].into_iter().chain(others.filter(|&id| id != main_thread)).take(MAX_LIST);
-        ids.filter_map(|id| self.live(id)).collect()
+            [main_ractor].into_iter().chain(links.into_iter().skip(1).map(move |node| node - link));
+        let others = ractors.flat_map(move |ractor| self.nodes(ractor + layout.ractor_threads));
+        [main_thread].into_iter().chain(others.filter(move |&id| id != main_thread)).take(MAX_LIST)
     }
 
     /// Fills in which thread each one waits for.
     pub fn find_waits(self, threads: &mut [ListedThread]) {
         let Objects { memory, layout } = self.objects;
+        if !layout.has(Feature::ThreadStates) {
+            return;
+        }
         for index in 0..threads.len() {
             let id = threads[index].status.id;
-            if let Some(owner) = self.owner_of_awaited_mutex(id).filter(|&owner| owner != id) {
+            if let Some(owner) = self.owner_of_awaited_mutex(id)
+                && owner != id
+                && self.is_thread(owner)
+            {
                 threads[index].waits_for = Some((WaitReason::Mutex, owner));
             }
             let next = |entry: &Address| memory.non_null(*entry);
@@ -160,17 +189,24 @@ impl ThreadList<'_> {
     /// What an M:N thread has asked the timer thread to poll (thread_pthread_mn.c).
     pub fn awaited_descriptor(self, id: Address) -> Option<u32> {
         let Objects { memory, layout } = self.objects;
+        if !layout.has(Feature::ThreadStates) {
+            return None;
+        }
         let WaitingReason { flags, fd } = layout.thread_waiting_reason?;
         let fields = memory.bytes(id, layout.thread_length())?;
-        if fields.u32_at(flags)? & WAITING_FOR_IO == 0 { None } else { fields.u32_at(fd) }
+        if fields.u32_at(flags)? & (WAITING_TO_READ | WAITING_TO_WRITE) == 0 {
+            None
+        } else {
+            fields.u32_at(fd)
+        }
     }
 
     fn owner_of_awaited_mutex(self, id: Address) -> Option<Address> {
         let pointer = |at| self.objects.memory.non_null(at);
-        let mutex = pointer(pointer(id + self.objects.layout.thread_locking_mutex)? + MUTEX_DATA)?;
+        let mutex = pointer(pointer(id + self.objects.layout.thread_locking_mutex)? + DATA)?;
         match self.objects.layout.mutex_thread {
             Some(offset) => pointer(mutex + offset),
-            None => pointer(pointer(mutex)? + FIBER_EC + ec::THREAD),
+            None => pointer(pointer(mutex)? + self.objects.layout.fiber_ec + ec::THREAD),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Ruby's threads and fibers.
 
 pub mod fibers;
-mod list;
+pub mod list;
 
 pub use list::ThreadList;

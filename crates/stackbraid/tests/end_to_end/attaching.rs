@@ -132,17 +132,12 @@ fn without_privileges_a_command_is_sampled_by_ptrace_and_the_summary_says_why() 
 }
 
 #[test]
-fn an_unknown_patch_release_works_and_an_unknown_series_is_refused() {
+fn an_unknown_patch_release_works_and_an_unknown_series_without_dwarf_is_refused() {
     let Some(ruby) = Ruby::conda("3.4.8") else { return };
     let workspace = Workspace::new();
-    let library = std::fs::read(ruby.path.replace("bin/ruby", "lib/libruby.so.3.4")).unwrap();
+    let library = ruby.path.replace("bin/ruby", "lib/libruby.so.3.4");
     let disguised_as = |version: &str| {
-        let mut bytes = library.clone();
-        for at in 0..bytes.len() - 6 {
-            if &bytes[at..at + 6] == b"3.4.8\0" {
-                bytes[at..at + 5].copy_from_slice(version.as_bytes());
-            }
-        }
+        let bytes = ruby.renamed(&library, version);
         let command = ruby.fixture("shapes.rb", &["forever"]);
         let mut run = workspace.command(&command[0]);
         Running::spawn(
@@ -177,7 +172,7 @@ fn an_old_ruby_is_refused_by_pid_and_gets_native_frames_when_launched() {
     );
     assert_refused(
         &workspace.run(&["record", "--pid", &target.pid]),
-        &["2.7.2 is too old", "3.1 to 4.0"],
+        &["2.7.2 is too old", "3.1 and later"],
     );
     let (report, output) =
         workspace.record(&[], &words(&[&ruby.path, "-e", "10_000_000.times {}"]));

@@ -304,6 +304,20 @@ fn nor_does_one_on_a_ruby_that_is_unoptimised_or_built_by_clang_with_lto_or_for_
 }
 
 #[test]
+fn nor_does_one_on_a_series_that_has_no_table_and_is_read_from_its_dwarf() {
+    let workspace = Workspace::new();
+    Ruby::built("clang").inspect(|ruby| check(&ruby.disguised_as("9.1.0", &workspace), 21));
+}
+
+/// For a Ruby that the tests don't install, such as a preview of the next series.
+#[test]
+#[ignore = "run by hand, with the path of a ruby in RUBY"]
+fn nor_does_one_on_the_ruby_that_is_named() {
+    let ruby = Ruby { path: std::env::var("RUBY").unwrap(), flags: Vec::new() };
+    (31..34).for_each(|seed| check(&ruby, seed));
+}
+
+#[test]
 fn the_reference_example_has_each_frame_in_its_place() {
     for ruby in Ruby::all().iter().flat_map(Ruby::with_and_without_yjit).chain(Ruby::all_built()) {
         let workspace = Workspace::new();

@@ -9,6 +9,7 @@ use stackbraid_profile::{Source, SourceFrame, Spot};
 
 use super::file::DebugFile;
 use super::reader::{Meter, Reader};
+use super::types::Types;
 use super::units::{self, Scope, UnitIndex};
 use super::unpack::{self, BUDGET};
 use crate::demangle::{LONGEST_NAME, source_name};
@@ -76,6 +77,10 @@ impl Dwarf {
     pub fn weight(&self) -> usize {
         let sections = self.parsed.borrow_owner();
         sections.size + TABLE_BYTES_PER_BYTE_READ * sections.meter.read.get()
+    }
+
+    pub fn types(&self, structs: &[&str]) -> io::Result<Types> {
+        Types::read(&self.parsed.borrow_owner().dwarf(), structs)
     }
 
     /// Fails with `FileTooLarge` if the tables for this one address would be too large.

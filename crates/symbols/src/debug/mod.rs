@@ -6,6 +6,7 @@ mod dwarf;
 mod file;
 mod reader;
 mod search;
+mod types;
 mod units;
 mod unpack;
 mod warnings;
@@ -21,6 +22,7 @@ use stackbraid_profile::{Module, Source, SourceFrame, Spot};
 use self::dwarf::Dwarf;
 use self::file::{DebugFile, DebugPath};
 use self::search::Search;
+pub use self::types::{Member, Types};
 use self::unpack::BUDGET;
 use self::warnings::Warnings;
 use crate::demangle::source_name;
@@ -112,6 +114,15 @@ impl DebugInfo {
         origin: impl FnOnce() -> Option<Origin>,
     ) -> Option<Source> {
         self.with(module, origin, |loaded, warnings| loaded.source(offset, spot, warnings))
+    }
+
+    /// A module's enumerators, and the structs with these names. `None` if it has no DWARF.
+    pub fn types(mut self, module: &Module, origin: Origin, structs: &[&str]) -> Option<Types> {
+        let (dwarf, path) = self.load(module, Some(origin)).dwarf?;
+        let types = dwarf.types(structs);
+        types
+            .inspect_err(|error| tracing::debug!("the types in {path} can't be read: {error}"))
+            .ok()
     }
 
     /// A look-up builds tables, so the module is weighed again after it.

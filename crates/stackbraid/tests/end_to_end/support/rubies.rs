@@ -1,5 +1,6 @@
 //! The Rubies to test on, and C extensions for them.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -62,6 +63,24 @@ impl Ruby {
     /// Those that have M:N threads.
     pub fn since_3_3() -> Vec<Self> {
         CONDA[1..].iter().filter_map(|version| Self::conda(version)).collect()
+    }
+
+    /// A copy of a static Ruby that claims to be another version, of as many characters.
+    pub fn disguised_as(&self, version: &str, workspace: &Workspace) -> Self {
+        let path = workspace.write(&format!("built-{version}"), self.renamed(&self.path, version));
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o755)).unwrap();
+        Self { path, ..self.clone() }
+    }
+
+    /// The bytes of one of its files, with another version in place of its own.
+    pub fn renamed(&self, file: &str, version: &str) -> Vec<u8> {
+        let (mut bytes, own) = (std::fs::read(file).unwrap(), self.version() + "\0");
+        for at in 0..bytes.len() - own.len() {
+            if bytes[at..].starts_with(own.as_bytes()) {
+                bytes[at..at + own.len() - 1].copy_from_slice(version.as_bytes());
+            }
+        }
+        bytes
     }
 
     pub fn with(&self, flag: &str) -> Self {
