@@ -155,13 +155,45 @@ fn sample_type(weight: Weight) -> (&'static str, &'static str) {
 /// What [`write()`] needs of a profile.
 pub const DETAIL: Detail = Detail { lines: true, ..Detail::NONE };
 
+/// What the samples of a pprof measure.
+pub struct Measures<'a> {
+    /// A sample has a value for each.
+    pub weights: &'a [Weight],
+    /// The one that a reader shows first.
+    pub default: Weight,
+    /// The name and the unit of what lies between two samples.
+    pub period_type: (&'a str, &'a str),
+    /// How much of that.
+    pub period: u64,
+}
+
+impl<'a> Measures<'a> {
+    /// With the period of the profile's timer.
+    pub fn timed(profile: &Profile, weights: &'a [Weight], default: Weight) -> Self {
+        let period_type =
+            sample_type(if profile.is_timed() { Weight::Cpu } else { Weight::Samples });
+        let period = 1_000_000_000u64.checked_div(profile.start.rate_hz.into()).unwrap_or(1);
+        Self { weights, default, period_type, period }
+    }
+}
+
 /// Every weight is written; `weight` is the one that a reader shows first.
 pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Result<()> {
-    let mut tables = Tables::default();
-    tables.string("");
     let weights = [vec![Weight::Samples], profile.measures()].concat();
-    let located = tables.locate(profile);
     let mut out = GzEncoder::new(out, Compression::fast());
+    write_unpacked(profile, &Measures::timed(profile, &weights, weight), &mut out)?;
+    out.finish().map(drop)
+}
+
+/// The message alone, which readers expect in gzip.
+pub fn write_unpacked(
+    profile: &Profile,
+    measures: &Measures<'_>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let (mut tables, weights) = (Tables::default(), measures.weights);
+    tables.string("");
+    let located = tables.locate(profile);
 
     // Messages that follow one another are read as one, so the samples need not all be in memory.
     for row in &profile.rows {
@@ -177,18 +209,16 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
         out.write_all(&messages::Profile { sample, ..Default::default() }.encode_to_vec())?;
     }
 
-    let types = weights.into_iter().map(sample_type);
-    let period_type = if profile.is_timed() { Weight::Cpu } else { Weight::Samples };
+    let types = weights.iter().copied().map(sample_type);
     let head = messages::Profile {
         sample_type: types.map(|names| tables.value_type(names)).collect(),
-        default_sample_type: tables.string(sample_type(weight).0),
+        default_sample_type: tables.string(sample_type(measures.default).0),
         time_nanos: signed(profile.start.unix_ns),
         duration_nanos: signed(profile.duration_ns),
-        period_type: Some(tables.value_type(sample_type(period_type))),
-        period: 1_000_000_000i64.checked_div(profile.start.rate_hz.into()).unwrap_or(1),
+        period_type: Some(tables.value_type(measures.period_type)),
+        period: signed(measures.period),
         comment: profile.warnings.iter().map(|warning| tables.string(warning)).collect(),
         ..Default::default()
     };
-    out.write_all(&tables.finish(head).encode_to_vec())?;
-    out.finish().map(drop)
+    out.write_all(&tables.finish(head).encode_to_vec())
 }

@@ -1,7 +1,7 @@
-//! One request to Pyroscope's `POST /ingest`.
+//! One request to Pyroscope's push API, in Connect's protocol.
 
 use std::io::Read;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use stackbraid_https::tls_for;
@@ -10,9 +10,9 @@ use ureq::http::header::{AUTHORIZATION, RETRY_AFTER};
 use ureq::http::{HeaderMap, HeaderValue, Uri};
 
 use super::error::SetupError;
-use super::labels::Series;
-use super::payload::Payload;
+use super::failure::Failure;
 
+const PATH: &str = "/push.v1.PusherService/Push";
 const TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
 const LONGEST_ANSWER: u64 = 4096;
@@ -28,19 +28,6 @@ pub struct Receiver {
     agent: Agent,
     url: String,
     headers: HeaderMap,
-}
-
-pub struct Failure {
-    /// `None` if no answer came.
-    pub status: Option<u16>,
-    pub cause: String,
-    pub retry_after: Option<Duration>,
-}
-
-impl Failure {
-    pub fn may_pass(&self) -> bool {
-        self.status.is_none_or(|status| matches!(status, 408 | 429 | 500..))
-    }
 }
 
 /// A secret that was read from a file often ends in a newline.
@@ -71,8 +58,17 @@ fn headers() -> Result<HeaderMap, SetupError> {
     Ok(headers)
 }
 
+/// `Retry-After` is a number of seconds, or a date.
+fn time_until(value: &HeaderValue) -> Option<Duration> {
+    let text = value.to_str().ok()?;
+    match text.parse() {
+        Ok(seconds) => Some(Duration::from_secs(seconds)),
+        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok(),
+    }
+}
+
 impl Receiver {
-    /// `url` is the server's, with or without `/ingest`. Credentials come from the environment.
+    /// `url` is the server's, with or without an API's path. Credentials come from the environment.
     pub fn new(url: &str) -> Result<Self, SetupError> {
         if url.contains(['@', '?', '#']) {
             return Err(SetupError(format!(
@@ -93,9 +89,9 @@ impl Receiver {
             .max_redirects(0)
             .user_agent(concat!("stackbraid/", env!("CARGO_PKG_VERSION")));
         let base = url.trim_end_matches('/');
-        let has_ending =
-            uri.is_some_and(|uri| uri.path().trim_end_matches('/').ends_with("/ingest"));
-        let url = if has_ending { base.to_owned() } else { format!("{base}/ingest") };
+        let path = uri.as_ref().map_or("", |uri| uri.path().trim_end_matches('/'));
+        let ending = [PATH, "/ingest"].into_iter().find(|ending| path.ends_with(ending));
+        let url = format!("{}{PATH}", &base[..base.len() - ending.map_or(0, str::len)]);
         Ok(Self { agent: config.build().into(), url, headers: headers()? })
     }
 
@@ -103,22 +99,14 @@ impl Receiver {
         &self.url
     }
 
-    pub(super) fn send(&self, series: &Series, payload: &Payload) -> Result<(), Failure> {
-        let seconds = |unix_ns: u64| unix_ns / 1_000_000_000;
-        let from = seconds(payload.unix_ns.start);
-        let mut request =
-            self.agent.post(&self.url).content_type("application/octet-stream").query_pairs([
-                ("name", series.to_string()),
-                ("from", from.to_string()),
-                ("until", seconds(payload.unix_ns.end).max(from + 1).to_string()),
-                ("format", "pprof".into()),
-                ("sampleRate", payload.rate_hz.to_string()),
-                ("spyName", "stackbraid".into()),
-            ]);
+    /// `body` is a `PushRequest`.
+    pub(super) fn send(&self, body: &[u8]) -> Result<(), Failure> {
+        let request = self.agent.post(&self.url).content_type("application/proto");
+        let mut request = request.header("connect-protocol-version", "1");
         for (name, value) in &self.headers {
             request = request.header(name, value);
         }
-        let mut response = request.send(&payload.pprof[..]).map_err(|error| Failure {
+        let mut response = request.send(body).map_err(|error| Failure {
             status: None,
             cause: error.to_string(),
             retry_after: None,
@@ -133,13 +121,11 @@ impl Receiver {
             401 | 403 => format!(" (check {USER}, {PASSWORD}, {TOKEN} and {TENANT})"),
             _ => self.quotation(&String::from_utf8_lossy(&answer)),
         };
-        let retry_after =
-            response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let retry_after = response.headers().get(RETRY_AFTER).and_then(time_until);
         Err(Failure {
             status: Some(status.as_u16()),
             cause: format!("it answered {status}{explanation}"),
-            retry_after: retry_after
-                .map(|seconds| LONGEST_RETRY_AFTER.min(Duration::from_secs(seconds))),
+            retry_after: retry_after.map(|time| time.min(LONGEST_RETRY_AFTER)),
         })
     }
 

@@ -7,6 +7,7 @@ mod manual;
 mod ownership;
 mod progress;
 mod push;
+mod pyroscope;
 pub mod readiness;
 mod tmux;
 mod top;

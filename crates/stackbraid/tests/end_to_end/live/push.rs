@@ -1,93 +1,16 @@
 //! `record --push`, against servers on loopback. `go tool pprof` decodes what they get.
 
-use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use nix::sys::signal::Signal;
-use tiny_http::{Header, Response, Server};
 
+use super::pyroscope::{Push, Pyroscope};
 use crate::support::*;
 
 const PASSWORD: &str = "open sesame";
 /// `Aladdin:open sesame`, as RFC 7617 encodes it.
 const ENCODED: &str = "QWxhZGRpbjpvcGVuIHNlc2FtZQ==";
-
-#[derive(Clone)]
-struct Push {
-    at: Instant,
-    status: u16,
-    url: String,
-    headers: BTreeMap<String, String>,
-    body: Vec<u8>,
-}
-
-impl Push {
-    fn number(&self, key: &str) -> u64 {
-        let mut pairs = self.url.split(['?', '&']).filter_map(|pair| pair.split_once('='));
-        pairs.find(|(name, _)| *name == key).unwrap().1.parse().unwrap()
-    }
-}
-
-struct Receiver {
-    server: Arc<Server>,
-    pushes: Arc<Mutex<Vec<Push>>>,
-}
-
-impl Receiver {
-    /// `answer` gives the status for the request of each number. The body echoes the credentials.
-    fn start(port: u16, answer: impl Fn(usize) -> u16 + Send + 'static) -> Self {
-        let (server, pushes) =
-            (Arc::new(Server::http(("127.0.0.1", port)).unwrap()), Arc::default());
-        let receiver = Self { server: Arc::clone(&server), pushes: Arc::clone(&pushes) };
-        std::thread::spawn(move || {
-            for (number, mut request) in server.incoming_requests().enumerate() {
-                let (at, mut body) = (Instant::now(), Vec::new());
-                request.as_reader().read_to_end(&mut body).unwrap();
-                let headers = request.headers().iter().map(|header| {
-                    (header.field.to_string().to_lowercase(), header.value.to_string())
-                });
-                let push = Push {
-                    at,
-                    status: answer(number),
-                    url: request.url().into(),
-                    headers: headers.collect(),
-                    body,
-                };
-                let response = Response::from_string(format!(
-                    "no room\x1b[2J for {:?}",
-                    push.headers.get("authorization")
-                ));
-                let wait = if push.status == 429 { "2" } else { "0" };
-                let response = response
-                    .with_status_code(push.status)
-                    .with_header(Header::from_bytes("Retry-After", wait).unwrap());
-                pushes.lock().unwrap().push(push);
-                let _ = request.respond(response);
-            }
-        });
-        receiver
-    }
-
-    fn port(&self) -> u16 {
-        self.server.server_addr().to_ip().unwrap().port()
-    }
-
-    fn pushes(&self) -> Vec<Push> {
-        self.pushes.lock().unwrap().clone()
-    }
-
-    fn accepted(&self) -> Vec<Push> {
-        self.pushes().into_iter().filter(|push| push.status == 200).collect()
-    }
-}
-
-impl Drop for Receiver {
-    fn drop(&mut self) {
-        self.server.unblock();
-    }
-}
 
 /// With no proxy, whatever this machine's environment says.
 fn record(workspace: &Workspace, url: &str) -> Command {
@@ -105,7 +28,7 @@ fn decode(workspace: &Workspace, pushes: &[Push], options: &[&str]) -> Option<St
     let files = pushes
         .iter()
         .enumerate()
-        .map(|(number, push)| workspace.write(&format!("{number}.pprof"), &push.body));
+        .map(|(number, push)| workspace.write(&format!("{number}.pprof"), &push.pprof));
     Some(stdout(&succeed(
         workspace
             .command("go")
@@ -123,7 +46,7 @@ fn samples_in(workspace: &Workspace, pushes: &[Push], function: &str) -> Option<
 
 #[test]
 fn every_ten_seconds_a_labelled_profile_arrives_and_no_file_grows() {
-    let (workspace, receiver) = (Workspace::new(), Receiver::start(0, |_| 200));
+    let (workspace, receiver) = (Workspace::new(), Pyroscope::start(0, |_, _| 200));
     let target = Running::ready(&workspace, &Ruby::system().fixture("stages.rb", &[]));
     let began = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
     let mut command = record(&workspace, &format!("http://127.0.0.1:{}/", receiver.port()));
@@ -131,7 +54,7 @@ fn every_ten_seconds_a_labelled_profile_arrives_and_no_file_grows() {
         "--label",
         "service=web",
         "--label",
-        "zone=a b&c",
+        "zone={a, b}",
         "--rate",
         "50",
         "--pid",
@@ -148,52 +71,106 @@ fn every_ten_seconds_a_labelled_profile_arrives_and_no_file_grows() {
     recorder.send(Signal::SIGTERM);
     assert!(recorder.wait().success());
 
-    let pushes = receiver.pushes();
-    let first = &pushes[0];
-    assert!(
-        first.url.starts_with("/ingest?name=web%7Bservice%3Dweb%2Czone%3Da%20b%26c%7D&"),
-        "{}",
-        first.url
-    );
-    assert!(
-        first.url.contains("&format=pprof") && first.number("sampleRate") == 50,
-        "{}",
-        first.url
-    );
-    assert!((began..began + 60).contains(&first.number("from")));
-    assert!((10..=11).contains(&(first.number("until") - first.number("from"))), "{}", first.url);
+    let (cpu, wall) = (receiver.stored("process_cpu"), receiver.stored("wall"));
+    assert_eq!((cpu.len(), wall.len(), receiver.pushes().len()), (2, 2, 4));
+    let labels: Vec<_> =
+        cpu[0].labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
     assert_eq!(
-        (pushes.len(), &*first.headers["authorization"], &*first.headers["x-scope-orgid"]),
-        (2, "Bearer token", "team")
+        labels.join(" "),
+        "__delta__=false __name__=process_cpu pyroscope_spy=stackbraid service=web service_name=web zone={a, b}"
     );
-    if let Some(text) = decode(&workspace, &pushes[..1], &["-raw"]) {
-        let words = [
-            "cpu/nanoseconds",
-            "wall/nanoseconds",
-            "Object#early",
-            "thread:[listener]",
-            "Duration: 10",
-        ];
+    assert_eq!(
+        [&cpu[0].profile_types[..], &wall[0].profile_types].concat(),
+        [
+            "process_cpu:samples:count:cpu:nanoseconds",
+            "process_cpu:cpu:nanoseconds:cpu:nanoseconds",
+            "wall:wall:nanoseconds:cpu:nanoseconds"
+        ]
+    );
+    assert!((began..began + 60).contains(&(cpu[0].unix_ns / 1_000_000_000)));
+    let headers = &cpu[0].headers;
+    assert_eq!((&*headers["authorization"], &*headers["x-scope-orgid"]), ("Bearer token", "team"));
+    if let Some(text) = decode(&workspace, &wall[..1], &["-raw"]) {
+        let words = ["Period: 20000000", "Object#early", "thread:[listener]", "Duration: 10"];
         assert!(words.iter().all(|word| text.contains(word)), "{text}");
     }
 }
 
 #[test]
+fn a_profile_of_megabytes_arrives_whole_in_parts_and_allocations_have_their_own() {
+    if !has_ebpf() {
+        return;
+    }
+    let (workspace, receiver) = (Workspace::new(), Pyroscope::start(0, |_, _| 200));
+    let program = "Thread.current.name = 'long' * 1000
+        def work = 10_000.times { Object.new }
+        names = Array.new(1200) { |n| \"m#{n}_#{'x' * 3500}\".tap { |name| eval(\"def #{name} = work\") } }
+        GC.start
+        2.times { names.each { |name| send(name) } }";
+    let mut command = record(&workspace, &format!("http://127.0.0.1:{}/ingest", receiver.port()));
+    command.args([
+        "--allocations",
+        "--rate",
+        "2000",
+        "--push-every",
+        "1m",
+        "-o",
+        "out.braid",
+        "--",
+    ]);
+    let log =
+        stderr(&succeed(command.args([&Ruby::system().path, "--disable-gems", "-e", program])));
+    assert!(
+        log.contains("pushed 1 profile, and dropped 0") && !log.contains("can't push"),
+        "{log}"
+    );
+
+    let cpu = receiver.stored("process_cpu");
+    assert!(cpu.iter().map(|push| push.unpacked_bytes).sum::<usize>() > 2 << 20);
+    assert!(cpu.is_sorted_by(|a, b| a.unix_ns < b.unix_ns), "equal times would count once");
+    let recorded = workspace.report(&[]).samples_in("Object#work");
+    assert!(samples_in(&workspace, &cpu, "Object#work").is_none_or(|pushed| pushed == recorded));
+    assert_eq!(
+        receiver.stored("memory")[0].profile_types,
+        ["memory:alloc_objects:count:space:bytes"]
+    );
+}
+
+#[test]
+fn a_profile_that_is_never_taken_is_dropped_and_the_later_ones_arrive() {
+    let (workspace, mut first) = (Workspace::new(), None);
+    let receiver = Pyroscope::start(0, move |_, push| {
+        if *first.get_or_insert(push.id.clone()) == push.id { 429 } else { 200 }
+    });
+    let mut command = record(&workspace, &format!("http://127.0.0.1:{}", receiver.port()));
+    command.args(["--push-every", "5s", "--duration", "40s", "--", "sleep", "40"]);
+    let mut recorder =
+        Running::spawn(command.stderr(std::fs::File::create(workspace.path("log")).unwrap()));
+    pause(20_000);
+    wait_until("later ones arrive", || receiver.stored("process_cpu").len() >= 3);
+    recorder.send(Signal::SIGTERM);
+    recorder.wait();
+    let log = std::fs::read_to_string(workspace.path("log")).unwrap();
+    assert!(log.contains("a profile is dropped") && log.contains("and dropped 1\n"), "{log}");
+}
+
+#[test]
 fn after_any_trouble_every_sample_arrives_once_and_credentials_go_nowhere_else() {
-    let stall = |number| {
+    let stall = |number, _: &Push| {
         pause(if number == 0 { 4000 } else { 0 });
         200
     };
-    type Answer = fn(usize) -> u16;
-    let troubles: [(&str, Answer); 4] = [
-        ("refused", |_| 200),
+    type Answer = fn(usize, &Push) -> u16;
+    let troubles: [(&str, Answer); 5] = [
+        ("refused", |_, _| 200),
         ("slow", stall),
-        ("429", |number| if number < 2 { 429 } else { 200 }),
-        ("500", |number| if number < 3 { 500 } else { 200 }),
+        ("429", |number, _| if number < 2 { 429 } else { 200 }),
+        ("503", |number, _| if number < 1 { 503 } else { 200 }),
+        ("500", |number, _| if number < 3 { 500 } else { 200 }),
     ];
     for (trouble, answer) in troubles {
         let (workspace, port) = (Workspace::new(), free_port());
-        let early = (trouble != "refused").then(|| Receiver::start(port, answer));
+        let early = (trouble != "refused").then(|| Pyroscope::start(port, answer));
         let target = Running::ready(&workspace, &Ruby::system().fixture("stages.rb", &[]));
         let mut command = record(&workspace, &format!("http://127.0.0.1:{port}"));
         command.args(["--push-every", "1s", "-o", "out.braid", "--pid", &target.pid]);
@@ -206,13 +183,14 @@ fn after_any_trouble_every_sample_arrives_once_and_credentials_go_nowhere_else()
         let receiver = early.unwrap_or_else(|| {
             wait_until("a push fails", || log().contains("trying again"));
             pause(2000);
-            Receiver::start(port, answer)
+            Pyroscope::start(port, answer)
         });
-        wait_until("it has caught up", || receiver.accepted().len() >= 5);
+        wait_until("it has caught up", || receiver.stored("process_cpu").len() >= 5);
         recorder.send(Signal::SIGINT);
         assert!(recorder.wait().success());
 
-        let (log, report, accepted) = (log(), workspace.report(&[]), receiver.accepted());
+        let (log, report, accepted) =
+            (log(), workspace.report(&[]), receiver.stored("process_cpu"));
         assert!(
             log.contains(&format!("pushed {} profiles, and dropped 0", accepted.len())),
             "{log}"
@@ -230,11 +208,11 @@ fn after_any_trouble_every_sample_arrives_once_and_credentials_go_nowhere_else()
             meanwhile.samples_in("Object#early") > 0 && report.samples.lost == 0,
             "{trouble}: {log}"
         );
-        if trouble == "429" {
+        if ["429", "503"].contains(&trouble) {
             assert!(receiver.pushes()[1].at - receiver.pushes()[0].at >= Duration::from_secs(2));
         }
         assert_eq!(accepted[0].headers["authorization"], format!("Basic {ENCODED}"));
-        let elsewhere = log + &workspace.text(&["-f", "json"]) + &accepted[0].url;
+        let elsewhere = log + &workspace.text(&["-f", "json"]);
         assert!(
             ![PASSWORD, ENCODED, "\x1b"].iter().any(|secret| elsewhere.contains(secret)),
             "{trouble}"
@@ -244,7 +222,7 @@ fn after_any_trouble_every_sample_arrives_once_and_credentials_go_nowhere_else()
 
 #[test]
 fn what_is_refused_for_good_or_never_taken_is_counted_and_we_still_exit() {
-    let (workspace, receiver) = (Workspace::new(), Receiver::start(0, |_| 401));
+    let (workspace, receiver) = (Workspace::new(), Pyroscope::start(0, |_, _| 401));
     for (port, cause) in
         [(receiver.port(), "check PYROSCOPE_BASIC_AUTH_USER"), (free_port(), "refused")]
     {
@@ -256,7 +234,8 @@ fn what_is_refused_for_good_or_never_taken_is_counted_and_we_still_exit() {
             "{log}"
         );
     }
-    assert_eq!(receiver.pushes().len(), 1);
+    let ids: Vec<_> = receiver.pushes().into_iter().map(|push| push.id).collect();
+    assert!(!ids.is_empty() && !ids[1..].contains(&ids[0]), "it was tried again");
 }
 
 #[test]
@@ -276,12 +255,12 @@ fn tls_takes_only_a_certificate_that_is_trusted() {
     assert!(log.contains("certificate") && log.contains("dropped 1"), "{log}");
     let log = push(&workspace);
     assert!(log.contains("pushed 1 profile, and dropped 0"), "{log}");
-    assert!(server.line().starts_with("POST /ingest?name=true%7B%7D&"));
+    assert!(server.line().starts_with("POST /push.v1.PusherService/Push "));
 }
 
 #[test]
 fn bad_settings_are_refused_before_the_command_runs_and_no_secret_is_repeated() {
-    let (workspace, receiver) = (Workspace::new(), Receiver::start(0, |_| 200));
+    let (workspace, receiver) = (Workspace::new(), Pyroscope::start(0, |_, _| 200));
     let host = format!("127.0.0.1:{}", receiver.port());
     let url = format!("http://{host}");
     for (url, variable, words) in [
@@ -296,7 +275,7 @@ fn bad_settings_are_refused_before_the_command_runs_and_no_secret_is_repeated() 
         assert_refused(&output, &[words]);
         assert!(output.stdout.is_empty() && !stderr(&output).contains("hunter2"));
     }
-    for label in ["service", "a=b,c", "a=}", "1a=b", "__name__=x", "a="] {
+    for label in ["service", "state=on", "gc=x", "a=\x07b", "1a=b", "__name__=x", "a="] {
         let output =
             record(&workspace, &url).args(["--label", label, "--", "true"]).output().unwrap();
         assert_eq!(output.status.code(), Some(2), "{label}");
