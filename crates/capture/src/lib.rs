@@ -20,7 +20,7 @@ pub use links::note_sent;
 pub use perf::unless_ended;
 pub use privileges::{Denial, Privileges};
 use stackbraid_process::{Mapping, Process, Schedule};
-use stackbraid_snapshot::{Address, CapturePlan, Pid, Registers, Snapshot, Tid};
+use stackbraid_snapshot::{Address, CapturePlan, KernelFrames, Pid, Registers, Snapshot, Tid};
 pub use ticks::{Ticks, next_check};
 pub use watchpoints::{Watchpoint, Watchpoints, Write};
 
@@ -170,6 +170,11 @@ pub trait Sampler {
     /// Has a thread sampled as its next sleep begins, and says whether the backend can do that.
     fn sample_next_sleep(&self, _tid: Tid) -> bool {
         false
+    }
+
+    /// The kernel's frames of a thread that is off the CPU with these totals, if those are wanted.
+    fn kernel_frames(&self, _tid: Tid, _schedule: Schedule) -> KernelFrames {
+        KernelFrames::None
     }
 
     /// Starts a round, and tells what was lost since the last.

@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
-use stackbraid_profile::Frame;
 use stackbraid_profile::aggregate::{Detail, Profile, Row, Weight};
 use stackbraid_profile::collapsed::{EMPTY_STACK, safe_name, spelling};
 use stackbraid_profile::text::short_title;
+use stackbraid_profile::{Frame, Kind};
 
 /// Distinct stacks in order, as indices into a list of names, each with its count.
 pub(crate) struct Folded {
@@ -71,7 +71,7 @@ pub const DETAIL: Detail = Detail::NONE;
 
 /// Writes a line for each distinct stack, in order of their names.
 pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Result<()> {
-    let name = |frame: &Frame| match profile.is_timed() {
+    let name = |frame: &Frame| match profile.is_timed() && frame.kind != Kind::Kernel {
         true => frame.name.to_string(),
         false => spelling(frame),
     };

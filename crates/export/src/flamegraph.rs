@@ -28,6 +28,7 @@ fn colour(frame: Option<&Frame>, name: &str) -> Color {
         Some((Kind::Jit, _)) => [112, 192, 128],
         Some((Kind::Dotnet, false)) => [172, 140, 220],
         Some((Kind::Dotnet, true)) => [208, 192, 234],
+        Some((Kind::Kernel, _)) => [184, 148, 112],
         Some((Kind::Gap, _)) | None => [192, 192, 192],
     };
     let shade = (BuildHasherDefault::<FxHasher>::default().hash_one(name) % 21) as u8;
@@ -89,8 +90,10 @@ pub fn write(profile: &Profile, weight: Weight, out: &mut dyn Write) -> io::Resu
     let title: String = profile.title().chars().take(80).collect();
     let mut options = Options::default();
     options.title = format!("{title}: {what}");
-    let is_dotnet = profile.frames.iter().any(|frame| frame.kind == Kind::Dotnet);
-    options.subtitle = Some(if is_dotnet { DOTNET_LEGEND } else { LEGEND }.to_owned());
+    let has = |kind| profile.frames.iter().any(|frame| frame.kind == kind);
+    let legend = if has(Kind::Dotnet) { DOTNET_LEGEND } else { LEGEND };
+    options.subtitle =
+        Some([legend, if has(Kind::Kernel) { " · brown: kernel" } else { "" }].concat());
     options.count_name = unit.to_owned();
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 252, g: 252, b: 250 }));
     options.text_truncate_direction = inferno::flamegraph::TextTruncateDirection::Right;

@@ -100,7 +100,7 @@ pub fn try_backends(pid: Pid) -> Vec<Finding> {
     vec![
         outcome(
             "eBPF backend",
-            Loaded::new(1, false).and_then(|loaded| Ebpf::attach(loaded, settings)),
+            Loaded::new(1, false, false).and_then(|loaded| Ebpf::attach(loaded, settings)),
         ),
         outcome("ptrace backend", Tracer::check(Process(pid))),
     ]

@@ -29,6 +29,8 @@ pub enum Kind {
     Jit,
     /// A managed .NET method.
     Dotnet,
+    /// A frame of the kernel.
+    Kernel,
     /// Something that could not be read. Its name is the reason.
     Gap,
 }

@@ -38,6 +38,7 @@ fn attach_with(backend: Backend, root: Process, options: &Options) -> Result<Att
             Loaded::new(
                 if options.allocations || options.memory { HIGHEST_EBPF_RATE } else { served_hz },
                 options.memory,
+                options.kernel,
             )?,
             settings,
         )?),

@@ -8,9 +8,10 @@ use stackbraid_process::Process;
 use stackbraid_profile::{Activity, Labels, Sample, Sink, Stack, ThreadKey, Weights};
 use stackbraid_program::{Awaited, Loader, Program, activity};
 use stackbraid_runtime::Reading;
-use stackbraid_snapshot::Tid;
+use stackbraid_snapshot::{Snapshot, Tid};
 
 use crate::descriptor_keys::DescriptorKeys;
+use crate::kernel_frames::KernelNames;
 use crate::output::{Out, Output};
 use crate::source_files::NamedFiles;
 use crate::system::System;
@@ -23,6 +24,8 @@ const LONGEST_USUAL_GAP_NS: u64 = 15_000_000;
 pub struct Recording<S: ?Sized> {
     pub system: Box<dyn System>,
     pub loader: Loader,
+    /// `None` if the kernel's frames are not wanted.
+    pub kernel: Option<KernelNames>,
     pub descriptors: DescriptorKeys,
     /// The share of the time that we have lately spent in rounds that a timer began.
     pub own_share: f64,
@@ -54,6 +57,13 @@ pub struct Subject {
 }
 
 impl Subject {
+    /// Carries the stack that has just been read from this snapshot on into the kernel.
+    pub fn add_kernel_frames(&mut self, snapshot: &Snapshot, is_off: bool, cx: &mut Context<'_>) {
+        if let Some(names) = &cx.kernel {
+            names.append(&snapshot.kernel, is_off, &mut self.stack, &mut cx.loader);
+        }
+    }
+
     /// The stack that has just been read, and whose it is. Every sample and wait passes through here.
     /// `tid` is `None` for a parked M:N thread.
     pub fn attribute(

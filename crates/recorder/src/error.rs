@@ -23,6 +23,9 @@ pub enum Error {
         "--memory needs the eBPF backend; {0}. Without it, `stackbraid heap` says what holds the memory"
     )]
     MemoryNeedsEbpf(String),
+    /// So were the kernel's frames. ptrace stops a thread only as it leaves the kernel.
+    #[error("--kernel needs the eBPF backend; {0}")]
+    KernelNeedsEbpf(String),
 }
 
 // `#[from]` would make it the source too, and the reason would be printed twice.

@@ -46,6 +46,8 @@ pub struct Options {
     pub allocations: bool,
     /// Whether to find the stacks that make a process grow.
     pub memory: bool,
+    /// Whether stacks go on into the kernel.
+    pub kernel: bool,
     /// Whether each of the collector's pauses is timed, however many there are.
     pub every_pause: bool,
     /// Whether a process's title keeps its command's arguments.

@@ -13,6 +13,7 @@ use crate::backend::{self, Attached};
 use crate::context::{Probes, Recording};
 use crate::debug_thread::DebugThread;
 use crate::error::Error;
+use crate::kernel_frames::KernelNames;
 use crate::observers::GcWanted;
 use crate::options::{Backend, Options};
 use crate::output::Output;
@@ -61,11 +62,16 @@ impl<S: Sink> Recorder<S> {
             false => Program::open(root, &mut loader).map_err(Error::from)?,
         };
         let attached = backend::attach(root, options)?;
-        if (options.allocations || options.memory) && attached.backend != Backend::Ebpf {
+        if (options.allocations || options.memory || options.kernel)
+            && attached.backend != Backend::Ebpf
+        {
             let reason =
                 attached.fallback_reason.unwrap_or_else(|| "leave out `--backend ptrace`".into());
-            let error =
-                if options.memory { Error::MemoryNeedsEbpf } else { Error::AllocationsNeedEbpf };
+            let error = match options {
+                Options { memory: true, .. } => Error::MemoryNeedsEbpf,
+                Options { allocations: true, .. } => Error::AllocationsNeedEbpf,
+                _ => Error::KernelNeedsEbpf,
+            };
             return Err(error(reason).into());
         }
         Ok(Self::new(Box::new(Linux), attached, program, loader, options, sink()?))
@@ -76,7 +82,7 @@ impl<S: Sink> Recorder<S> {
         system: Box<dyn System>,
         Attached { sampler, backend, settings, rate_hz, fallback_reason }: Attached,
         root_program: Program,
-        loader: Loader,
+        mut loader: Loader,
         options: &Options,
         sink: S,
     ) -> Self {
@@ -93,8 +99,16 @@ impl<S: Sink> Recorder<S> {
             memory: options.memory,
         }));
         let gc = GcWanted { allocations, every_pause: options.every_pause };
+        let kernel = options.kernel.then(|| KernelNames::new(&mut loader));
         let mut recorder = Self {
-            cx: Recording { system, loader, descriptors: Default::default(), own_share: 0.0, out },
+            cx: Recording {
+                system,
+                loader,
+                kernel,
+                descriptors: Default::default(),
+                own_share: 0.0,
+                out,
+            },
             probes: Probes { sampler, watchpoints: Watchpoints::default() },
             settings,
             wanted: Wanted { clock, period_ns: settings.period_ns, gc, values },

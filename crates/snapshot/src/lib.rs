@@ -3,12 +3,14 @@
 #![forbid(unsafe_code)]
 
 mod frozen;
+mod kernel;
 pub mod links;
 mod mapping;
 mod overlay;
 pub mod plan;
 
 pub use frozen::Frozen;
+pub use kernel::KernelFrames;
 pub use mapping::{Loaded, Mapping};
 pub use overlay::Overlay;
 pub use plan::CapturePlan;
@@ -35,4 +37,6 @@ pub struct Snapshot {
     /// The code that the stack points into, as it was mapped at that instant. Empty if the backend
     /// reports each mapping as it is made.
     pub code: Vec<std::sync::Arc<Loaded>>,
+    /// The kernel's frames.
+    pub kernel: KernelFrames,
 }

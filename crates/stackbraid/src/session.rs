@@ -36,6 +36,7 @@ pub enum Notice {
 pub struct Extras {
     pub allocations: bool,
     pub memory: bool,
+    pub kernel: bool,
 }
 
 pub struct Session<'a> {
@@ -74,7 +75,7 @@ impl<'a> Session<'a> {
         self.has_started && self.child.is_some_and(|child| child.status().is_none())
     }
 
-    fn options(&self, Extras { allocations, memory }: Extras) -> Options {
+    fn options(&self, Extras { allocations, memory, kernel }: Extras) -> Options {
         let backend = match self.sampling.backend {
             arguments::Backend::Auto => None,
             arguments::Backend::Ebpf => Some(Backend::Ebpf),
@@ -92,6 +93,7 @@ impl<'a> Session<'a> {
             launched: self.child.is_some(),
             allocations,
             memory,
+            kernel,
             every_pause: false,
             values: self.sampling.values,
             debug_directories: Some(self.sampling.debug.directories.clone()),

@@ -5,7 +5,8 @@ module Stackbraid
   module Keywords
     # Advice may also name the flags of Docker or of a whole command, which must stay as they are.
     IN_ADVICE = %w[allocations backend clock debug-dir duration endpoint focus fold format frames from idle keep-last
-                   label memory no-subprocesses output push rate request source thread to values weight].freeze
+                   kernel label memory no-subprocesses output push rate request source thread to values
+                   weight].freeze
     # A flag with its value, where a message gives one.
     CHOICES = /--[a-z]+ (?:auto|ebpf|ptrace|wall|cpu|json|html|none|all)\b/
     FLAG = /(?<![\w-])(?:#{CHOICES}|--[a-z][a-z-]*(?: <[A-Z=]+>)?)/

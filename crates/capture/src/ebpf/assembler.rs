@@ -79,6 +79,7 @@ pub enum Helper {
     Cpu = 8,
     TailCall = 12,
     CurrentIds = 14,
+    Stack = 67,
     ReadUser = 112,
     ReadKernel = 113,
     RingOutput = 130,

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use stackbraid_snapshot::{Address, Fields, Frozen, Registers, Snapshot, WORD};
 
-use super::layout::{Commit, Copied, ENVIRONMENT_ENTRY, Header, kind, reads};
+use super::layout::{Commit, Copied, ENVIRONMENT_ENTRY, Header, KernelStack, kind, reads};
 
 #[derive(Default)]
 pub struct Assembly {
@@ -16,11 +16,12 @@ impl Assembly {
     pub fn add(&mut self, record: &[u8], snapshot: &mut Snapshot) -> Option<(Commit, u64)> {
         let (header, body) = record.split_at_checked(size_of::<Header>())?;
         let header: Header = bytemuck::pod_read_unaligned(header);
-        let (time_ns, Snapshot { memory, objects, .. }) =
+        let (time_ns, Snapshot { memory, objects, kernel, .. }) =
             self.partial.entry(header.cpu).or_default();
         if std::mem::replace(time_ns, header.time_ns) != header.time_ns {
             memory.clear();
             objects.clear();
+            *kernel = Default::default();
         }
         match header.kind {
             kind::MEMORY => memory.insert(Address(header.address), body),
@@ -29,6 +30,9 @@ impl Assembly {
                     memory.insert(entry.pointer_at(0)?, &entry[WORD as usize..]);
                 }
             }
+            kind::KERNEL_STACK => {
+                *kernel = bytemuck::pod_read_unaligned::<KernelStack>(body).frames()
+            }
             kind::COPIES => add_copies(body, memory, objects),
             _ => {
                 let (commit, small_reads) = body.split_at_checked(size_of::<Commit>())?;
@@ -36,6 +40,7 @@ impl Assembly {
                 add_small_reads(small_reads.get(reads::FIRST as usize..)?, memory);
                 std::mem::swap(&mut snapshot.memory, memory);
                 std::mem::swap(&mut snapshot.objects, objects);
+                snapshot.kernel = std::mem::take(kernel);
                 snapshot.registers = Registers::from_kernel(&commit.registers);
                 snapshot.context = Address(header.address).non_null();
                 return Some((commit, header.time_ns));

@@ -9,7 +9,7 @@ use stackbraid_snapshot::plan::{
     self, Base, ENVIRONMENT_SIZE, MAX_ENVIRONMENTS, MAX_INTERPRETER_STACK, MAX_READ_LENGTH,
     MAX_READS,
 };
-use stackbraid_snapshot::{Address, CapturePlan, WORD};
+use stackbraid_snapshot::{Address, CapturePlan, KernelFrames, WORD};
 
 /// Where the program's argument, a `bpf_perf_event_data`, holds the period of the event that fired.
 pub const CONTEXT_PERIOD: u64 = PT_REGS_SIZE;
@@ -26,6 +26,8 @@ pub mod kind {
     pub const COMMIT: u64 = 3;
     /// What links led to, each a [`Copied`](super::Copied) and its bytes, padded to whole words.
     pub const COPIES: u64 = 4;
+    /// A [`KernelStack`](super::KernelStack).
+    pub const KERNEL_STACK: u64 = 16;
 }
 
 #[repr(C)]
@@ -50,6 +52,25 @@ pub struct Commit {
     /// For a page fault at `address`: the bytes that it stands for. Else 0.
     pub faulted_bytes: u64,
     pub registers: [u8; PT_REGS_SIZE as usize],
+}
+
+/// `PERF_MAX_STACK_DEPTH`
+pub const KERNEL_FRAMES: usize = 127;
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct KernelStack {
+    /// At a switch: how many times the thread had been given a CPU.
+    pub runs: u64,
+    /// Leaf first, and then zeros.
+    pub addresses: [u64; KERNEL_FRAMES],
+}
+
+impl KernelStack {
+    pub fn frames(&self) -> KernelFrames {
+        let addresses = self.addresses.iter().take_while(|&&address| address != 0);
+        KernelFrames::Addresses(addresses.copied().map(Address).collect())
+    }
 }
 
 /// The keys of the counts of losses.
@@ -146,6 +167,8 @@ pub struct Scratch {
     pub target_length: u64,
     pub urgency: i64,
     pub copies_length: u64,
+    pub kernel_header: Header,
+    pub kernel_stack: KernelStack,
     pub header: Header,
     pub commit: Commit,
     pub reads: [u8; (reads::POSITION_MASK + reads::BYTES + MAX_READ_LENGTH) as usize],

@@ -7,7 +7,7 @@ use std::{fs, io};
 use super::bpf::{self, Map, MapKind};
 use super::btf::{self, KernelOffsets};
 use super::faults::Faults;
-use super::layout::{Plan, PlanKey, Scratch};
+use super::layout::{KernelStack, Plan, PlanKey, Scratch};
 use super::link_tables::LinkTables;
 use super::program::{self, Maps};
 use super::switches::Switches;
@@ -20,6 +20,8 @@ const RING_BYTES_PER_HZ: usize = 16 << 10;
 const SMALLEST_RING: usize = 8 << 20;
 const LARGEST_RING: usize = 16 << 20;
 const MAX_PLANS: usize = 8192;
+/// Of the threads that switched last. `/proc` has those of the others.
+const MAX_KERNEL_STACKS: usize = 2048;
 const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 
 /// Why eBPF can't be used.
@@ -78,6 +80,7 @@ pub fn check_kernel() -> Result<(), Unavailable> {
 pub struct Loaded {
     pub(super) program: OwnedFd,
     pub(super) switches: Option<Switches>,
+    pub(super) kernel_stacks: Option<Map>,
     pub(super) faults: Option<Faults>,
     pub(super) plans: Map,
     pub(super) link_tables: LinkTables,
@@ -89,8 +92,8 @@ pub struct Loaded {
 
 impl Loaded {
     /// Loads the program, for up to this many samples a second on each CPU. With `memory`, it
-    /// also samples the page faults by which a process grows.
-    pub fn new(rate_hz: u32, memory: bool) -> Result<Self, Unavailable> {
+    /// also samples the page faults by which a process grows. With `kernel_frames`, it walks the kernel's stack.
+    pub fn new(rate_hz: u32, memory: bool, kernel_frames: bool) -> Result<Self, Unavailable> {
         let kernel = describe_kernel()?;
         let lost = Map::new(MapKind::Array, size_of::<u32>(), size_of::<u64>(), 2)?;
         let cpus = online_cpus()?;
@@ -102,6 +105,15 @@ impl Loaded {
         let ring_size = wanted.clamp(SMALLEST_RING, LARGEST_RING).next_power_of_two();
         let ring = Map::new(MapKind::Ring, 0, 0, ring_size)?;
         let link_tables = LinkTables::new()?;
+        let stacks = || {
+            Map::new(
+                MapKind::LruHash,
+                size_of::<u64>(),
+                size_of::<KernelStack>(),
+                MAX_KERNEL_STACKS,
+            )
+        };
+        let kernel_stacks = kernel_frames.then(stacks).transpose()?;
         let maps = Maps {
             scratch: scratch.as_fd(),
             plans: plans.as_fd(),
@@ -109,12 +121,24 @@ impl Loaded {
             sent: link_tables.sent.as_fd(),
             ring: ring.as_fd(),
             lost: lost.as_fd(),
+            kernel_stacks: kernel_stacks.as_ref().map(Map::as_fd),
         };
         let pid_namespace = fs::metadata("/proc/self/ns/pid")?.ino();
         let program = bpf::load(&program::emit(maps, &kernel, pid_namespace))?;
         let faults = memory.then(|| Faults::load(program.as_fd(), maps, &kernel)).transpose()?;
         let switches = Switches::load(program.as_fd(), maps, &kernel, pid_namespace)?;
         let (ring, ring_map) = (SampleRing::new(ring.as_fd(), ring_size)?, ring);
-        Ok(Self { program, faults, switches, ring, ring_map, plans, link_tables, lost, cpus })
+        Ok(Self {
+            program,
+            faults,
+            switches,
+            kernel_stacks,
+            ring,
+            ring_map,
+            plans,
+            link_tables,
+            lost,
+            cpus,
+        })
     }
 }

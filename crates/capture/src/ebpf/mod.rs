@@ -21,11 +21,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 use rustc_hash::{FxHashMap, FxHashSet};
 use stackbraid_arch::kernel::TRACKS_THREAD_POINTER;
 use stackbraid_process::{Process, Schedule, now_ns, share_of_files_in_use};
-use stackbraid_snapshot::{Address, CapturePlan, Pid, Snapshot, Tid};
+use stackbraid_snapshot::{Address, CapturePlan, KernelFrames, Pid, Snapshot, Tid};
 
 use self::assembly::Assembly;
 use self::duty::Duty;
-use self::layout::{Plan, PlanKey};
+use self::layout::{KernelStack, Plan, PlanKey};
 pub use self::loaded::{Loaded, Unavailable, check_kernel};
 use self::tracking::Tracking;
 use crate::perf::{PerfEvent, unless_ended};
@@ -207,6 +207,16 @@ impl Sampler for Ebpf {
     fn sample_next_sleep(&self, tid: Tid) -> bool {
         let switches = self.loaded.switches.as_ref();
         switches.is_some_and(|switches| switches.sample_next_sleep(tid).is_ok())
+    }
+
+    fn kernel_frames(&self, tid: Tid, schedule: Schedule) -> KernelFrames {
+        let Some(stacks) = &self.loaded.kernel_stacks else { return KernelFrames::None };
+        match stacks.get::<_, KernelStack>(u64::from(tid)) {
+            Ok(stack) if stack.runs == schedule.runs => stack.frames(),
+            // It left its CPU before we came, or while the clocks were off.
+            _ => std::fs::read_to_string(format!("/proc/{tid}/stack"))
+                .map_or(KernelFrames::Unreadable, KernelFrames::Listing),
+        }
     }
 
     fn begin_round(&mut self) -> Losses {

@@ -26,6 +26,7 @@ impl Palette {
             (Kind::Native, "Native", CategoryColor::Blue),
             (Kind::Jit, "JIT", CategoryColor::LightGreen),
             (Kind::Dotnet, ".NET", CategoryColor::Purple),
+            (Kind::Kernel, "Kernel", CategoryColor::DarkGray),
             (Kind::Gap, "Gap", CategoryColor::Gray),
         ] {
             let category = output.add_category(name, colour);

@@ -20,6 +20,7 @@ fn named(function: &Function) -> Span {
         Kind::Native => Color::DarkCyan,
         Kind::Jit => Color::DarkGreen,
         Kind::Dotnet => Color::DarkMagenta,
+        Kind::Kernel => Color::DarkBlue,
         Kind::Gap => Color::DarkGrey,
     };
     span(&function.name).with(colour)

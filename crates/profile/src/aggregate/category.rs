@@ -27,8 +27,10 @@ const DOTNET_LOCK_DEPTH: usize = 6;
 pub enum Category {
     /// Running Ruby or .NET code.
     Managed,
-    /// Running any other code.
+    /// Running any other code of the process.
     Native,
+    /// Running in the kernel, where its frames were recorded.
+    Kernel,
     /// Collecting garbage.
     Gc,
     /// Preempted or throttled.
@@ -75,8 +77,10 @@ fn runs_managed_code(profile: &Profile, row: &Row) -> bool {
 impl Category {
     /// The category of a row.
     pub fn of(profile: &Profile, row: &Row) -> Self {
+        let leaf = profile.leaf_first(row.stack).next().map(|id| profile.frame(id).kind);
         match row.activity.state {
             State::Running | State::RunningWithoutGvl if row.activity.gc.is_some() => Self::Gc,
+            State::Running | State::RunningWithoutGvl if leaf == Some(Kind::Kernel) => Self::Kernel,
             State::Running if runs_managed_code(profile, row) => Self::Managed,
             State::Running | State::RunningWithoutGvl => Self::Native,
             State::Runnable => Self::WaitingForCpu,

@@ -79,13 +79,14 @@ impl<'a> Origin<'a> {
                 let file = module?.file_name();
                 Some(Self { kind: OriginKind::Assembly, name: file.trim_end_matches(".dll") })
             }
-            Kind::Cfunc | Kind::Jit | Kind::Gap => None,
+            Kind::Cfunc | Kind::Jit | Kind::Kernel | Kind::Gap => None,
         }
     }
 
-    /// The ELF file of a native frame.
+    /// The ELF file of a native frame, or the kernel's module.
     pub fn library(frame: &'a Frame) -> Option<Self> {
-        let at = frame.native_code()?;
+        let at =
+            if frame.kind == Kind::Kernel { frame.code.as_ref() } else { frame.native_code() }?;
         Some(Self { kind: OriginKind::Library, name: at.module.file_name() })
     }
 

@@ -7,6 +7,8 @@ use crate::{Frame, Kind};
 pub const EMPTY_STACK: &str = "[no frames in this view]";
 const PLACE: &str = " - ";
 const C_METHOD: &str = " [c function] - (unknown)";
+/// Flame graph tools colour a frame that ends in this as the kernel's.
+const KERNEL: &str = "_[k]";
 const RUBY_STARTS: [&str; 8] =
     ["<main>", "<top ", "<class:", "<module:", "block in ", "block (", "rescue in ", "ensure in "];
 
@@ -48,6 +50,8 @@ pub fn frame_named(text: &str) -> Option<Frame> {
         return None;
     } else if let Some(name) = text.strip_suffix(C_METHOD) {
         return Some(Frame::new(Kind::Cfunc, name));
+    } else if let Some(name) = text.strip_suffix(KERNEL) {
+        return Some(Frame::new(Kind::Kernel, name));
     }
     let with_place = text.split_once(PLACE).and_then(|(name, place)| {
         let (file, digits) = place.rsplit_once(':').unwrap_or((place, ""));
@@ -64,6 +68,7 @@ pub fn frame_named(text: &str) -> Option<Frame> {
 pub fn spelling(Frame { kind, name, file, line, .. }: &Frame) -> String {
     match (file, line) {
         _ if *kind == Kind::Cfunc => format!("{name}{C_METHOD}"),
+        _ if *kind == Kind::Kernel => format!("{name}{KERNEL}"),
         (Some(file), Some(line)) => format!("{name}{PLACE}{file}:{line}"),
         (Some(file), None) => format!("{name}{PLACE}{file}"),
         (None, _) => name.to_string(),
@@ -93,6 +98,7 @@ mod tests {
             ("sleep [c function] - (unknown)", (Kind::Cfunc, "sleep", None, None)),
             ("Foo::Bar.baz", (Kind::Ruby, "Foo::Bar.baz", None, None)),
             ("Foo::{lambda()#1}", (Kind::Native, "Foo::{lambda()#1}", None, None)),
+            ("tcp_sendmsg_[k]", (Kind::Kernel, "tcp_sendmsg", None, None)),
             ("this - that", (Kind::Native, "this - that", None, None)),
         ] {
             let frame = frame_named(text).unwrap();

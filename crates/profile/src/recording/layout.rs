@@ -102,7 +102,7 @@ variants!(Event {
     11 => Descriptor(key: u32, descriptor: Descriptor),
 });
 variants!(Descriptor { 0 => Socket(peer: String), 1 => File(path: String), 2 => Pipe(path: String) });
-variants!(Kind { 0 => Ruby, 1 => Cfunc, 2 => Native, 3 => Jit, 4 => Dotnet, 5 => Gap } else Gap);
+variants!(Kind { 0 => Ruby, 1 => Cfunc, 2 => Native, 3 => Jit, 4 => Dotnet, 5 => Gap, 6 => Kernel } else Gap);
 variants!(Role {
     0 => Work, 1 => Plumbing, 2 => Handler, 3 => MachineGap, 4 => RuntimeGap, 5 => OrderGap,
 } else Work);

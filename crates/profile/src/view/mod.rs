@@ -60,7 +60,7 @@ pub struct Shown {
 impl FrameFilter {
     /// Whether a frame is in the view.
     pub fn shows(self, frame: &Frame) -> bool {
-        let is_machine = matches!(frame.kind, Kind::Native | Kind::Jit);
+        let is_machine = matches!(frame.kind, Kind::Native | Kind::Jit | Kind::Kernel);
         let in_view = match (self.view, frame.role) {
             (View::Mixed, role) => role != Role::Plumbing,
             _ if frame.stands_for_library() => false,

@@ -257,6 +257,7 @@ impl Target {
         cx: &mut Context<'_>,
     ) -> bool {
         let reading = self.read_sample(snapshot, probes, cx);
+        self.subject.add_kernel_frames(snapshot, false, cx);
         let stack = self.subject.attribute(Some(tid), &reading, activity::running(&reading), cx);
         stack.seen(time_ns, cpu_ns, &mut cx.out);
         self.time.sampled((tid, time_ns, cpu_ns), snapshot.registers.pc(), stack, cx);
@@ -276,6 +277,7 @@ impl Target {
         cx: &mut Context<'_>,
     ) -> bool {
         let reading = self.read_sample(snapshot, probes, cx);
+        self.subject.add_kernel_frames(snapshot, true, cx);
         let stack = self.subject.attribute(Some(tid), &reading, activity::asleep(&reading), cx);
         stack.seen(time_ns, 0, &mut cx.out);
         self.time.queued((tid, time_ns, wall_ns), wait, stack);
@@ -291,6 +293,7 @@ impl Target {
         cx: &mut Context<'_>,
     ) -> bool {
         let reading = self.read_sample(snapshot, probes, cx);
+        self.subject.add_kernel_frames(snapshot, true, cx);
         let stack = self.subject.attribute(Some(tid), &reading, activity::asleep(&reading), cx);
         stack.seen(time_ns, 0, &mut cx.out);
         self.time.fell_asleep(tid, &stack);

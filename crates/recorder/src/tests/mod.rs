@@ -107,6 +107,7 @@ impl Stage {
             launched: false,
             allocations: false,
             memory: false,
+            kernel: false,
             every_pause: false,
             values: false,
             debug_directories: None,

@@ -3,13 +3,14 @@
 export const CATEGORY = {
   managed: 0,
   native: 1,
-  gc: 2,
-  runnable: 3,
-  gvl: 4,
-  hog: 5,
-  lock: 6,
-  blocked: 7,
-  idle: 8,
+  kernel: 2,
+  gc: 3,
+  runnable: 4,
+  gvl: 5,
+  hog: 6,
+  lock: 7,
+  blocked: 8,
+  idle: 9,
 };
 /** Each is also the name of a colour in the style sheet. */
 export const CATEGORY_KEYS = Object.keys(CATEGORY);
@@ -23,6 +24,7 @@ export function categoryName(data, category) {
   return [
     data.language === 'Ruby' || data.language === '.NET' ? data.language : 'Managed code',
     'Native code',
+    'Kernel',
     'GC',
     'Waiting for a CPU',
     'Waiting for the GVL',

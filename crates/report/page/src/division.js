@@ -22,11 +22,12 @@ function headline(app, weights) {
   let subject = threads === 1 ? 'The thread' : counted(threads, 'thread');
   if (state.endpoint !== null) subject = recording.endpoints[state.endpoint];
   if (state.request !== null) subject = 'The request';
-  const shares = [CATEGORY.managed, CATEGORY.native, CATEGORY.gc]
+  const shares = [CATEGORY.managed, CATEGORY.native, CATEGORY.kernel, CATEGORY.gc]
     .filter((category) => weights[category] > 0)
     .map((category) => {
-      const name = category === CATEGORY.native ? 'native code' : categoryName(recording, category);
-      return `${percent(weights[category], working)} ${name}`;
+      const name = categoryName(recording, category);
+      const isNoun = category === CATEGORY.native || category === CATEGORY.kernel;
+      return `${percent(weights[category], working)} ${isNoun ? name.toLowerCase() : name}`;
     });
   return [
     `${subject} spent `,

@@ -16,7 +16,7 @@ const ROWS_FOR_A_REQUEST = 10;
 
 /** @type {[string, number[]][]} */
 const TIME_COLUMNS = [
-  ['CPU', [CATEGORY.managed, CATEGORY.native]],
+  ['CPU', [CATEGORY.managed, CATEGORY.native, CATEGORY.kernel]],
   ['GC', [CATEGORY.gc]],
   ['For GVL', [CATEGORY.gvl]],
   ['For CPU', [CATEGORY.runnable]],

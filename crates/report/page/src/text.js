@@ -94,5 +94,6 @@ export const KIND_NAMES = {
   dotnet: '.NET',
   native: 'Native',
   jit: 'JIT code',
+  kernel: 'Kernel',
   gap: 'Gap',
 };

@@ -1,6 +1,6 @@
 // What src/html/ writes, and what the page makes of it. Times are in nanoseconds.
 
-type Kind = 'ruby' | 'cfunc' | 'native' | 'jit' | 'dotnet' | 'gap';
+type Kind = 'ruby' | 'cfunc' | 'native' | 'jit' | 'dotnet' | 'kernel' | 'gap';
 type View = 'mixed' | 'ruby' | 'native' | 'all';
 type Tab = 'overview' | 'flame' | 'timeline' | 'functions' | 'origins' | 'endpoints';
 type Span = { from: number; to: number };

@@ -85,7 +85,7 @@ pub fn tier(frame: &Frame) -> Tier {
         Kind::Ruby | Kind::Dotnet | Kind::Cfunc => Tier::OtherMethod,
         Kind::Native if &*frame.name == COLLECTOR => Tier::OtherMethod,
         Kind::Native if frame.name.contains("+0x") || frame.stands_for_library() => Tier::Unnamed,
-        Kind::Native | Kind::Jit => Tier::Native,
+        Kind::Native | Kind::Jit | Kind::Kernel => Tier::Native,
         Kind::Gap => Tier::Gap,
     }
 }

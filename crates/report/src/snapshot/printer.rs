@@ -21,6 +21,7 @@ impl Printer<'_> {
             Kind::Cfunc => "1;33",
             Kind::Native => "34",
             Kind::Jit => "32",
+            Kind::Kernel => "36",
             Kind::Gap => "2",
         };
         format!("\x1b[{code}m{text}\x1b[0m")

@@ -66,7 +66,9 @@ fn describe(profile: &Profile, stall: &Stall) -> String {
         (Some(index), _) => {
             format!("waiting for {}", printable(profile.descriptors[index as usize].name()))
         }
-        (_, Category::Managed | Category::Native | Category::Gc) => "on the CPU".into(),
+        (_, Category::Managed | Category::Native | Category::Kernel | Category::Gc) => {
+            "on the CPU".into()
+        }
         (_, Category::WaitingForCpu) => "waiting for a CPU".into(),
         (_, Category::WaitingForGvl) => "waiting for the GVL".into(),
         (_, Category::BlockedWithGvl) => "blocked while holding the GVL".into(),

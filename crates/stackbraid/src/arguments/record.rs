@@ -69,6 +69,9 @@ pub struct Record {
     /// Also find which stacks make the process grow; needs eBPF
     #[arg(long)]
     pub memory: bool,
+    /// Also show the kernel's frames, leafward of a system call or page fault; needs eBPF
+    #[arg(long)]
+    pub kernel: bool,
     /// Keep only this much, such as 60s, in memory; write it on SIGUSR1 and at the end
     #[arg(long, value_name = "TIME", value_parser = parse_a_second_or_more)]
     keep_last: Option<Duration>,

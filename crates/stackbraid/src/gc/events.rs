@@ -62,6 +62,7 @@ pub fn run(pid: u32, subprocesses: bool, arguments: &Gc) -> Result<()> {
             launched: false,
             allocations: false,
             memory: false,
+            kernel: false,
             every_pause: true,
             values: false,
             debug_directories: None,

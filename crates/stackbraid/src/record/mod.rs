@@ -71,7 +71,11 @@ fn record(
     mut ready: Option<Ready>,
 ) -> Result<()> {
     let (sampling, keep_last, pid) = (&arguments.sampling, arguments.keep_last(), session.pid());
-    let extras = Extras { allocations: arguments.allocations, memory: arguments.memory };
+    let extras = Extras {
+        allocations: arguments.allocations,
+        memory: arguments.memory,
+        kernel: arguments.kernel,
+    };
     let mut recorder = session.start(extras, || {
         let trigger = arguments.when_slower_than.map(|longest| {
             SlowRequestTrigger::new(nanoseconds(longest), nanoseconds(arguments.at_most_every))

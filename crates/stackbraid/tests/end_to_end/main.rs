@@ -16,6 +16,7 @@ mod growth;
 mod harm;
 mod heap;
 mod hidden_frames;
+mod kernel;
 mod libraries;
 mod limits;
 mod live;

@@ -16,6 +16,7 @@ macro_rules! plan {
 mod faults;
 mod identity;
 mod interpreter;
+mod kernel_stack;
 mod links;
 mod loops;
 mod native;
@@ -57,6 +58,8 @@ pub struct Maps<'a> {
     pub sent: BorrowedFd<'a>,
     pub ring: BorrowedFd<'a>,
     pub lost: BorrowedFd<'a>,
+    /// Each thread's as it left its CPU; `None` if the kernel's frames are not wanted.
+    pub kernel_stacks: Option<BorrowedFd<'a>>,
 }
 
 struct Listing<'a> {
@@ -74,8 +77,10 @@ pub fn emit(maps: Maps<'_>, kernel: &KernelOffsets, pid_namespace: u64) -> Progr
     let [main, no_plan, no_context, commit, done] = std::array::from_fn(|_| listing.asm.label());
 
     listing.asm.function(main);
+    listing.walk_kernel_stack(done);
     listing.find_scratch(done);
     listing.identify_thread(pid_namespace, done);
+    listing.send_kernel_stack();
     listing.find_plan(no_plan);
     listing.small_reads();
     listing.find_context(no_context);
@@ -112,8 +117,10 @@ pub fn emit_for_switches(
     let [main, done] = std::array::from_fn(|_| listing.asm.label());
     listing.asm.function(main);
     listing.asm.store(R10, switches::SAVED_CONTEXT, R1);
+    listing.walk_kernel_stack(done);
     listing.find_scratch(done);
     listing.identify_thread(pid_namespace, done);
+    listing.keep_kernel_stack(kernel.task_runs?);
     listing.note_switch(own.latest, kernel.task_runs?);
     listing.sample_if_wanted(own, done);
     listing.asm.here(done);

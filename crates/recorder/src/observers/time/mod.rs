@@ -411,6 +411,7 @@ impl Time {
             self.sleep_pcs.push_front(pc);
             self.sleep_pcs.truncate(MAX_SLEEP_PCS);
         }
+        subject.add_kernel_frames(&snapshot, true, cx);
         let stack = subject.attribute_wait(Some(look.tid), &reading, &awaited, cx);
         Some(Waiting { off, found_ns: round_ns, reading, stack })
     }

@@ -132,6 +132,7 @@ impl Waiters {
         let ids = [subject.names.runtime_id(tid), listed.map(|thread| thread.status.id)];
         let mut candidates = ids.into_iter().filter_map(|id| subject.program.thread(id?));
         let thread = candidates.find(|thread| sleepers.carries(tid, thread));
+        snapshot.kernel = look.sampler.kernel_frames(tid, off.schedule);
         sleepers.copy(
             &subject.program,
             (look.files, off.schedule),
