@@ -102,28 +102,30 @@ fn a_profile_of_megabytes_arrives_whole_in_parts_and_allocations_have_their_own(
         return;
     }
     let (workspace, receiver) = (Workspace::new(), Pyroscope::start(0, |_, _| 200));
+    // Twelve chains of 80 methods, whose names alone have 3.4 MB.
     let program = "Thread.current.name = 'long' * 1000
-        def work = 10_000.times { Object.new }
-        names = Array.new(1200) { |n| \"m#{n}_#{'x' * 3500}\".tap { |name| eval(\"def #{name} = work\") } }
-        GC.start
-        2.times { names.each { |name| send(name) } }";
+        def work = 50_000.times { Object.new }
+        define = ->(callee, name) { eval(\"def #{name} = #{callee}\") }
+        chains = Array.new(12) { |n| Array.new(80) { \"m#{n}_#{_1}#{'x' * 3500}\" }.reduce(:work, &define) }
+        puts 'ready'; $stdout.flush; gets
+        3.times { chains.each { |name| send(name) } }
+        puts 'done'; $stdout.flush; sleep";
+    let ruby = Ruby::system().path;
+    let mut target = Running::ready(&workspace, &words(&[&ruby, "--disable-gems", "-e", program]));
     let mut command = record(&workspace, &format!("http://127.0.0.1:{}/ingest", receiver.port()));
-    command.args([
-        "--allocations",
-        "--rate",
-        "2000",
-        "--push-every",
-        "1m",
-        "-o",
-        "out.braid",
-        "--",
-    ]);
-    let log =
-        stderr(&succeed(command.args([&Ruby::system().path, "--disable-gems", "-e", program])));
-    assert!(
-        log.contains("pushed 1 profile, and dropped 0") && !log.contains("can't push"),
-        "{log}"
-    );
+    command.args(["--allocations", "--push-every", "3s", "-o", "out.braid", "--pid", &target.pid]);
+    let mut recorder =
+        Running::spawn(command.stderr(std::fs::File::create(workspace.path("log")).unwrap()));
+    wait_until("a profile arrives", || !receiver.pushes().is_empty());
+    assert_eq!(target.ask("go"), "done");
+    let done_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+    wait_until("it has caught up", || {
+        receiver.pushes().iter().any(|push| push.unix_ns > done_ns + 1_000_000_000)
+    });
+    recorder.send(Signal::SIGINT);
+    assert!(recorder.wait().success());
+    let log = std::fs::read_to_string(workspace.path("log")).unwrap();
+    assert!(log.contains("and dropped 0") && !log.contains("can't push"), "{log}");
 
     let cpu = receiver.stored("process_cpu");
     assert!(cpu.iter().map(|push| push.unpacked_bytes).sum::<usize>() > 2 << 20);
