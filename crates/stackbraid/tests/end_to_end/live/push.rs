@@ -111,7 +111,8 @@ fn a_profile_of_megabytes_arrives_whole_in_parts_and_allocations_have_their_own(
         3.times { chains.each { |name| send(name) } }
         puts 'done'; $stdout.flush; sleep";
     let ruby = Ruby::system().path;
-    let mut target = Running::ready(&workspace, &words(&[&ruby, "--disable-gems", "-e", program]));
+    let mut target =
+        Running::ready(&workspace, &[&ruby, "--disable-gems", "-e", program].map(str::to_owned));
     let mut command = record(&workspace, &format!("http://127.0.0.1:{}/ingest", receiver.port()));
     command.args(["--allocations", "--push-every", "3s", "-o", "out.braid", "--pid", &target.pid]);
     let mut recorder =
