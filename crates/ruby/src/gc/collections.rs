@@ -312,7 +312,7 @@ impl CollectionLog for Collections {
             })
         {
             // A watchpoint may trap before the store that counts the collection.
-            let count = count + u64::from(is_trigger && STORE_END_AFTER_TRAP > 0);
+            let count = count + u64::from(is_trigger && STORE_END_AFTER_TRAP != 0);
             self.causes.entry(count).or_insert_with(|| SourceFrame::from(&**frame));
         }
         if self.pauses.is_some() {
