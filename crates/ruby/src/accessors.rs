@@ -3,7 +3,7 @@
 use stackbraid_arch::abi::TLS_IS_ABOVE_THREAD_POINTER;
 use stackbraid_arch::{Fault, Interpreter, Libc, Load, Stop};
 use stackbraid_snapshot::{Address, Memory, PAGE_SIZE, WORD};
-use stackbraid_unwind::Object;
+use stackbraid_unwind::{Code, Object};
 
 /// Addresses at which the target has no memory, so that a read there gives away an offset.
 const FAKE_THREAD_POINTER: Address = Address(0x5c00_0000_0000_0000);
@@ -135,6 +135,18 @@ fn through_descriptor(
     let distance = at.above(FAKE_TLS_BLOCK);
     let (module, offset) = (distance / LARGEST_TLS_OFFSET, distance % LARGEST_TLS_OFFSET);
     (1..PAGE_SIZE).contains(&module).then_some(ThreadLocal::Dynamic { module, offset })
+}
+
+/// How far a thread's pointer lies above its `pthread_t`, which is the C library's own record of it.
+pub fn pthread_size(code: &Code) -> Option<u64> {
+    if !TLS_IS_ABOVE_THREAD_POINTER {
+        return Some(0);
+    }
+    let function = code.objects().find_map(|object| object.export("pthread_self"))?;
+    match Interpreter::new(code.memory(), FAKE_THREAD_POINTER).call(function, &[]) {
+        Ok(Stop::Returned(pthread)) => Some(FAKE_THREAD_POINTER.above(Address(pthread))),
+        _ => None,
+    }
 }
 
 /// What an exported function without arguments reads, as far as it gets, and what it returns.

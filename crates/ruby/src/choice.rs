@@ -11,7 +11,7 @@ use crate::layout::tables::{self, Fit};
 use crate::layout::{Fault, Feature, Layout, Version};
 use crate::object::{Heap, Objects, Symbols};
 use crate::threads::ThreadList;
-use crate::{checks, dwarf, vm};
+use crate::{accessors, checks, dwarf, vm};
 
 /// No machine has so many Rubies, but a process can make up any number.
 const MAX_LAYOUTS: usize = 1024;
@@ -109,6 +109,8 @@ fn by_table(code: &Code, library: &Object, table: &Layout) -> Result<CheckedVm, 
 }
 
 pub fn check(code: &Code, library: &Object, layout: Layout) -> Result<CheckedVm, Fault> {
+    let pthread_size = accessors::pthread_size(code).ok_or(Fault("its threads' pointers"))?;
+    let layout = Layout { pthread_size, ..layout };
     let objects = Objects { memory: code.memory(), layout: usable(layout)? };
     let vm = vm::find(objects, library).ok_or(Fault("its VM"))?;
     let interpreter = ThreadList { objects, vm }

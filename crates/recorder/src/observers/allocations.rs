@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use stackbraid_capture::{Sampler, Watchpoint};
+use stackbraid_capture::{Sampler, Watchpoint, unless_ended};
 use stackbraid_profile::{HeapFigures, SMALLEST_SLOT, Weights};
 use stackbraid_runtime::AllocationSite;
 use stackbraid_snapshot::{Address, Tid};
@@ -34,6 +34,8 @@ pub struct Allocations {
     samples: BTreeMap<usize, Vec<(u64, ThreadStack)>>,
     /// The objects that have been shared out: those of each heap, and in all. `None` before the first reading.
     counted: Option<(Vec<u64>, u64)>,
+    /// Why a window got no watchpoint at all.
+    pub failure: Option<std::io::Error>,
 }
 
 fn counts(figures: &HeapFigures) -> (Vec<u64>, u64) {
@@ -71,10 +73,15 @@ impl Allocations {
             fastrand::shuffle(&mut self.waiting);
         }
         self.window = self.waiting.pop().map(|heap| {
-            threads
-                .iter()
-                .filter_map(|&tid| sampler.trigger(tid, self.sites[heap].0).ok())
-                .collect()
+            let (mut watchpoints, mut failure) = (Vec::new(), None);
+            for &tid in threads {
+                match unless_ended(sampler.trigger(tid, self.sites[heap].0)) {
+                    Ok(watchpoint) => watchpoints.extend(watchpoint),
+                    Err(error) => failure = Some(error),
+                }
+            }
+            self.failure = if watchpoints.is_empty() { failure } else { None };
+            watchpoints
         });
         let opened_ns = system.now_ns();
         (self.next_ns, self.opening_ns) = (opened_ns + WINDOW_NS, opened_ns - now_ns);

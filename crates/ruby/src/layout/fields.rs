@@ -71,6 +71,8 @@ pub struct Layout {
     pub iseq_local_count: u64,
     pub thread_ec: u64,
     pub thread_pthread: Pthread,
+    /// How far a thread's pointer lies above its `pthread_t`. The C library is asked for it.
+    pub pthread_size: u64,
     pub thread_status: u64,
     pub thread_ready_node: u64,
     pub thread_locking_mutex: u64,

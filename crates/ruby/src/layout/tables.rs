@@ -102,6 +102,7 @@ const RUBY_3_1: Layout = Layout {
     iseq_local_count: 240,
     thread_ec: 40,
     thread_pthread: Pthread::InThread(80),
+    pthread_size: 0,
     thread_status: 92,
     thread_ready_node: 104,
     thread_locking_mutex: 264,

@@ -101,7 +101,7 @@ impl ThreadList<'_> {
                     && !status.is_multiplexed;
                 Carrier::Kernel {
                     tid: if is_main { None } else { ids.u32_at(thread::TID) },
-                    thread_pointer: ids.pointer_at(0)?,
+                    thread_pointer: ids.pointer_at(0)? + layout.pthread_size,
                 }
             }
             None if !has_states => return None,

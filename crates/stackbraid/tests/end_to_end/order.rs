@@ -170,6 +170,11 @@ struct Chain {
     steps: Vec<String>,
 }
 
+/// How many seconds each part of a chain's run takes, and the rate at which it is sampled.
+fn pace() -> (f64, u32) {
+    if slowdown() > 1 { (2.0, 30) } else { (0.1, 2000) }
+}
+
 /// Every crossing once, in a random order.
 fn generate(seed: u64) -> Chain {
     let mut order: Vec<&Crossing> = CROSSINGS.iter().collect();
@@ -215,9 +220,10 @@ fn generate(seed: u64) -> Chain {
     writeln!(
         chain.ruby,
         "def step_{} = count_to($work)\n\
-         def run = [0, 20_000].each {{ |work| $work = work; finish = cpu_now + 0.1 * {slow}; step_0 while cpu_now < finish }}\n\
+         def run = [0, 20_000].each {{ |work| $work = work; finish = cpu_now + {seconds}; step_0 while cpu_now < finish }}\n\
          spin(0.02); sleep 0.2 * {slow}; run; Thread.new {{ run }}.join; Fiber.new {{ run }}.resume; sleep 0.03 * {slow}",
         order.len(),
+        seconds = pace().0,
         slow = slowdown()
     )
     .unwrap();
@@ -237,7 +243,7 @@ fn check(ruby: &Ruby, seed: u64) {
         let context = format!("{ruby:?} on {backend}, seed {seed}");
         let command = ruby.with("--disable-gems").running(&script, &[]);
         statistical(|bounds| {
-            let rate = (2000 / slowdown()).to_string();
+            let rate = pace().1.to_string();
             let options = ["--backend", backend, "--rate", &rate, "--clock", "cpu"];
             let (report, _) = workspace.record(&options, &command);
             // `--yjit-perf` leaves this behind.

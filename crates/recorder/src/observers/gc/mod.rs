@@ -224,9 +224,14 @@ impl Gc {
                 (now_ns - self.began_ns) / if self.allocations.is_some() { 16 } else { 1 };
             self.next_reading_ns = now_ns + rest_ns.clamp(READ_EVERY_NS.start, READ_EVERY_NS.end);
         }
-        self.allocations.as_mut().map_or(u64::MAX, |allocations| {
-            allocations.tick(&subject.threads, &mut *probes.sampler, &*cx.system)
-        })
+        let Some(allocations) = &mut self.allocations else { return u64::MAX };
+        let due_ns = allocations.tick(&subject.threads, &mut *probes.sampler, &*cx.system);
+        if let Some(error) = allocations.failure.take()
+            && subject.program.check_access().is_ok()
+        {
+            cx.loader.warn(format!("allocations can't be sampled without a watchpoint ({error})"));
+        }
+        due_ns
     }
 
     pub fn finish(mut self, time_ns: u64, subject: &Subject, cx: &mut Context<'_>) {

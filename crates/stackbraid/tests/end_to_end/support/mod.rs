@@ -34,8 +34,7 @@ pub fn skip(reason: &str) {
     std::io::stderr().write_all(format!("SKIPPED: {reason}\n").as_bytes()).unwrap();
 }
 
-/// How many times as long a fixture must run on this machine, and how much more slowly it can be
-/// sampled. `scripts/test-aarch64` says that of its emulator.
+/// How many times as long stackbraid takes on this machine. `scripts/test-aarch64` says that of its emulator.
 pub fn slowdown() -> u32 {
     std::env::var("TEST_SLOWDOWN").map_or(1, |factor| factor.parse().unwrap())
 }
