@@ -11,7 +11,7 @@ require_relative 'support/profilers'
 
 WINDOWS = Integer(ENV.fetch('WINDOWS', 7))
 WINDOW = 0.5
-WARM_UP = 2
+WARM_UP = 5
 
 def cpu_seconds(pid) = Dir["/proc/#{pid}/task/*/schedstat"].sum { |path| File.read(path).to_i } / 1e9
 
@@ -40,6 +40,11 @@ def ours(workload, profiler, windows: WINDOWS)
   format('%<usage>s, %<bytes>.1f bytes a sample, %<lost>.2f%% lost',
          usage: describe(shares, megabytes, all / seconds), bytes: File.size('out.braid').fdiv(all),
          lost: 100.0 * samples['lost'] / all)
+end
+
+def idle
+  shares, megabytes = Target.run('idle') { usage(_1, Profilers.record, 2 * WINDOWS) }
+  "#{spread(shares.map { 100 * _1 }, 2)}% of a core, #{megabytes} MB"
 end
 
 def rbspy
@@ -89,6 +94,7 @@ CASES = {
   'rbspy-100' => -> { rbspy },
   'rails' => -> { ours('rails', Profilers.record) },
   'rails-10-forks' => -> { ours(%w[rails 10], Profilers.record) },
+  'idle' => -> { idle },
   'dotnet-1k' => -> { ours('dotnet', Profilers.ebpf(1000)) },
   'depth-x10' => -> { ours(%w[deep 320], Profilers.ebpf(1000)) },
   'duration-x10' => -> { ours('deep', Profilers.ebpf(1000), windows: 10 * WINDOWS) },

@@ -11,29 +11,30 @@
 require_relative 'support/figures'
 require_relative 'support/profilers'
 
-ROUNDS = Integer(ENV.fetch('ROUNDS', 7))
-WINDOW = Float(ENV.fetch('WINDOW', 2))
-# What a profiler does once, such as reading symbols, is left out.
-START_UP = 1
+ROUNDS = Integer(ENV.fetch('ROUNDS', 5))
+# The seconds of start-up that are left out, and those that are measured. In its first seconds a recording
+# reads symbols and times each pause of the collector. Rails needs long, since its major collections are few.
+WINDOWS = Hash.new([0.5, 1]).merge('rails' => [2.5, 3]).freeze
 GEMS = ENV.fetch('PEERS', 'stackprof')
 
 def peers(rate) = [[:floor, rate], *GEMS.split.map { [:inside, _1, rate] }, [:ebpf, rate]]
 
 # Each is a profiler of `Profilers`, and its arguments.
 CASES = {
-  'rails' => [*peers(249), *peers(1000), [:record, '--memory'], [:gc_events]],
+  'rails' => [*peers(249), *peers(1000), [:record, '--memory']],
   'plain' => peers(10_000),
   'deep' => peers(10_000),
   'allocating' => [*peers(249), [:record, '--allocations']],
   'switching' => peers(249),
+  'threads' => [[:record]],
   'faulting' => [[:record], [:record, '--memory']]
 }.freeze
 
-def slowdown(profiler, profiled, control)
+def slowdown(profiler, (start_up, window), profiled, control)
   profiler.call(profiled) do
-    sleep START_UP
+    sleep start_up
     before = [profiled, control].map(&:progress)
-    sleep WINDOW
+    sleep window
     speeds = [profiled, control].zip(before).map do |target, (began, done)|
       seconds, rounds = target.progress
       (rounds - done) / (seconds - began)
@@ -42,14 +43,14 @@ def slowdown(profiler, profiled, control)
   end
 end
 
-def both_ways(profiler, forks) = Math.sqrt(slowdown(profiler, *forks) * slowdown(profiler, *forks.reverse))
+def both_ways(*how, forks) = Math.sqrt(slowdown(*how, *forks) * slowdown(*how, *forks.reverse))
 
 system('taskset', '-pc', '1', Process.pid.to_s, out: File::NULL, exception: true)
 each_case(CASES) do |workload, cases|
   cases = [[:nothing], *cases].select { _1.join(' ').match?(ENV.fetch('ONLY', '')) }
   profilers = cases.map { Profilers.public_send(*_1) }
   rounds = Target.run(workload, environment: { 'FORKS' => '', 'PEERS' => GEMS }) do |target|
-    Array.new(ROUNDS) { target.two_forks { |forks| profilers.map { both_ways(_1, forks) } } }
+    Array.new(ROUNDS) { target.two_forks { |forks| profilers.map { both_ways(_1, WINDOWS[workload], forks) } } }
   end
   cases.zip(rounds.transpose) { |name, all| puts "#{workload}, #{name.join(' ')}: #{spread(all, 3)}" }
 end

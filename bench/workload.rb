@@ -34,10 +34,18 @@ class Workload
     repeat { (there << 1) && back.pop }
   end
 
+  def threads = repeat { Thread.new { count_to(1) }.join }
+
   def allocating = repeat { 200.times { Object.new } }
 
   # malloc maps and unmaps a block of this size each time, so nearly all the time goes into page faults.
   def faulting = repeat { ('x' * (33 << 20)).clear }
+
+  # Ten workers with five threads each, all of which wait.
+  def idle
+    10.times { fork { Array.new(5) { Thread.new { sleep } }.each(&:join) } }
+    repeat { sleep 1 }
+  end
 
   def heavy
     require 'fiddle'
