@@ -12,6 +12,8 @@ require 'socket'
 require_relative 'support/profilers'
 
 SECONDS = 15
+# A client rests for up to so many seconds between its requests.
+REST = Float(ENV.fetch('REST', 0.02))
 STEPS = { 'equal' => 250_000, 'slow' => 1_250_000 }.freeze
 PATHS = %w[/posts /orders/show /orders/show /orders/show /orders/stock /orders/stock].freeze
 # Neighbours make a pair: quiet with quiet, busy with busy, and one of each.
@@ -37,7 +39,7 @@ def under_load(port)
   rescue SystemCallError
     sleep(0.1) && retry
   end
-  clients = PATHS.map { |path| Thread.new { loop { get(port, path) && sleep(rand(0.0..0.02)) } } }
+  clients = PATHS.map { |path| Thread.new { loop { get(port, path) && sleep(rand(0.0..REST)) } } }
   sleep 1
   yield
 ensure
