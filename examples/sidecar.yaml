@@ -32,8 +32,8 @@ spec:
       securityContext:
         runAsUser: 0
         capabilities:
-          # On nodes whose kernel.perf_event_paranoid is 2 or less, BPF and PERFMON can take the place of SYS_ADMIN.
-          add: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, IPC_LOCK]
+          # Nodes whose kernel.perf_event_paranoid is 2 or less need no SYS_ADMIN.
+          add: [SYS_PTRACE, DAC_READ_SEARCH, BPF, PERFMON, SYS_ADMIN, IPC_LOCK]
       resources:
         requests:
           cpu: 100m
