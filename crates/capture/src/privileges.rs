@@ -41,7 +41,7 @@ pub enum Denial {
     #[error("capabilities don't count in a user namespace, such as a rootless container's")]
     UserNamespace,
     /// Nothing else explains it, and there is a filter.
-    #[error("a seccomp filter forbids it, as a container's may without CAP_BPF and CAP_PERFMON")]
+    #[error("a seccomp filter forbids it, as a container's may without BPF, PERFMON and SYS_ADMIN")]
     Seccomp,
     /// Nothing else explains it.
     #[error("a security module such as SELinux forbids it, or the process is another user's")]
