@@ -104,7 +104,7 @@ fn a_profile_of_megabytes_arrives_whole_in_parts_and_allocations_have_their_own(
     let (workspace, receiver) = (Workspace::new(), Pyroscope::start(0, |_, _| 200));
     // Twelve chains of 80 methods, whose names alone have 3.4 MB.
     let program = "Thread.current.name = 'long' * 1000
-        def work(left = 50_000) = (Object.new while (left -= 1) > 0)
+        def work(left = 200_000) = (Object.new while (left -= 1) > 0)
         define = ->(callee, name) { eval(\"def #{name} = #{callee}\") }
         chains = Array.new(12) { |n| Array.new(80) { \"m#{n}_#{_1}#{'x' * 3500}\" }.reduce(:work, &define) }
         puts 'ready'; $stdout.flush; gets
