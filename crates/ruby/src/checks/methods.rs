@@ -97,7 +97,9 @@ pub fn check(process: Process<'_>) -> Checked {
         Some(body.pointer_at(layout.iseq_parent)?.is_null() && is_own)
     })?;
     expect("rb_iseq_constant_body.local_table", || {
-        Some(locals(process, &body)?.iter().flatten().any(|name| name == "name"))
+        // The compiler's own variables, which have no names, come before the method's last.
+        let names = locals(process, &body)?;
+        Some(names.last()?.is_some() && names.iter().flatten().any(|name| name == "name"))
     })?;
     expect("iseq_insn_info_entry", || {
         const LONGEST_METHOD: u32 = 40;
