@@ -181,8 +181,9 @@ impl<'a> Round<'a> {
             let chance = test::chance_by_wandering(cause.difference(), variances);
             let chance = chance.max(self.chance_by_start_up(cause, courses));
             // In a running program, one event says nothing of how often it happens.
-            let (larger, _) = courses[usize::from(cause.has_grown)];
-            let is_once = !self.rules.is_absolute && test::is_one_burst(larger);
+            let (part, whole) = courses[usize::from(cause.has_grown)];
+            let is_once =
+                !self.rules.is_absolute && test::is_one_burst(part) && !test::is_one_burst(whole);
             cause.chance = cause.chance.max(if is_once { 1.0 } else { self.tests(cause) * chance });
         }
         causes.retain(|cause| cause.chance < FALSE_ALARMS);

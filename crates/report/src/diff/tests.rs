@@ -132,3 +132,11 @@ fn of_two_methods_the_one_whose_time_changed_is_named() {
     assert_eq!(causes(&before, &run([0.005, 0.006, 0.0, 0.0]))[0].0, "render");
     assert_eq!(causes(&before, &run([0.005, 0.004, 0.0, 0.0]))[0].0, "render");
 }
+
+#[test]
+fn one_stall_of_a_running_program_is_no_change() {
+    let (mut calm, stall) = (server(2, [1.0; 4], 1), 5.0..5.1);
+    let stalled = |now| if stall.contains(&now) { "main;serve;stall" } else { calm(now) };
+    let before = record(15.0, 997, server(1, [1.0; 4], 1));
+    assert_eq!(causes(&before, &record(15.0, 997, stalled)), []);
+}
