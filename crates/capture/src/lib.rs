@@ -177,6 +177,17 @@ pub trait Sampler {
         KernelFrames::None
     }
 
+    /// Has the [`alarm`](Self::alarm) ring when a thread is next sampled or leaves its CPU, and says
+    /// whether the backend can do that.
+    fn watch_for_activity(&mut self) -> bool {
+        false
+    }
+
+    /// When that happened, if it has. It must be asked after [`begin_round`](Self::begin_round).
+    fn take_activity_ns(&mut self) -> Option<u64> {
+        None
+    }
+
     /// Starts a round, and tells what was lost since the last.
     fn begin_round(&mut self) -> Losses;
 

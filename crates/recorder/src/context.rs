@@ -29,6 +29,8 @@ pub struct Recording<S: ?Sized> {
     pub descriptors: DescriptorKeys,
     /// The share of the time that we have lately spent in rounds that a timer began.
     pub own_share: f64,
+    /// Polls were left out up to this time, since no thread had left a CPU or been sampled.
+    pub idle_until_ns: u64,
     pub out: Output<S>,
 }
 

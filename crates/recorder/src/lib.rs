@@ -10,6 +10,7 @@ mod context;
 mod debug_thread;
 mod descriptor_keys;
 mod error;
+mod idle;
 mod kernel_frames;
 mod observers;
 mod options;

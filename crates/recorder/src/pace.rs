@@ -15,6 +15,8 @@ const WAITS_FOLLOW_RATE_NS: u64 = 100 * MILLISECOND;
 /// When nothing has changed for this long, the polls are this many times further apart.
 const CALM_AFTER_NS: u64 = 2000 * MILLISECOND;
 const CALM_STRETCH: u64 = 3;
+/// While every thread sleeps and the sampler would wake us, polls are this far apart.
+const IDLE_POLL_EVERY_NS: u64 = 200 * MILLISECOND;
 const OWN_SHARE_OVER_NS: f64 = 500e6;
 
 pub struct Pace {
@@ -29,6 +31,11 @@ pub struct Pace {
     all_ns: f64,
     round_end_ns: u64,
     has_changed: bool,
+}
+
+/// The time between two polls varies, so as not to keep step with periodic work.
+fn varied(mean_ns: u64) -> u64 {
+    fastrand::u64(mean_ns / 2..mean_ns * 3 / 2)
 }
 
 impl Pace {
@@ -102,8 +109,21 @@ impl Pace {
         } else {
             POLL_EVERY_NS
         };
-        // It varies, so as not to keep step with periodic work.
-        self.polls.due_ns = now_ns + fastrand::u64(mean_ns / 2..mean_ns * 3 / 2);
+        self.polls.due_ns = now_ns + varied(mean_ns);
+    }
+
+    /// Leaves out the polls that could find nothing new.
+    pub fn idle(&mut self, now_ns: u64) {
+        self.polls.due_ns = now_ns + IDLE_POLL_EVERY_NS;
+    }
+
+    /// Takes them up again, since a thread ran at this time. They fall as if they had never stopped,
+    /// or they would keep step with that thread. Returns when the last would have been.
+    pub fn resume(&mut self, activity_ns: u64) -> u64 {
+        let gap_ns = varied(POLL_EVERY_NS);
+        let due_ns = activity_ns + fastrand::u64(..gap_ns);
+        self.polls.due_ns = self.polls.due_ns.min(due_ns);
+        due_ns - gap_ns
     }
 
     pub fn next_round_ns(&self, now_ns: u64) -> u64 {

@@ -13,6 +13,7 @@ use crate::backend::{self, Attached};
 use crate::context::{Probes, Recording};
 use crate::debug_thread::DebugThread;
 use crate::error::Error;
+use crate::idle::Idleness;
 use crate::kernel_frames::KernelNames;
 use crate::observers::GcWanted;
 use crate::options::{Backend, Options};
@@ -40,6 +41,7 @@ pub struct Recorder<S> {
     targets: BTreeMap<Pid, Target>,
     snapshot: Snapshot,
     pace: Pace,
+    idleness: Idleness,
     switching: Switching,
     /// Writes to collectors that have not been handled, the earliest first.
     writes: VecDeque<Write>,
@@ -107,6 +109,7 @@ impl<S: Sink> Recorder<S> {
                 kernel,
                 descriptors: Default::default(),
                 own_share: 0.0,
+                idle_until_ns: 0,
                 out,
             },
             probes: Probes { sampler, watchpoints: Watchpoints::default() },
@@ -115,6 +118,7 @@ impl<S: Sink> Recorder<S> {
             targets: BTreeMap::new(),
             snapshot: Snapshot::default(),
             pace: Pace::new(settings.period_ns, start_ns),
+            idleness: Idleness::default(),
             switching: Switching::default(),
             writes: VecDeque::new(),
             debug_thread: options.debug_directories.clone().map(DebugThread::start),
@@ -172,6 +176,11 @@ impl<S: Sink> Recorder<S> {
             polls = true;
         }
         let losses = self.probes.sampler.begin_round();
+        if let Some(until_ns) =
+            self.idleness.tick(round_ns, &mut *self.probes.sampler, &mut self.pace)
+        {
+            self.cx.idle_until_ns = until_ns;
+        }
         self.collect_writes();
         if self.writes.len() > MANY_WRITES {
             self.pace.hurry(round_ns);
@@ -215,6 +224,8 @@ impl<S: Sink> Recorder<S> {
         if polls {
             self.pace.polled(self.cx.system.now_ns());
             self.ease_off(now_ns);
+            let all_idle = self.targets.values().all(|target| target.is_idle(now_ns));
+            self.idleness.polled(all_idle, now_ns, &mut *self.probes.sampler, &mut self.pace);
         }
         if now_ns >= self.next_exchange_ns
             && let Some(debug_thread) = &self.debug_thread
@@ -309,24 +320,24 @@ impl<S: Sink> Recorder<S> {
             }
             return;
         };
-        let mut met_new_code = false;
+        let mut is_urgent = false;
         match kind {
             EventKind::Sampled { cpu_ns } => {
-                met_new_code = target.sampled((tid, time_ns, cpu_ns), &self.snapshot, probes, cx);
+                is_urgent = target.sampled((tid, time_ns, cpu_ns), &self.snapshot, probes, cx);
             }
             EventKind::Queued { wait, wall_ns } => {
-                met_new_code =
+                is_urgent =
                     target.queued((tid, time_ns, wall_ns), wait, &self.snapshot, probes, cx);
             }
             EventKind::FellAsleep => {
-                met_new_code = target.fell_asleep((tid, time_ns), &self.snapshot, probes, cx);
+                is_urgent = target.fell_asleep((tid, time_ns), &self.snapshot, probes, cx);
             }
             EventKind::Paused { wall_ns } => target.paused(tid, wall_ns),
             EventKind::Triggered(at) => {
-                met_new_code = target.triggered((tid, time_ns, at), &self.snapshot, probes, cx);
+                is_urgent = target.triggered((tid, time_ns, at), &self.snapshot, probes, cx);
             }
             EventKind::Touched { page, bytes } => {
-                met_new_code =
+                is_urgent =
                     target.touched((tid, time_ns), (page, bytes), &self.snapshot, probes, cx);
             }
             EventKind::Started { .. } => {
@@ -350,7 +361,7 @@ impl<S: Sink> Recorder<S> {
                 }
             }
         }
-        if met_new_code {
+        if is_urgent {
             self.pace.note_new_code(self.cx.system.now_ns());
         }
     }

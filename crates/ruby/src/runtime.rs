@@ -9,7 +9,7 @@ use stackbraid_profile::{Frame, HeapFigures, Quality, Role, RuntimeVersion, Stac
 use stackbraid_runtime::object_space::{HeapWalker, ObjectSpace};
 use stackbraid_runtime::{
     CollectionLog, GarbageCollector, Gvl, ListedThread, Reading, Routed, Runtime, StackLocals,
-    SuspendedFiber, Threads, Unsupported,
+    StatusWords, SuspendedFiber, Threads, Unsupported,
 };
 use stackbraid_snapshot::{Address, CapturePlan, Registers, Snapshot};
 use stackbraid_unwind::{Code, Object, native_stack};
@@ -300,6 +300,10 @@ impl Threads for Ruby {
 
     fn get(&self, code: &Code, id: Address) -> Option<ListedThread> {
         self.thread_reader(code)?.live(id)
+    }
+
+    fn status_words(&self, code: &Code, id: Address) -> Option<StatusWords> {
+        self.thread_reader(code)?.status_words(id)
     }
 
     fn find_waits(&self, code: &Code, threads: &mut [ListedThread]) {

@@ -19,5 +19,5 @@ pub use pages::Pages;
 pub use reading::Reading;
 pub use requests::{Endpoint, Request, RequestId, Routed, Serving};
 pub use stacks::Runtime;
-pub use threads::{Carrier, Gvl, ListedThread, SuspendedFiber, ThreadStatus, Threads};
+pub use threads::{Carrier, Gvl, ListedThread, StatusWords, SuspendedFiber, ThreadStatus, Threads};
 pub use unsupported::Unsupported;

@@ -80,6 +80,9 @@ pub struct SuspendedFiber {
     pub saved_sp: Address,
 }
 
+/// See [`Threads::status_words`].
+pub type StatusWords = [u64; 3];
+
 /// The threads and fibers of one process, as they are now.
 pub trait Threads {
     /// All threads, the main one first.
@@ -87,6 +90,9 @@ pub trait Threads {
 
     /// One thread; `None` once it has ended.
     fn get(&self, code: &Code, id: Address) -> Option<ListedThread>;
+
+    /// Far cheaper than [`get`](Self::get). While they stay the same, so does a sleeping thread's status.
+    fn status_words(&self, code: &Code, id: Address) -> Option<StatusWords>;
 
     /// Fills in [`ListedThread::waits_for`].
     fn find_waits(&self, code: &Code, threads: &mut [ListedThread]);

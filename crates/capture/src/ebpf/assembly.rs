@@ -33,6 +33,7 @@ impl Assembly {
             kind::KERNEL_STACK => {
                 *kernel = bytemuck::pod_read_unaligned::<KernelStack>(body).frames()
             }
+            kind::WAKE_UP => {}
             kind::COPIES => add_copies(body, memory, objects),
             _ => {
                 let (commit, small_reads) = body.split_at_checked(size_of::<Commit>())?;

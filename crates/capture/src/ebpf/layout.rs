@@ -26,6 +26,8 @@ pub mod kind {
     pub const COMMIT: u64 = 3;
     /// What links led to, each a [`Copied`](super::Copied) and its bytes, padded to whole words.
     pub const COPIES: u64 = 4;
+    /// Nothing. It only wakes us.
+    pub const WAKE_UP: u64 = 5;
     /// A [`KernelStack`](super::KernelStack).
     pub const KERNEL_STACK: u64 = 16;
 }
@@ -73,11 +75,16 @@ impl KernelStack {
     }
 }
 
-/// The keys of the counts of losses.
-pub mod lost {
-    pub const SAMPLES: i32 = 0;
+/// The keys of the words that all CPUs share with us.
+pub mod global {
+    pub const LOST_SAMPLES: i32 = 0;
     /// Those that had objects, which count as sent though they never arrived.
-    pub const WITH_OBJECTS: i32 = 1;
+    pub const LOST_WITH_OBJECTS: i32 = 1;
+    /// We set it to [`WATCHING`]. The next program that runs puts its time there, and wakes us.
+    pub const ACTIVITY: i32 = 2;
+    pub const COUNT: usize = 3;
+
+    pub const WATCHING: u64 = 1;
 }
 
 /// Small reads follow one another, each as its address (0 if it failed), its length and its bytes.

@@ -7,7 +7,7 @@ use std::{fs, io};
 use super::bpf::{self, Map, MapKind};
 use super::btf::{self, KernelOffsets};
 use super::faults::Faults;
-use super::layout::{KernelStack, Plan, PlanKey, Scratch};
+use super::layout::{KernelStack, Plan, PlanKey, Scratch, global};
 use super::link_tables::LinkTables;
 use super::program::{self, Maps};
 use super::switches::Switches;
@@ -84,7 +84,7 @@ pub struct Loaded {
     pub(super) faults: Option<Faults>,
     pub(super) plans: Map,
     pub(super) link_tables: LinkTables,
-    pub(super) lost: Map,
+    pub(super) globals: Map,
     pub(super) ring: SampleRing,
     pub(super) ring_map: Map,
     pub(super) cpus: Vec<usize>,
@@ -95,7 +95,7 @@ impl Loaded {
     /// also samples the page faults by which a process grows. With `kernel_frames`, it walks the kernel's stack.
     pub fn new(rate_hz: u32, memory: bool, kernel_frames: bool) -> Result<Self, Unavailable> {
         let kernel = describe_kernel()?;
-        let lost = Map::new(MapKind::Array, size_of::<u32>(), size_of::<u64>(), 2)?;
+        let globals = Map::new(MapKind::Array, size_of::<u32>(), size_of::<u64>(), global::COUNT)?;
         let cpus = online_cpus()?;
         let cpu_count = cpus.last().map_or(1, |last| last + 1);
         // The kernel's own per-CPU arrays can't hold values this large.
@@ -120,7 +120,7 @@ impl Loaded {
             links: link_tables.links.as_fd(),
             sent: link_tables.sent.as_fd(),
             ring: ring.as_fd(),
-            lost: lost.as_fd(),
+            globals: globals.as_fd(),
             kernel_stacks: kernel_stacks.as_ref().map(Map::as_fd),
         };
         let pid_namespace = fs::metadata("/proc/self/ns/pid")?.ino();
@@ -137,7 +137,7 @@ impl Loaded {
             ring_map,
             plans,
             link_tables,
-            lost,
+            globals,
             cpus,
         })
     }

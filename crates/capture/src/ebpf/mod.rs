@@ -25,7 +25,7 @@ use stackbraid_snapshot::{Address, CapturePlan, KernelFrames, Pid, Snapshot, Tid
 
 use self::assembly::Assembly;
 use self::duty::Duty;
-use self::layout::{KernelStack, Plan, PlanKey};
+use self::layout::{KernelStack, Plan, PlanKey, global};
 pub use self::loaded::{Loaded, Unavailable, check_kernel};
 use self::tracking::Tracking;
 use crate::perf::{PerfEvent, unless_ended};
@@ -61,6 +61,7 @@ pub struct Ebpf {
     /// Reports were lost, so what code an earlier sample ran is not known.
     blind_until_ns: u64,
     dropped: u64,
+    is_watching_for_activity: bool,
     round_start_ns: u64,
     next_round_ns: u64,
 }
@@ -100,6 +101,7 @@ impl Ebpf {
             was_filling_up: false,
             blind_until_ns: 0,
             dropped: 0,
+            is_watching_for_activity: false,
             round_start_ns: 0,
             next_round_ns: 0,
         };
@@ -219,6 +221,21 @@ impl Sampler for Ebpf {
         }
     }
 
+    fn watch_for_activity(&mut self) -> bool {
+        let sees_switches = self.loaded.switches.is_some() && self.settings.waits;
+        self.is_watching_for_activity = sees_switches
+            && self.duty.share == 1.0
+            && self.alarm().is_some()
+            && self.loaded.globals.set(global::ACTIVITY, global::WATCHING).is_ok();
+        self.is_watching_for_activity
+    }
+
+    fn take_activity_ns(&mut self) -> Option<u64> {
+        let time_ns = self.loaded.globals.get(global::ACTIVITY).unwrap_or(self.round_start_ns);
+        self.is_watching_for_activity = time_ns == global::WATCHING;
+        (!self.is_watching_for_activity).then_some(time_ns)
+    }
+
     fn begin_round(&mut self) -> Losses {
         self.round_start_ns = now_ns();
         if let Some(is_on) = self.duty.decide(self.round_start_ns) {
@@ -245,7 +262,7 @@ impl Sampler for Ebpf {
             self.round_start_ns + if filling_up { URGENT_ROUND_NS } else { round_ns };
         // A sample is lost only to a full ring.
         let total = match std::mem::replace(&mut self.was_filling_up, filling_up) || filling_up {
-            true => self.loaded.lost.get(layout::lost::SAMPLES).unwrap_or(self.lost),
+            true => self.loaded.globals.get(global::LOST_SAMPLES).unwrap_or(self.lost),
             false => self.lost,
         };
         Losses {
@@ -275,7 +292,7 @@ impl Sampler for Ebpf {
     }
 
     fn end_round(&mut self) -> u64 {
-        self.next_round_ns
+        if self.is_watching_for_activity { u64::MAX } else { self.next_round_ns }
     }
 
     fn alarm(&self) -> Option<BorrowedFd<'_>> {

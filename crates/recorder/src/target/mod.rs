@@ -99,6 +99,11 @@ impl Target {
         self.state.phase == Phase::Running
     }
 
+    /// Whether the last poll found each thread where it has long been waiting.
+    pub fn is_idle(&self, now_ns: u64) -> bool {
+        self.time.is_idle(now_ns)
+    }
+
     pub fn has_threads(&self) -> bool {
         !self.subject.threads.is_empty()
     }
@@ -248,7 +253,7 @@ impl Target {
         reading
     }
 
-    /// Takes a timer sample. Returns whether it ran code that was new to us.
+    /// Takes a timer sample. Returns whether the next is urgent.
     pub fn sampled(
         &mut self,
         (tid, time_ns, cpu_ns): (Tid, u64, u64),
@@ -264,10 +269,10 @@ impl Target {
         if let Some(gc) = &mut self.gc {
             gc.sampled(for_collector(time_ns, snapshot, &reading, &self.subject.stack));
         }
-        reading.met_new_code
+        self.state.is_urgent(&reading, time_ns)
     }
 
-    /// Takes a sample of a thread that waited for a CPU. Returns whether its code was new to us.
+    /// Takes a sample of a thread that waited for a CPU. Returns whether the next is urgent.
     pub fn queued(
         &mut self,
         (tid, time_ns, wall_ns): (Tid, u64, u64),
@@ -281,10 +286,10 @@ impl Target {
         let stack = self.subject.attribute(Some(tid), &reading, activity::asleep(&reading), cx);
         stack.seen(time_ns, 0, &mut cx.out);
         self.time.queued((tid, time_ns, wall_ns), wait, stack);
-        reading.met_new_code
+        self.state.is_urgent(&reading, time_ns)
     }
 
-    /// Takes a sample of a thread that fell asleep. Returns whether its code was new to us.
+    /// Takes a sample of a thread that fell asleep. Returns whether the next is urgent.
     pub fn fell_asleep(
         &mut self,
         (tid, time_ns): (Tid, u64),
@@ -297,7 +302,7 @@ impl Target {
         let stack = self.subject.attribute(Some(tid), &reading, activity::asleep(&reading), cx);
         stack.seen(time_ns, 0, &mut cx.out);
         self.time.fell_asleep(tid, &stack);
-        reading.met_new_code
+        self.state.is_urgent(&reading, time_ns)
     }
 
     /// Takes the time for which its last sample held a thread up.
@@ -305,7 +310,7 @@ impl Target {
         self.time.paused(tid, wall_ns);
     }
 
-    /// Takes a sample that a write to this word set off. Returns whether its code was new to us.
+    /// Takes a sample that a write to this word set off. Returns whether the next is urgent.
     pub fn triggered(
         &mut self,
         (tid, time_ns, at): (Tid, u64, Address),
@@ -323,10 +328,10 @@ impl Target {
                 stack,
             );
         }
-        reading.met_new_code
+        self.state.is_urgent(&reading, time_ns)
     }
 
-    /// Takes a sample of a page's first touch. Returns whether its code was new to us.
+    /// Takes a sample of a page's first touch. Returns whether the next is urgent.
     pub fn touched(
         &mut self,
         (tid, time_ns): (Tid, u64),
@@ -343,7 +348,7 @@ impl Target {
             stack.seen(time_ns, 0, &mut cx.out);
             stack.write(time_ns, Weights { memory_bytes, ..Weights::default() }, &mut cx.out);
         }
-        reading.met_new_code
+        self.state.is_urgent(&reading, time_ns)
     }
 
     /// Takes a write to its collector.

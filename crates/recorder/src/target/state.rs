@@ -4,12 +4,17 @@
 //! start, fork, exec ─▶ Native ─ a runtime is mapped ─▶ Starting ─ its VM is found ─▶ Running
 //! ```
 
+use stackbraid_profile::Quality;
+use stackbraid_runtime::Reading;
+
 use crate::pace::MILLISECOND;
 
 /// A new program or runtime is polled often for this long, since it may be a short one.
 const YOUNG_NS: u64 = 300 * MILLISECOND;
 /// A runtime that has failed validation for this long is reported.
 const OVERDUE_NS: u64 = 3000 * MILLISECOND;
+/// New code makes samples urgent for this long after a program began, or after one lost a name.
+const URGENT_NS: u64 = 5000 * MILLISECOND;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -26,11 +31,12 @@ pub struct State {
     pub phase: Phase,
     /// When the program began, or its runtime was mapped.
     pub since_ns: u64,
+    urgent_since_ns: u64,
 }
 
 impl State {
     pub fn new(now_ns: u64) -> Self {
-        Self { phase: Phase::Native, since_ns: now_ns }
+        Self { phase: Phase::Native, since_ns: now_ns, urgent_since_ns: now_ns }
     }
 
     pub fn is_young(self, now_ns: u64) -> bool {
@@ -45,8 +51,17 @@ impl State {
         now_ns > self.since_ns + OVERDUE_NS
     }
 
+    /// Whether the samples after this one should be read as they come. A server meets new code for
+    /// hours, and reading its samples singly costs several times as much.
+    pub fn is_urgent(&mut self, reading: &Reading, time_ns: u64) -> bool {
+        if reading.met_new_code && reading.quality == Quality::Partial {
+            self.urgent_since_ns = time_ns;
+        }
+        reading.met_new_code && time_ns < self.urgent_since_ns + URGENT_NS
+    }
+
     pub fn runtime_mapped(&mut self, now_ns: u64) {
-        *self = Self { phase: Phase::Starting { next_try_ns: 0 }, since_ns: now_ns };
+        *self = Self { phase: Phase::Starting { next_try_ns: 0 }, ..Self::new(now_ns) };
     }
 
     pub fn is_try_due(self, now_ns: u64) -> bool {

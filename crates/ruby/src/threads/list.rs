@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use stackbraid_profile::WaitReason;
-use stackbraid_runtime::{Carrier, Gvl, ListedThread, ThreadStatus};
+use stackbraid_runtime::{Carrier, Gvl, ListedThread, StatusWords, ThreadStatus};
 use stackbraid_snapshot::{Address, Fields, Frozen};
 
 use crate::layout::{DATA, Feature, Pthread, RACTOR_ID, WaitingReason, ec, thread, vm};
@@ -56,11 +56,7 @@ impl ThreadList<'_> {
             return Some(ThreadStatus { id, name, is_multiplexed, ractor, gvl });
         }
         let ractor = fields.pointer_at(thread::RACTOR)?;
-        // A woken thread keeps its status until it has the GVL, but is queued for it at once. One
-        // that works without the GVL has been marked as stopped.
-        let next_in_queue = fields.pointer_at(layout.thread_ready_node)?;
-        let is_queued = !next_in_queue.is_null() && next_in_queue != id + layout.thread_ready_node;
-        let wants_gvl = is_queued || fields.u32_at(layout.thread_status)? & STATUS_MASK == RUNNABLE;
+        let wants_gvl = self.wants_gvl(id, fields)?;
         let gvl = word(ractor + layout.ractor_gvl_owner).map(|owner| match wants_gvl {
             _ if owner == id.0 => Gvl::Held,
             true => Gvl::Wanted,
@@ -75,6 +71,30 @@ impl ThreadList<'_> {
             ractor: word(ractor + RACTOR_ID).map(|id| id as u32),
             gvl,
         })
+    }
+
+    /// A woken thread keeps its status until it has the GVL, but is queued for it at once. One that
+    /// works without the GVL has been marked as stopped.
+    fn wants_gvl(self, id: Address, fields: &[u8]) -> Option<bool> {
+        let layout = self.objects.layout;
+        let next_in_queue = fields.pointer_at(layout.thread_ready_node)?;
+        let is_queued = !next_in_queue.is_null() && next_in_queue != id + layout.thread_ready_node;
+        Some(is_queued || fields.u32_at(layout.thread_status)? & STATUS_MASK == RUNNABLE)
+    }
+
+    /// Its name's String, and how it stands to the GVL. That is handed only to a thread that wants it.
+    pub fn status_words(self, id: Address) -> Option<StatusWords> {
+        let Objects { memory, layout } = self.objects;
+        if !layout.has(Feature::ThreadStates) {
+            return None;
+        }
+        let fields = memory.bytes(id, layout.thread_length())?;
+        let (wants_gvl, owner) = (
+            self.wants_gvl(id, &fields)?,
+            fields.pointer_at(thread::RACTOR)? + layout.ractor_gvl_owner,
+        );
+        let holds_gvl = wants_gvl && memory.pointer(owner)? == id;
+        Some([fields.word_at(layout.thread_name)?, wants_gvl.into(), holds_gvl.into()])
     }
 
     /// One thread as it is now, without what it waits for.

@@ -13,7 +13,7 @@ use super::{Listing, PLAN, SCRATCH, TEMPORARY};
 use crate::ebpf::assembler::Reg::*;
 use crate::ebpf::assembler::{Helper, Is, Label, Reg};
 use crate::ebpf::layout::{
-    Copied, RECENT_FRAMES, ROOT_PLACES, RULES_IN_A_TABLE, Root, WITHIN_FRAME, kind, lost,
+    Copied, RECENT_FRAMES, ROOT_PLACES, RULES_IN_A_TABLE, Root, WITHIN_FRAME, global, kind,
 };
 
 macro_rules! link {
@@ -172,8 +172,8 @@ impl Listing<'_> {
     fn make_tags(&mut self, missing: Label) {
         let (spread, seed) = (R3, R4);
         let [has_phase, settled] = std::array::from_fn(|_| self.asm.label());
-        self.asm.store(R10, TEMPORARY, lost::WITH_OBJECTS);
-        self.look_up(self.maps.lost);
+        self.asm.store(R10, TEMPORARY, global::LOST_WITH_OBJECTS);
+        self.look_up(self.maps.globals);
         self.asm.jump_if(R0, Is::Equal, 0, missing);
         self.asm.constant(spread, SPREAD);
         self.asm.load(seed, R0, 0);

@@ -34,7 +34,7 @@ use super::assembler::Reg::*;
 use super::assembler::{Assembler, Helper, Is, Label, Program, Reg};
 use super::btf::KernelOffsets;
 use super::layout::{
-    CONTEXT_ADDRESS, CONTEXT_PERIOD, Commit, Header, PlannedRead, kind, lost, reads,
+    CONTEXT_ADDRESS, CONTEXT_PERIOD, Commit, Header, PlannedRead, global, kind, reads,
 };
 
 /// This CPU's scratch memory, throughout.
@@ -57,7 +57,7 @@ pub struct Maps<'a> {
     pub links: BorrowedFd<'a>,
     pub sent: BorrowedFd<'a>,
     pub ring: BorrowedFd<'a>,
-    pub lost: BorrowedFd<'a>,
+    pub globals: BorrowedFd<'a>,
     /// Each thread's as it left its CPU; `None` if the kernel's frames are not wanted.
     pub kernel_stacks: Option<BorrowedFd<'a>>,
 }
@@ -79,6 +79,7 @@ pub fn emit(maps: Maps<'_>, kernel: &KernelOffsets, pid_namespace: u64) -> Progr
     listing.asm.function(main);
     listing.walk_kernel_stack(done);
     listing.find_scratch(done);
+    listing.report_activity();
     listing.identify_thread(pid_namespace, done);
     listing.send_kernel_stack();
     listing.find_plan(no_plan);
@@ -119,6 +120,7 @@ pub fn emit_for_switches(
     listing.asm.store(R10, switches::SAVED_CONTEXT, R1);
     listing.walk_kernel_stack(done);
     listing.find_scratch(done);
+    listing.report_activity();
     listing.identify_thread(pid_namespace, done);
     listing.keep_kernel_stack(kernel.task_runs?);
     listing.note_switch(own.latest, kernel.task_runs?);
@@ -166,6 +168,24 @@ impl<'a> Listing<'a> {
         self.asm.store(SCRATCH, scratch!(reads) as u64 + reads::ONE, 1);
         self.asm.call(Helper::Time);
         self.asm.store(SCRATCH, scratch!(header.time_ns), R0);
+    }
+
+    fn report_activity(&mut self) {
+        let unwatched = self.asm.label();
+        self.asm.store(R10, TEMPORARY, global::ACTIVITY);
+        self.look_up(self.maps.globals);
+        self.asm.jump_if(R0, Is::Equal, 0, unwatched);
+        self.asm.load(R1, R0, 0);
+        self.asm.jump_if(R1, Is::Not, global::WATCHING, unwatched);
+        self.asm.load(R1, SCRATCH, scratch!(header.time_ns));
+        self.asm.store(R0, 0, R1);
+        self.asm.store(SCRATCH, scratch!(header.kind), kind::WAKE_UP);
+        self.asm.address(R2, SCRATCH, scratch!(header));
+        self.asm.mov(R3, 0);
+        self.asm.mov(R4, FORCE_WAKEUP);
+        self.send_with_flags();
+        self.asm.store(SCRATCH, scratch!(header.kind), kind::COMMIT);
+        self.asm.here(unwatched);
     }
 
     fn find_plan(&mut self, no_plan: Label) {
@@ -281,15 +301,15 @@ impl<'a> Listing<'a> {
         self.send_with_flags();
         self.asm.jump_if(R0, Is::Equal, 0, done);
         self.asm.here(lost);
-        self.count_loss(lost::SAMPLES, done);
+        self.count_loss(global::LOST_SAMPLES, done);
         self.asm.load(R1, SCRATCH, scratch!(copies_length));
         self.asm.jump_if(R1, Is::Equal, 0, done);
-        self.count_loss(lost::WITH_OBJECTS, done);
+        self.count_loss(global::LOST_WITH_OBJECTS, done);
     }
 
     fn count_loss(&mut self, key: i32, missing: Label) {
         self.asm.store(R10, TEMPORARY, key);
-        self.look_up(self.maps.lost);
+        self.look_up(self.maps.globals);
         self.asm.jump_if(R0, Is::Equal, 0, missing);
         self.asm.mov(R1, 1);
         self.asm.atomic_add(R0, R1);

@@ -16,7 +16,7 @@ use stackbraid_capture::{Sampler, Wait, next_check};
 use stackbraid_process::{Backoff, Schedule, ThreadFiles};
 use stackbraid_profile::{Activity, Clock, Quality, Weights};
 use stackbraid_program::{Awaited, activity};
-use stackbraid_runtime::Reading;
+use stackbraid_runtime::{Reading, StatusWords};
 use stackbraid_snapshot::{Address, Snapshot, Tid};
 
 use self::gvl::GvlTime;
@@ -43,6 +43,10 @@ const MAX_SLEEP_PCS: usize = 16;
 struct Waiting {
     off: Off,
     found_ns: u64,
+    /// Since when every poll has found the thread with this stack, in this wait or earlier ones.
+    same_since_ns: u64,
+    /// What [`Threads::status_words`](stackbraid_runtime::Threads::status_words) last gave.
+    status_words: Option<StatusWords>,
     reading: Reading,
     stack: ThreadStack,
 }
@@ -315,6 +319,11 @@ impl Time {
         let may_have_changed = round_ns < subject.ran_ns + REFRESH_FOR_NS;
         for (&tid, thread) in &mut threads {
             let Some((time_ns, schedule, found)) = thread.found.take() else { continue };
+            if let Some(ended_ns) = thread.timeline.slept_until(cx.idle_until_ns, schedule)
+                && let Some(Waiting { stack, found_ns, .. }) = &thread.waiting
+            {
+                stack.seen(ended_ns.max(*found_ns), 0, &mut cx.out);
+            }
             let mut polled = None;
             match found {
                 Found::Running => thread.waiting = None,
@@ -336,9 +345,15 @@ impl Time {
                         sampler,
                         switches_ns: 0..0,
                     });
+                    let before = thread.waiting.take();
                     thread.waiting = look.and_then(|look| {
                         self.read(&look, (off, snapshot, awaited), round_ns, subject, cx)
                     });
+                    if let Some((now, before)) = thread.waiting.as_mut().zip(before)
+                        && now.stack.is(&before.stack)
+                    {
+                        now.same_since_ns = before.same_since_ns;
+                    }
                     has_new_sleep = true;
                 }
             }
@@ -360,6 +375,13 @@ impl Time {
         }
         self.flush(false, sampler, subject, cx);
         has_new_sleep || has_run && !self.parked.is_empty()
+    }
+
+    /// Whether each thread sleeps where it has long slept. A timer's loop does, though it wakes.
+    pub fn is_idle(&self, now_ns: u64) -> bool {
+        let is_long =
+            |it: &Waiting| it.off.wait == Wait::Asleep && now_ns > it.same_since_ns + LONG_SLEEP_NS;
+        self.threads.values().all(|thread| thread.waiting.as_ref().is_some_and(is_long))
     }
 
     /// Reads the runtime's list of threads, once in a round at most.
@@ -413,7 +435,14 @@ impl Time {
         }
         subject.add_kernel_frames(&snapshot, true, cx);
         let stack = subject.attribute_wait(Some(look.tid), &reading, &awaited, cx);
-        Some(Waiting { off, found_ns: round_ns, reading, stack })
+        Some(Waiting {
+            off,
+            found_ns: round_ns,
+            same_since_ns: round_ns,
+            status_words: None,
+            reading,
+            stack,
+        })
     }
 }
 
@@ -435,13 +464,21 @@ impl Waiting {
         subject: &mut Subject,
         cx: &mut Context<'_>,
     ) {
-        let current =
-            self.reading.thread.as_ref().and_then(|known| subject.program.thread(known.id));
-        let gvl = self.reading.thread.as_ref().and_then(|known| known.gvl);
+        let Some((threads, known)) =
+            subject.program.runtime_threads().zip(self.reading.thread.as_ref())
+        else {
+            return;
+        };
+        let (words, gvl) = (threads.status_words(&subject.program.code, known.id), known.gvl);
+        if words == self.status_words {
+            return;
+        }
+        let current = subject.program.thread(known.id);
         // A thread that has woken since the poll may have taken the GVL, which its sleep did not hold.
         if let Some(current) = current
             && (current.status.gvl == gvl || files.schedule() == Some(self.off.schedule))
         {
+            self.status_words = words;
             let status = self.reading.thread.insert(current.status);
             self.stack.thread =
                 subject.names.key(Some(tid), Some(status), &*cx.system, &mut cx.out);

@@ -111,6 +111,24 @@ impl Timeline {
         schedule.runs.saturating_sub(self.last.runs)
     }
 
+    /// Stands in for the polls that were left out up to `idle_ns`, in a thread that has run since.
+    /// It had not left a CPU by then, so its new totals say how much earlier its sleep can have
+    /// ended. Returns when it got its CPU.
+    pub fn slept_until(&mut self, idle_ns: u64, schedule: Schedule) -> Option<u64> {
+        if idle_ns <= self.polled_ns || schedule == self.last {
+            return None;
+        }
+        let sleep = self.last_wait.clone()?;
+        let ran_ns = idle_ns.saturating_sub(schedule.cpu_ns.saturating_sub(self.last.cpu_ns));
+        let queued_ns =
+            schedule.queued_ns.saturating_sub(self.last.queued_ns).min(self.since_poll_ns(ran_ns));
+        self.polled(ran_ns - queued_ns, self.last, Some(sleep.clone()));
+        self.note(ran_ns, &Polled { wait: Wait::Woken, ..sleep }, false).times.queued_ns +=
+            queued_ns;
+        self.polled_ns += queued_ns;
+        Some(ran_ns)
+    }
+
     /// Notes a poll, and the wait that it found.
     pub fn polled(&mut self, now_ns: u64, schedule: Schedule, wait: Option<Polled>) {
         let since_ns = self.since_poll_ns(now_ns);
