@@ -51,6 +51,18 @@ pub struct Machine {
     /// Each sleep ends just after it has been found.
     pub wakes_when_read: bool,
     pub is_sleep_wanted: bool,
+    pub is_activity_wanted: bool,
+    pub activity_ns: Option<u64>,
+    pub rounds: u64,
+}
+
+impl Machine {
+    /// A thread is sampled, or leaves its CPU.
+    pub fn note_activity(&mut self) {
+        if std::mem::take(&mut self.is_activity_wanted) {
+            self.activity_ns = Some(self.now_ns);
+        }
+    }
 }
 
 /// The recorder owns its system, and the test changes it meanwhile.
@@ -146,7 +158,17 @@ impl Sampler for Fake {
         true
     }
 
+    fn watch_for_activity(&mut self) -> bool {
+        self.0.borrow_mut().is_activity_wanted = true;
+        true
+    }
+
+    fn take_activity_ns(&mut self) -> Option<u64> {
+        self.0.borrow_mut().activity_ns.take()
+    }
+
     fn begin_round(&mut self) -> Losses {
+        self.0.borrow_mut().rounds += 1;
         std::mem::take(&mut self.0.borrow_mut().losses)
     }
 

@@ -150,6 +150,7 @@ impl Stage {
 
     fn report(&mut self, pid: Pid, tid: Tid, kind: EventKind) {
         let time_ns = self.machine().now_ns;
+        self.machine().note_activity();
         self.machine().events.push_back(Captured { pid, tid, time_ns, kind });
         self.recorder.poll();
     }
@@ -201,6 +202,9 @@ impl Stage {
                 machine.processes.get_mut(&thread.pid).unwrap().cpu_ns += 1;
                 (thread.is_asleep, thread.preempted_ns) =
                     (is_asleep, is_queued.then_some(machine.now_ns));
+                if is_asleep || is_queued {
+                    machine.note_activity();
+                }
             }
             machine.frame = frame;
             machine.now_ns + length_ns

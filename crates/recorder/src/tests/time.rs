@@ -168,6 +168,25 @@ fn an_idle_process_is_not_read_until_it_runs_again() {
 }
 
 #[test]
+fn we_sleep_while_every_thread_does_and_miss_no_wait_that_follows() {
+    let mut stage = Stage::attach("ruby");
+    for _ in 0..50 {
+        stage.pass(ROOT, Doing::Sleeping, "accept", 600 * MILLISECOND);
+        let rounds = stage.machine().rounds;
+        stage.pass(ROOT, Doing::Sleeping, "accept", 1100 * MILLISECOND);
+        assert!(stage.machine().rounds - rounds < 10);
+        stage.pass(ROOT, Doing::RunningUnsampled, "parse", MILLISECOND);
+        stage.pass(ROOT, Doing::Sleeping, "query", 40 * MILLISECOND);
+        stage.spend(ROOT, Doing::Running, "render", 20);
+    }
+    let written = stage.finish();
+    for (name, truth_ms) in [("[accept]", 50 * 1700), ("[query]", 50 * 40), ("[render]", 50 * 20)] {
+        let found_ms = written.wall_ms(|_, leaf| leaf == name);
+        assert!(found_ms.abs_diff(truth_ms) < 150, "{name}: {found_ms}");
+    }
+}
+
+#[test]
 fn the_next_sleep_stands_in_for_one_that_was_too_short_to_be_copied() {
     let mut stage = Stage::attach_with("ruby", |machine, _| machine.wakes_when_read = true);
     for _ in 0..200 {

@@ -19,7 +19,9 @@ use super::pauses::{Pauses, describe};
 use super::state::{Counts, Flags};
 use crate::layout::Layout;
 
+/// The count is read this often while it may have changed, and otherwise only in case a write was missed.
 const READ_EVERY_NS: u64 = 5_000_000;
+const CHECK_EVERY_NS: u64 = 100_000_000;
 /// While samples bring the counts this often, we need not read them.
 const SAMPLED_EVERY_NS: u64 = 20_000_000;
 /// A cause waits for its collection to end, but not for more than this many others.
@@ -54,7 +56,7 @@ pub struct Collections {
     ready: Vec<Collection>,
     /// As they were last read. They wait for the writes that came before that.
     counters: Option<Counters>,
-    next_reading_ns: u64,
+    read_ns: u64,
     last_write_ns: u64,
     /// Ruby has shut down and freed its collector.
     is_gone: bool,
@@ -66,7 +68,7 @@ pub struct Collections {
 impl Collections {
     pub fn new(fields: CollectorFields, layout: &'static Layout) -> Self {
         let (since_ns, values, count, confirmed, sampled_count) = Default::default();
-        let (pauses, ended, ready, counters, next_reading_ns, last_write_ns) = Default::default();
+        let (pauses, ended, ready, counters, read_ns, last_write_ns) = Default::default();
         let (is_gone, causes, trap_phases, counted) = Default::default();
         Self {
             fields,
@@ -81,7 +83,7 @@ impl Collections {
             ended,
             ready,
             counters,
-            next_reading_ns,
+            read_ns,
             last_write_ns,
             is_gone,
             causes,
@@ -332,8 +334,12 @@ impl CollectionLog for Collections {
         }
         if self.pauses.is_none() && now_ns >= self.counted.last_ns() + SAMPLED_EVERY_NS {
             self.read_counts(code, now);
-        } else if self.pauses.is_some() && now_ns >= self.next_reading_ns {
-            (self.counters, self.next_reading_ns) = (self.read(code, now), now_ns + READ_EVERY_NS);
+        } else if let Some(pauses) = &self.pauses {
+            let has_news = self.last_write_ns >= self.read_ns
+                || pauses.count().max(self.sampled_count) > self.confirmed;
+            if now_ns >= self.read_ns + if has_news { READ_EVERY_NS } else { CHECK_EVERY_NS } {
+                (self.counters, self.read_ns) = (self.read(code, now), now_ns);
+            }
         }
     }
 

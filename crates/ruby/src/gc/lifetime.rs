@@ -28,6 +28,11 @@ impl Moment {
         let epoch = Epoch { collections: u64::MAX - serial, is_done_compacting: false };
         Self { epoch, majors: None, is_busy: true }
     }
+
+    /// Whether the old objects that are known to be there now are sure to be there then.
+    pub fn keeps_old_until(self, then: Self) -> bool {
+        self.majors.is_some() && then.majors == self.majors && then.epoch >= self.epoch
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -52,7 +57,12 @@ impl Lifetime {
     /// Whether the same object is sure to be at its address then.
     pub fn spans(self, then: Moment) -> bool {
         let Moment { epoch, majors, .. } = self.in_use;
-        then.majors == majors && (then.epoch == epoch || self.is_old && then.epoch > epoch)
+        (then.epoch, then.majors) == (epoch, majors)
+            || self.is_old && self.in_use.keeps_old_until(then)
+    }
+
+    pub fn is_old(self) -> bool {
+        self.is_old
     }
 }
 

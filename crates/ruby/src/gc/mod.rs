@@ -8,5 +8,5 @@ mod pauses;
 pub mod stat;
 mod state;
 
-pub use lifetime::{Epoch, Lifetime, Moment};
+pub use lifetime::{Lifetime, Moment};
 pub use state::Collector;

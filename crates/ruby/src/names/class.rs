@@ -59,6 +59,14 @@ impl Class {
         Self::Module(Module { address, prefixes: OnceCell::new(), uses: uses.into() })
     }
 
+    pub fn may_get_name(&self) -> bool {
+        match self {
+            Self::Module(module) => module.prefixes.get().is_none(),
+            Self::Singleton(inner) | Self::Included(inner) => inner.may_get_name(),
+            Self::Nameless => false,
+        }
+    }
+
     /// `path_now` gives the path that a class which was anonymous has got since.
     pub fn prefix(&self, path_now: impl FnOnce(Address) -> Option<String>) -> Rc<str> {
         let (module, index) = match self {

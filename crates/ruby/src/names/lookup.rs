@@ -36,12 +36,24 @@ pub struct Lookup<'a> {
     pub met_new_code: bool,
     /// An object was neither known nor copied, and it was too late to read it.
     pub has_missed: bool,
+    /// Something was found that may not hold after a minor collection.
+    pub has_met_young: bool,
 }
 
 impl<'a> Lookup<'a> {
     pub fn new(known: &'a Known, heap: Heap<'a>, frozen: &'a Frozen, sampled: Moment) -> Self {
-        let (is_in_old, depth, met_new_code, has_missed) = Default::default();
-        Self { known, heap, frozen, sampled, is_in_old, depth, met_new_code, has_missed }
+        let (is_in_old, depth, met_new_code, has_missed, has_met_young) = Default::default();
+        Self {
+            known,
+            heap,
+            frozen,
+            sampled,
+            is_in_old,
+            depth,
+            met_new_code,
+            has_missed,
+            has_met_young,
+        }
     }
 
     pub fn now(&self) -> Option<Moment> {
@@ -84,9 +96,10 @@ impl<'a> Lookup<'a> {
     ) -> Result<Rc<T>, NamingError> {
         let sampled = self.sampled;
         let still_there = |(lifetime, value): &mut (Lifetime, Rc<T>)| {
-            lifetime.spans(sampled).then(|| Rc::clone(value))
+            lifetime.spans(sampled).then(|| (lifetime.is_old(), Rc::clone(value)))
         };
-        if let Some(known) = cache.with(&address, still_there).flatten() {
+        if let Some((is_old, known)) = cache.with(&address, still_there).flatten() {
+            self.has_met_young |= !is_old;
             return Ok(known);
         }
         if self.depth >= MAX_NESTING {
@@ -107,6 +120,7 @@ impl<'a> Lookup<'a> {
         (self.is_in_old, self.depth) = (was_in_old, self.depth - 1);
         self.has_missed |= copied_flags.is_none() && matches!(found, Err(NamingError::TooLate));
         let (lifetime, value) = found?;
+        self.has_met_young |= !lifetime.is_old();
         cache.insert(address, (lifetime, Rc::clone(&value)));
         Ok(value)
     }

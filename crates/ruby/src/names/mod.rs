@@ -86,19 +86,20 @@ impl Names {
         lookup.met_new_code
     }
 
-    /// Names `frames` into `named`, and says whether any code was new.
+    /// Names `frames` into `named`. Says whether any code was new, and how many names from the root on
+    /// are those of old objects.
     pub fn name(
         &mut self,
         heap: Heap<'_>,
         frozen: &Frozen,
         frames: &[ControlFrame],
         named: &mut Vec<Named>,
-    ) -> bool {
-        let mut lookup = self.lookup(heap, frozen);
-        let depths = frames.iter().zip(1..);
-        named.extend(
-            depths.map(|(frame, depth)| Named::of(&mut lookup, frame, depth == frames.len())),
-        );
+    ) -> (bool, usize) {
+        let (mut lookup, mut old_count) = (self.lookup(heap, frozen), 0);
+        for (frame, depth) in frames.iter().zip(1..) {
+            named.push(Named::of(&mut lookup, frame, depth == frames.len()));
+            old_count += usize::from(!lookup.has_met_young);
+        }
         if heap.objects.layout.has(Feature::TailCalls) {
             tail_calls::add(&lookup, &self.live, frames, named);
         }
@@ -108,6 +109,6 @@ impl Names {
             self.edition = new_edition();
             self.next_edition_at = self.samples + SAMPLES_IN_AN_EDITION;
         }
-        met_new_code
+        (met_new_code, old_count)
     }
 }

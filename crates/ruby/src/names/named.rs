@@ -5,14 +5,12 @@ use std::rc::Rc;
 use stackbraid_profile::{Frame, Stack};
 use stackbraid_snapshot::{Address, WORD};
 
+use super::class::Class;
 use super::error::NamingError;
 use super::iseq::Iseq;
 use super::lookup::{Lookup, MAX_NESTING};
 use super::method_entry::{CMethod, Definition, MethodEntry};
-use crate::stack::control::{ControlFrame, FrameKind, LOCAL_FLAG};
-
-/// The low bits that `VM_GUARDED_PREV_EP` sets in the pointer to an environment's parent.
-const PARENT_TAG: u64 = 3;
+use crate::stack::control::{ControlFrame, FrameKind, LOCAL_FLAG, PARENT_TAG};
 
 pub enum Named {
     Ruby {
@@ -51,10 +49,17 @@ impl Named {
     }
 }
 
+fn prefix_of(lookup: &mut Lookup<'_>, owner: &Class) -> Rc<str> {
+    let prefix = lookup.prefix(owner);
+    // An anonymous class may yet get a name.
+    lookup.has_met_young |= prefix.is_empty() && owner.may_get_name();
+    prefix
+}
+
 fn c_frame(lookup: &mut Lookup<'_>, frame: &ControlFrame) -> Result<Named, NamingError> {
     match lookup.method_entry(frame.me_cref)?.method() {
         Some((owner, Definition::Cfunc(method))) => {
-            Ok(Named::C(Rc::clone(method), method.frame(&lookup.prefix(owner))))
+            Ok(Named::C(Rc::clone(method), method.frame(&prefix_of(lookup, owner))))
         }
         _ => Err(NamingError::OtherMethod),
     }
@@ -79,7 +84,7 @@ fn ruby_frame(
             _ if is_top => return Err(NamingError::OtherMethod),
             _ => {}
         }
-        prefix = Some(lookup.prefix(owner));
+        prefix = Some(prefix_of(lookup, owner));
     }
     Ok(Named::Ruby { iseq, prefix, called_as, tail_callers: Stack::new() })
 }

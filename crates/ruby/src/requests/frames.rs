@@ -1,5 +1,6 @@
 //! The frames through which a request or job passes.
 
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use stackbraid_snapshot::{Address, WORD};
@@ -33,12 +34,44 @@ pub struct Passage<'a> {
     may_be_stale: bool,
 }
 
-impl<'a> Passage<'a> {
-    pub fn of(
+/// A stack's frames from some depth to the top. Each takes a lookup, so only those that matter are tried.
+#[derive(Clone, Copy)]
+pub struct Passages<'a> {
+    pub frames: &'a [ControlFrame],
+    pub has_jit: bool,
+}
+
+impl<'a> Passages<'a> {
+    fn at(self, lookup: &mut Lookup<'_>, index: usize) -> Option<Passage<'a>> {
+        Passage::of(lookup, &self.frames[index], self.has_jit && index + 1 == self.frames.len())
+    }
+
+    /// Moves on past the rootmost.
+    pub fn next(&mut self, lookup: &mut Lookup<'_>) -> Option<Passage<'a>> {
+        let (index, passage) =
+            (0..self.frames.len()).find_map(|index| Some((index, self.at(lookup, index)?)))?;
+        self.frames = &self.frames[index + 1..];
+        Some(passage)
+    }
+
+    /// The rootmost that dispatches to a controller. `likely` is the bytecode that did so before.
+    pub fn controller(
+        self,
         lookup: &mut Lookup<'_>,
-        frame: &'a ControlFrame,
-        may_be_stale: bool,
-    ) -> Option<Self> {
+        likely: Option<&RangeInclusive<Address>>,
+    ) -> Option<Passage<'a>> {
+        let first =
+            likely.and_then(|code| self.frames.iter().position(|frame| code.contains(&frame.pc)));
+        let mut passages = first
+            .into_iter()
+            .chain(0..self.frames.len())
+            .filter_map(|index| self.at(lookup, index));
+        passages.find(|passage| passage.role == Role::Controller)
+    }
+}
+
+impl<'a> Passage<'a> {
+    fn of(lookup: &mut Lookup<'_>, frame: &'a ControlFrame, may_be_stale: bool) -> Option<Self> {
         let FrameKind::Ruby { .. } = frame.kind else { return None };
         let iseq = lookup.iseq(frame.iseq).ok()?;
         let (identity, file) = (&iseq.identity, &*iseq.identity.file);

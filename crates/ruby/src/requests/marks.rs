@@ -54,6 +54,11 @@ impl Marks {
         true
     }
 
+    /// The bytecode in which a frame with this role was last seen.
+    pub fn code_of(&self, role: Role) -> Option<&RangeInclusive<Address>> {
+        self.marked.iter().find(|marked| marked.role == role).map(|marked| &marked.code)
+    }
+
     pub fn remove(&mut self, passage: &Passage<'_>) {
         self.marked.retain(|marked| marked.code != passage.iseq.identity.code);
     }

@@ -21,7 +21,7 @@ use stackbraid_runtime::{Endpoint, Request, RequestId, Routed, Serving};
 use stackbraid_snapshot::Address;
 use stackbraid_snapshot::links::{Link, MAX_MARKS, Mark};
 
-use self::frames::{Passage, Role};
+use self::frames::{Passage, Passages, Role};
 use self::keys::{Key, Keys};
 use self::marks::Marks;
 use self::rack::Rack;
@@ -63,10 +63,8 @@ impl Requests {
         frames: &[ControlFrame],
         has_jit: bool,
     ) -> Serving {
-        let passage = |(frame, depth)| Passage::of(lookup, frame, has_jit && depth == frames.len());
-        let passages: Vec<_> = frames.iter().zip(1..).filter_map(passage).collect();
         let before = (self.keys.count(), self.rack.has_rails());
-        let found = self.find(lookup, (context, is_late), &passages);
+        let found = self.find(lookup, (context, is_late), Passages { frames, has_jit });
         let has_new_marks = std::mem::take(&mut self.has_new_marks);
         if has_new_marks || (self.keys.count(), self.rack.has_rails()) != before {
             self.replan(lookup.heap.objects.layout);
@@ -100,9 +98,9 @@ impl Requests {
         &mut self,
         lookup: &mut Lookup<'_>,
         (context, is_late): (Address, bool),
-        passages: &[Passage<'_>],
+        mut inner: Passages<'_>,
     ) -> Found {
-        for (index, passage) in passages.iter().enumerate() {
+        while let Some(passage) = &inner.next(lookup) {
             let key = Rc::as_ptr(&passage.iseq);
             let verdict = self.verdicts.with(&key, |(_, has_had_one)| *has_had_one);
             if verdict == Some(false) || verdict.is_none() && !passage.may_begin(lookup) {
@@ -111,10 +109,10 @@ impl Requests {
             self.has_new_marks |= self.marks.add(passage);
             let found = match passage.role {
                 Role::Rack => {
-                    let inner = &passages[index..];
-                    let controller = inner.iter().find(|passage| passage.role == Role::Controller);
-                    self.has_new_marks |= controller.is_some_and(|it| self.marks.add(it));
-                    self.rack.request(&mut self.keys, lookup, inner, (context, is_late))?
+                    let controller = inner.controller(lookup, self.marks.code_of(Role::Controller));
+                    self.has_new_marks |= controller.as_ref().is_some_and(|it| self.marks.add(it));
+                    let passages = (passage, inner, controller);
+                    self.rack.request(&mut self.keys, lookup, passages, (context, is_late))?
                 }
                 Role::QueuedJob => self.queued_job(lookup, context, passage)?,
                 _ => job(lookup, context, passage)?,

@@ -5,7 +5,7 @@ use stackbraid_snapshot::Address;
 
 use super::apps::Apps;
 use super::env::{Env, RequestLine};
-use super::frames::{Passage, Role};
+use super::frames::{Passage, Passages, Role};
 use super::keys::{self, Keys};
 use super::mounts::Mounts;
 use super::reuse::Reuse;
@@ -30,27 +30,28 @@ impl Rack {
         self.unrouted.take_routed((keys, &self.mounts), names, heap)
     }
 
-    /// `None` if the argument of the first of `passages` is no `env`.
+    /// `None` if the argument of `first` is no `env`. `inner` are the frames after it.
     pub fn request(
         &mut self,
         keys: &mut Keys,
         lookup: &mut Lookup<'_>,
-        passages: &[Passage<'_>],
+        (first, mut inner, controller): (&Passage<'_>, Passages<'_>, Option<Passage<'_>>),
         (context, is_late): (Address, bool),
     ) -> Result<Option<Request>, NamingError> {
-        let (address, entries) = passages[0].argument_entries(lookup)?;
+        let (address, entries) = first.argument_entries(lookup)?;
         let mut env = Env { keys, entries };
         let Some(line) = env.request_line(lookup)? else { return Ok(None) };
         let id = RequestId::new(context, (address, &line.path), line.string);
         if !self.reuse.is_sure(id, address, is_late) {
             return Err(NamingError::NotCopied);
         }
-        let endpoint = match passages.iter().find(|passage| passage.role == Role::Controller) {
-            Some(controller) => self.in_controller(&mut env, lookup, controller),
+        let endpoint = match controller {
+            Some(controller) => self.in_controller(&mut env, lookup, &controller),
             None => {
+                let inner: Vec<_> = std::iter::from_fn(|| inner.next(lookup)).collect();
                 let has_env =
                     |it: &&Passage<'_>| it.role == Role::Rack && it.argument(lookup) == Ok(address);
-                let called: Vec<_> = passages.iter().filter(has_env).collect();
+                let called: Vec<_> = [first].into_iter().chain(&inner).filter(has_env).collect();
                 self.outside_controllers(&mut env, lookup, &called, &line)
             }
         };
@@ -62,7 +63,7 @@ impl Rack {
         if endpoint.is_some() {
             self.unrouted.forget(id);
         } else if self.apps.has_rails {
-            let (variable, in_use) = (passages[0].argument_address(), lookup.sampled);
+            let (variable, in_use) = (first.argument_address(), lookup.sampled);
             self.unrouted.add(unrouted::Request { id, env: address, variable, line, in_use });
         }
         Ok(Some(Request { id, endpoint, path }))

@@ -1,11 +1,14 @@
 //! The VM's own stack of control frames, as a snapshot has it.
 
+use stackbraid_snapshot::plan::ENVIRONMENT_HOPS;
 use stackbraid_snapshot::{Address, Fields, Frozen, WORD};
 
 use crate::layout::{Layout, cfp, ec};
 
 /// An environment that has no parent.
 pub const LOCAL_FLAG: u64 = 0x02;
+/// The low bits that `VM_GUARDED_PREV_EP` sets in the pointer to an environment's parent.
+pub const PARENT_TAG: u64 = 3;
 /// `vm_exec` returns when this frame does.
 const FINISH_FLAG: u64 = 0x20;
 const MAGIC_MASK: u64 = 0x7fff_0001;
@@ -60,9 +63,32 @@ pub struct ControlFrame {
     pub ep: Address,
     /// `ep[-2]`: mostly its method entry.
     pub me_cref: Address,
-    /// `ep[-1]`: for a block, the environment through which it has a method entry.
-    pub outer: Address,
+    /// All that its environment and their parents have at `ep[-2]`, if that is no more than this.
+    pub scopes: Option<[Address; 2]>,
     pub jit_return: Address,
+}
+
+impl ControlFrame {
+    /// Whether it runs the same code, at the same depth. Its `ep` differs in each call that makes a Proc.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.scopes.is_some() && Self { ep: other.ep, ..*self } == *other
+    }
+}
+
+fn scopes(memory: &Frozen, mut ep: Address) -> Option<[Address; 2]> {
+    let (mut found, mut count) = ([Address::NULL; 2], 0);
+    for _ in 0..ENVIRONMENT_HOPS {
+        let words = memory.slice(ep - 2 * WORD, 3 * WORD)?;
+        if let Some(scope) = words.pointer_at(0)?.non_null() {
+            *found.get_mut(count)? = scope;
+            count += 1;
+        }
+        if words.word_at(2 * WORD)? & LOCAL_FLAG != 0 {
+            return Some(found);
+        }
+        ep = Address(words.word_at(WORD)? & !PARENT_TAG);
+    }
+    None
 }
 
 /// Puts a context's frames in `frames`, root first, and says whether the root is among them.
@@ -95,8 +121,7 @@ pub fn read(
             }
             _ => Some(FrameKind::Unreadable),
         };
-        let [me_cref, outer] =
-            [2, 1].map(|down| memory.pointer(ep - down * WORD).unwrap_or_default());
+        let me_cref = memory.pointer(ep - 2 * WORD).unwrap_or_default();
         let (iseq, jit_return) = (field(cfp::ISEQ), field(layout.frame_jit_return));
         frames.extend(kind.map(|kind| ControlFrame {
             address,
@@ -105,7 +130,7 @@ pub fn read(
             iseq,
             ep,
             me_cref,
-            outer,
+            scopes: scopes(memory, ep),
             jit_return,
         }));
         address = address + layout.frame_size;

@@ -120,13 +120,13 @@ impl StackReader {
 
         let mut last_stack = self.last_stacks.remove(&context).unwrap_or_default();
         let state = heap.collector.and_then(|collector| collector.frozen(memory));
-        let valid_for = match state {
+        let sampled = match state {
             Some(state) if has_control_root && has_root_tag => {
-                Some((state.epoch(), code.generation()))
+                Some((state.moment(), code.generation()))
             }
             _ => None,
         };
-        let cut = last_stack.keep_shared(valid_for, memory, controls, execs.iter().copied());
+        let cut = last_stack.keep_shared(sampled, memory, controls, execs.iter().copied());
         let kept_execs =
             cut.and_then(|cut| execs.iter().position(|&tag| tag == cut.tag)).unwrap_or(0);
         let rest = Rest {
@@ -195,7 +195,7 @@ impl StackReader {
             controls.pop_if(|top| Some(top.address) == leaf && is_off(top));
         }
         let mut named = Vec::with_capacity(controls.len());
-        let met_new_code = self.names.name(heap, memory, &controls, &mut named);
+        let (met_new_code, old_controls) = self.names.name(heap, memory, &controls, &mut named);
         if has_control_root && named.pop_if(|top| top.is_torn()).is_some() {
             controls.pop();
             quality = Quality::Transitional;
@@ -238,7 +238,13 @@ impl StackReader {
         let mut rendered = Stack::with_capacity(2 * strands.len());
         quality = quality.max(render(&frames, &strands, &mut rendered, note));
         let execs = execs.iter().copied().zip(places);
-        last_stack.complete(&frames.machine, &frames.controls, execs, rendered, stack);
+        last_stack.complete(
+            &frames.machine,
+            (&frames.controls, old_controls),
+            execs,
+            rendered,
+            stack,
+        );
         (quality, met_new_code)
     }
 }

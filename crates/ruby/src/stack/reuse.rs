@@ -12,7 +12,7 @@ use stackbraid_snapshot::{Address, Frozen};
 use stackbraid_unwind::MachineFrame;
 
 use super::control::{ControlFrame, FrameKind};
-use crate::gc::Epoch;
+use crate::gc::Moment;
 
 /// How much of each list lies rootward of one `vm_exec`'s segment.
 #[derive(Debug, Default, Clone, Copy)]
@@ -27,8 +27,10 @@ pub struct Cut {
 /// A stack without gaps, and what it was made from. All lists are root first.
 #[derive(Default, Clone)]
 pub struct LastStack {
-    /// The collector's epoch and the code's generation, in which its names hold.
-    valid_for: Option<(Epoch, u64)>,
+    /// When it was sampled, and the code's generation then.
+    sampled: Option<(Moment, u64)>,
+    /// So many of its control frames keep their names through a minor collection.
+    old_controls: usize,
     /// Where the stack has each machine frame's return address, and that address.
     returns: Vec<(Address, Address)>,
     controls: Vec<ControlFrame>,
@@ -49,13 +51,17 @@ impl LastStack {
     /// its `vm_exec`s, root first.
     pub fn keep_shared(
         &mut self,
-        valid_for: Option<(Epoch, u64)>,
+        sampled: Option<(Moment, u64)>,
         memory: &Frozen,
         controls: &[ControlFrame],
         tags: impl Iterator<Item = Address>,
     ) -> Option<Cut> {
-        let is_still_valid =
-            valid_for.is_some() && std::mem::replace(&mut self.valid_for, valid_for) == valid_for;
+        let named_controls = match std::mem::replace(&mut self.sampled, sampled).zip(sampled) {
+            Some(((_, before), (_, now))) if before != now => None,
+            Some(((before, _), (now, _))) if before.epoch == now.epoch => Some(self.controls.len()),
+            Some(((before, _), (now, _))) if before.keeps_old_until(now) => Some(self.old_controls),
+            _ => None,
+        };
         let returns = self
             .returns
             .iter()
@@ -64,10 +70,10 @@ impl LastStack {
             })
             .count();
         let same_controls =
-            self.controls.iter().zip(controls).take_while(|(old, new)| old == new).count();
+            self.controls.iter().zip(controls).take_while(|(old, new)| old.is_like(new)).count();
         // The entry frame of the segment after the cut may have moved on, but must be there.
         let holds = |(cut, tag): &(&Cut, Address)| {
-            is_still_valid
+            named_controls.is_some_and(|count| cut.controls <= count)
                 && cut.tag == *tag
                 && cut.returns <= returns
                 && cut.controls <= same_controls
@@ -82,6 +88,7 @@ impl LastStack {
         let kept = cut.unwrap_or_default();
         self.returns.truncate(kept.returns);
         self.controls.truncate(kept.controls);
+        self.old_controls = self.old_controls.min(kept.controls);
         self.frames.truncate(kept.frames);
         cut
     }
@@ -91,7 +98,7 @@ impl LastStack {
     pub fn complete(
         &mut self,
         machine: &[MachineFrame],
-        controls: &[ControlFrame],
+        (controls, old_controls): (&[ControlFrame], usize),
         execs: impl Iterator<Item = (Address, (usize, usize))>,
         frames: Stack,
         stack: &mut Stack,
@@ -109,6 +116,9 @@ impl LastStack {
             let call = frame.returns_to.zip(machine.get(index + 1));
             call.map_or_else(Default::default, |(to, callee)| (frame.return_slot(callee), to))
         }));
+        if self.old_controls == self.controls.len() {
+            self.old_controls += old_controls.min(controls.len());
+        }
         self.controls.extend_from_slice(controls);
         self.frames.extend(frames);
         copy_stack(&self.frames, stack);
