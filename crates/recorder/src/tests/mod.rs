@@ -98,6 +98,8 @@ impl Stage {
     }
 
     fn attach_with(program: &str, prepare: impl FnOnce(&mut Machine, &mut Options)) -> Self {
+        // The polls come at random times.
+        fastrand::seed(1);
         let fake = Fake::default();
         let mut options = Options {
             backend: None,

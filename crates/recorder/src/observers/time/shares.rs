@@ -117,9 +117,12 @@ pub fn share_waits(seen: &mut [Seen], due: Times, carried: Times, switches: u64,
         |seen| estimate(seen, Wait::Asleep) + part(seen, woken_asleep),
         |times| &mut times.asleep_ns,
     );
+    // One that two polls met may also have filled the time up to the polls around them.
+    let long = seen.iter().filter(|seen| seen.times.queued_ns > 0);
+    let long_ns = long.map(|seen| estimate(seen, Wait::Preempted)).sum::<u64>();
     share(
         seen,
-        queued_ns.min(MAX_STRETCH * (preempted + woken - woken_asleep) / 2),
+        queued_ns.min((MAX_STRETCH * (preempted + woken - woken_asleep) + long_ns) / 2),
         |seen| estimate(seen, Wait::Preempted) + part(seen, woken - woken_asleep),
         |times| &mut times.queued_ns,
     );

@@ -185,7 +185,8 @@ impl Timeline {
     }
 
     pub fn is_due(&self, now_ns: u64) -> bool {
-        let every_ns = if self.seen.len() > 1 { WRITE_EVERY_NS } else { WRITE_IDLE_EVERY_NS };
+        let has_moved = self.seen.len() > 1 || self.recent_switches > 0;
+        let every_ns = if has_moved { WRITE_EVERY_NS } else { WRITE_IDLE_EVERY_NS };
         now_ns >= self.written_ns + every_ns
     }
 
