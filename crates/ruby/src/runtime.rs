@@ -24,7 +24,8 @@ use crate::layout::{Fault, Feature, Layout, Version};
 use crate::object::Objects;
 use crate::plan::Planner;
 use crate::stack::{StackReader, TagReader, VmFunctions, gap};
-use crate::threads::{ThreadList, fibers};
+use crate::threads::ThreadList;
+use crate::threads::fibers::{self, FiberPool};
 use crate::{arch, links, locals, vm};
 
 const SUPPORTED: &str = "stackbraid reads Ruby 3.1 and later";
@@ -49,6 +50,7 @@ pub struct Ruby {
 struct RunningVm {
     roots: CheckedVm,
     stacks: StackReader,
+    fibers: FiberPool,
     /// The function behind `GC.stat_heap`, once it has been looked for.
     stat_heap: OnceCell<Option<Address>>,
 }
@@ -148,6 +150,7 @@ impl Ruby {
         Ok(RunningVm {
             roots,
             stacks: StackReader::new(self.layout, vm_functions, tags),
+            fibers: FiberPool::default(),
             stat_heap: OnceCell::new(),
         })
     }
@@ -317,7 +320,17 @@ impl Threads for Ruby {
     }
 
     fn suspended_fibers(&self, code: &Code, threads: &[ListedThread]) -> Vec<SuspendedFiber> {
-        fibers::suspended(self.objects(code), &self.library, threads)
+        let suspended =
+            |vm: &RunningVm| vm.fibers.suspended(self.objects(code), &self.library, threads);
+        self.running.as_ref().map(suspended).unwrap_or_default()
+    }
+
+    fn suspended_fiber(&self, code: &Code, context: Address) -> Option<SuspendedFiber> {
+        self.running.as_ref()?.fibers.get(self.objects(code), context)
+    }
+
+    fn is_fiber(&self, code: &Code, thread: Address, context: Address) -> bool {
+        fibers::is_fiber(self.objects(code), thread, context)
     }
 
     fn saved_registers(&self, code: &Code, saved_sp: Address) -> Option<Registers> {

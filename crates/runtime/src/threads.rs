@@ -70,7 +70,7 @@ impl Carrier {
 }
 
 /// A fiber that is not running.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct SuspendedFiber {
     /// Its thread's [`ThreadStatus::id`].
     pub thread: Address,
@@ -78,6 +78,8 @@ pub struct SuspendedFiber {
     pub context: Address,
     /// The stack pointer with which it was switched out.
     pub saved_sp: Address,
+    /// Of its frames and their variables.
+    pub digest: u64,
 }
 
 /// See [`Threads::status_words`].
@@ -104,6 +106,12 @@ pub trait Threads {
 
     /// The fibers of these threads that are not running.
     fn suspended_fibers(&self, code: &Code, threads: &[ListedThread]) -> Vec<SuspendedFiber>;
+
+    /// One of those as it is now; `None` if it runs or has ended.
+    fn suspended_fiber(&self, code: &Code, context: Address) -> Option<SuspendedFiber>;
+
+    /// Whether a context is that of a fiber which this thread has made, and not the thread's own.
+    fn is_fiber(&self, code: &Code, thread: Address, context: Address) -> bool;
 
     /// What to copy from the thread or fiber that has this context.
     fn plan_for(&self, context: Address) -> CapturePlan;

@@ -265,6 +265,7 @@ impl Target {
         self.subject.add_kernel_frames(snapshot, false, cx);
         let stack = self.subject.attribute(Some(tid), &reading, activity::running(&reading), cx);
         stack.seen(time_ns, cpu_ns, &mut cx.out);
+        self.time.fibers.sampled(time_ns, &reading, &self.subject);
         self.time.sampled((tid, time_ns, cpu_ns), snapshot.registers.pc(), stack, cx);
         if let Some(gc) = &mut self.gc {
             gc.sampled(for_collector(time_ns, snapshot, &reading, &self.subject.stack));

@@ -4,9 +4,11 @@
 //! captured once and reused for as long as those totals stand still. Only the GVL is read again,
 //! since another thread can queue a sleeper for it.
 
+mod fibers;
 mod gvl;
 mod parked;
 mod shares;
+mod sleeps;
 mod timeline;
 mod waiters;
 
@@ -19,6 +21,7 @@ use stackbraid_program::{Awaited, activity};
 use stackbraid_runtime::{Reading, StatusWords};
 use stackbraid_snapshot::{Address, Snapshot, Tid};
 
+use self::fibers::Fibers;
 use self::gvl::GvlTime;
 use self::parked::ParkedThreads;
 use self::shares::Kind;
@@ -74,6 +77,7 @@ pub struct Time {
     threads: BTreeMap<Tid, Thread>,
     waiters: Waiters,
     parked: ParkedThreads,
+    pub fibers: Fibers,
     gvl: GvlTime,
     /// Where threads have lately slept, the latest first.
     sleep_pcs: VecDeque<Address>,
@@ -94,6 +98,7 @@ impl Time {
             threads: BTreeMap::new(),
             waiters: Waiters::new(subject),
             parked: ParkedThreads::default(),
+            fibers: Fibers::default(),
             gvl: GvlTime::new(now_ns),
             sleep_pcs: VecDeque::new(),
             listed_ns: 0,
@@ -153,6 +158,7 @@ impl Time {
         }
         if self.threads.is_empty() {
             self.parked.write(&mut cx.out);
+            self.fibers.write(&mut cx.out);
         }
     }
 
@@ -177,6 +183,7 @@ impl Time {
         self.threads = threads;
         if all {
             self.parked.write(&mut cx.out);
+            self.fibers.write(&mut cx.out);
         }
     }
 
@@ -206,6 +213,7 @@ impl Time {
 
     pub fn forget_program(&mut self, subject: &Subject, cx: &mut Context<'_>) {
         std::mem::take(&mut self.parked).write(&mut cx.out);
+        std::mem::take(&mut self.fibers).write(&mut cx.out);
         self.waiters = Waiters::new(subject);
         self.threads.values_mut().for_each(|thread| thread.found = None);
     }
@@ -304,6 +312,9 @@ impl Time {
             };
             thread.found = Some((time_ns, schedule, found));
         }
+        if self.clock == Clock::Wall {
+            self.fibers.look(&self.waiters.listed, subject, cx);
+        }
     }
 
     /// The second half, which reads the copies once the mappings are up to date. Says whether a
@@ -373,8 +384,9 @@ impl Time {
         if !self.parked.is_empty() {
             self.parked.poll(has_run, subject, cx);
         }
+        self.fibers.poll(subject, cx);
         self.flush(false, sampler, subject, cx);
-        has_new_sleep || has_run && !self.parked.is_empty()
+        has_new_sleep || has_run && (!self.parked.is_empty() || self.fibers.serve_requests())
     }
 
     /// Whether each thread sleeps where it has long slept. A timer's loop does, though it wakes.

@@ -2,39 +2,13 @@
 
 use rustc_hash::FxHashMap;
 use stackbraid_process::{Backoff, Schedule};
-use stackbraid_profile::Weights;
 use stackbraid_program::{Awaited, activity};
 use stackbraid_runtime::{Carrier, ListedThread, Reading};
 use stackbraid_snapshot::Address;
 
+use super::sleeps::{Sleeps, WRITE_EVERY_NS};
 use crate::context::{Context, Subject, ThreadStack};
 use crate::output::Out;
-
-const WRITE_EVERY_NS: u64 = 1_000_000_000;
-
-/// The sleeps that have been seen and not yet written.
-#[derive(Default)]
-struct Sleeps(Vec<(ThreadStack, std::ops::Range<u64>)>);
-
-impl Sleeps {
-    /// Notes a poll that stands for this span of time.
-    fn note(&mut self, sleep: &ThreadStack, span: std::ops::Range<u64>) {
-        match self.0.last_mut() {
-            Some((last, seen)) if seen.end == span.start && last.is(sleep) => seen.end = span.end,
-            _ => self.0.push((sleep.clone(), span)),
-        }
-    }
-
-    fn write(&mut self, out: &mut Out<'_>) {
-        for (sleep, span) in self.0.drain(..) {
-            sleep.write(
-                span.start,
-                Weights { wall_ns: span.end - span.start, ..Weights::default() },
-                out,
-            );
-        }
-    }
-}
 
 struct Multiplexed {
     polled_ns: u64,
@@ -99,6 +73,10 @@ impl Multiplexed {
         subject: &mut Subject,
         cx: &mut Context<'_>,
     ) -> bool {
+        if let Some((_, _, stack)) = &self.parked {
+            self.sleeps.note(stack, self.polled_ns..cx.idle_until_ns, &mut cx.out);
+        }
+        self.polled_ns = self.polled_ns.max(cx.idle_until_ns);
         let Some(thread) = subject.program.thread(id) else { return false };
         let before = self.parked.take();
         // It may have run and come back to the same depth by another path.
@@ -114,8 +92,7 @@ impl Multiplexed {
         if let Some((_, reading, stack)) = &mut self.parked {
             reading.thread = Some(thread.status);
             stack.activity = activity::asleep(reading);
-            stack.seen(now_ns, now_ns.saturating_sub(self.polled_ns), &mut cx.out);
-            self.sleeps.note(stack, self.polled_ns..now_ns);
+            self.sleeps.note(stack, self.polled_ns..now_ns, &mut cx.out);
         }
         let is_unchanged =
             before.zip(self.parked.as_ref()).is_some_and(|(before, now)| before.2.is(&now.2));

@@ -13,7 +13,7 @@ const CLIENTS: usize = 2;
 const PLACES: [&str; 5] = ["orders", "pages", "admin/users", "health", "orders"];
 
 /// Records a server under load, with each backend.
-fn check(name: &str, command: impl Fn(u16) -> Vec<String>, least_share: f64, sees_waits: bool) {
+fn check(name: &str, command: impl Fn(u16) -> Vec<String>) {
     let (workspace, port) = (Workspace::new(), free_port());
     let words = command(port);
     let mut server =
@@ -41,10 +41,8 @@ fn check(name: &str, command: impl Fn(u16) -> Vec<String>, least_share: f64, see
         });
         let log = read_log(&workspace);
         let share = labelled_share(&report, &log, &context);
-        bounds.require(share >= least_share, &format!("{context}: {share}"));
-        if sees_waits {
-            check_stalls(&report, &log, bounds, &context);
-        }
+        bounds.require(share >= 0.95, &format!("{context}: {share}"));
+        check_stalls(&report, &log, bounds, &context);
     };
     let check_all =
         || backends().iter().for_each(|backend| statistical(|bounds| run(backend, bounds)));
@@ -82,24 +80,19 @@ fn words(line: String) -> Vec<String> {
 
 #[test]
 fn a_puma_cluster() {
-    check(
-        "puma",
-        |port| words(format!("puma -q -w 2 -t 3:3 -b tcp://127.0.0.1:{port}")),
-        0.95,
-        true,
-    );
+    check("puma", |port| words(format!("puma -q -w 2 -t 3:3 -b tcp://127.0.0.1:{port}")));
 }
 
 #[test]
 fn unicorn() {
-    check("Unicorn", |port| words(format!("unicorn -E none -l 127.0.0.1:{port}")), 0.95, true);
+    check("Unicorn", |port| words(format!("unicorn -E none -l 127.0.0.1:{port}")));
 }
 
 #[test]
 fn a_server_that_runs_requests_as_fibers() {
     let command =
         |port: u16| Ruby::system().running(&fixture("servers/fibers.rb"), &[&port.to_string()]);
-    check("fibers", command, 0.95, false);
+    check("fibers", command);
 }
 
 #[test]
