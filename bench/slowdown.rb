@@ -21,7 +21,7 @@ def peers(rate) = [[:floor, rate], *GEMS.split.map { [:inside, _1, rate] }, [:eb
 
 # Each is a profiler of `Profilers`, and its arguments.
 CASES = {
-  'rails' => [*peers(249), *peers(1000), [:record, '--memory']],
+  'rails' => [*peers(249), *peers(1000), [:record, '--memory'], [:record, '--kernel']],
   'plain' => peers(10_000),
   'deep' => peers(10_000),
   'allocating' => [*peers(249), [:record, '--allocations']],
