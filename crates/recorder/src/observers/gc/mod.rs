@@ -15,6 +15,8 @@ use crate::context::{Context, Probes, Subject, ThreadStack};
 
 /// The figures are read often at first, for the sake of short programs, and then once a second.
 const READ_EVERY_NS: std::ops::Range<u64> = 20_000_000..1_000_000_000;
+/// Reading them takes longer than a timer's loop runs, so without a sample or a collection they stand for this long.
+const STALE_AFTER_NS: u64 = 10_000_000_000;
 /// A round spends no longer than this on the watchpoints of one process's new threads.
 const WATCHING_NS: u64 = 2_000_000;
 /// A collection may be given out this long after its process last ran.
@@ -47,6 +49,8 @@ pub struct Gc {
     /// The last figures, and when they were read.
     figures: Option<(u64, HeapFigures)>,
     next_reading_ns: u64,
+    /// When a sample or a collection was last seen.
+    worked_ns: u64,
 }
 
 impl Gc {
@@ -104,6 +108,7 @@ impl Gc {
             began_ns,
             figures,
             next_reading_ns,
+            worked_ns: began_ns,
         }
     }
 
@@ -143,12 +148,13 @@ impl Gc {
 
     /// Takes a timer sample.
     pub fn sampled(&mut self, sample: Sampled<'_>) {
+        self.worked_ns = self.worked_ns.max(sample.time_ns);
         self.log.sampled(sample);
     }
 
     /// Takes the stack that wrote to a watched word.
     pub fn triggered(&mut self, at: Address, sample: Sampled<'_>, writer: ThreadStack) {
-        self.log.sampled(Sampled { is_trigger: Some(at) == self.watched.trigger, ..sample });
+        self.sampled(Sampled { is_trigger: Some(at) == self.watched.trigger, ..sample });
         if let Some(allocations) = &mut self.allocations {
             allocations.sampled(at, sample.time_ns, sample.phase.is_none().then_some(writer));
         }
@@ -156,6 +162,7 @@ impl Gc {
 
     fn write_collections(&mut self, subject: &Subject, cx: &mut Context<'_>) {
         for collection in self.log.take_collections() {
+            self.worked_ns = cx.system.now_ns();
             let start_ns = collection.start_ns.saturating_sub(cx.out.start_ns);
             cx.out.event(Event::Collection(Collection {
                 process: subject.key,
@@ -166,8 +173,12 @@ impl Gc {
     }
 
     fn read_figures(&mut self, subject: &Subject, cx: &mut Context<'_>) {
-        if self.figures.as_ref().is_none_or(|&(read_ns, _)| subject.ran_ns >= read_ns) {
-            let now_ns = cx.system.now_ns();
+        let now_ns = cx.system.now_ns();
+        let is_stale = |read_ns| {
+            self.worked_ns >= read_ns
+                || subject.ran_ns >= read_ns && now_ns >= read_ns + STALE_AFTER_NS
+        };
+        if self.figures.as_ref().is_none_or(|&(read_ns, _)| is_stale(read_ns)) {
             self.figures = subject.program.heap_figures().ok().map(|figures| (now_ns, figures));
         }
         let Some((_, figures)) = self.figures.clone() else { return };
