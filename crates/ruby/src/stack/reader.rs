@@ -16,7 +16,7 @@ use super::vm_functions::VmFunctions;
 use super::zjit;
 use crate::arch::{self, Jit};
 use crate::layout::{Feature, Layout, ec};
-use crate::names::Names;
+use crate::names::{Named, Names};
 use crate::object::Heap;
 use crate::requests::Requests;
 
@@ -42,6 +42,13 @@ struct Rest<'a> {
     is_after_cut: bool,
     has_control_root: bool,
     has_root_tag: bool,
+}
+
+struct ReadRest {
+    quality: Quality,
+    met_new_code: bool,
+    /// All its gaps lie rootward of its first `vm_exec`, and none is for a name.
+    lacks_only_root: bool,
 }
 
 impl StackReader {
@@ -118,12 +125,13 @@ impl StackReader {
             }
         }
 
-        let mut last_stack = self.last_stacks.remove(&context).unwrap_or_default();
+        let is_truncated = !has_root_tag;
+        let last_stack =
+            self.last_stacks.remove(&context).filter(|it| it.is_truncated == is_truncated);
+        let mut last_stack = last_stack.unwrap_or_else(|| LastStack::empty(is_truncated));
         let state = heap.collector.and_then(|collector| collector.frozen(memory));
         let sampled = match state {
-            Some(state) if has_control_root && has_root_tag => {
-                Some((state.moment(), code.generation()))
-            }
+            Some(state) if has_control_root => Some((state.moment(), code.generation())),
             _ => None,
         };
         let cut = last_stack.keep_shared(sampled, memory, controls, execs.iter().copied());
@@ -136,20 +144,18 @@ impl StackReader {
             execs: &execs[kept_execs..],
             is_after_cut: cut.is_some(),
             has_control_root,
-            has_root_tag,
+            has_root_tag: has_root_tag || cut.is_some(),
         };
-        match self.read_rest(heap, code, snapshot, rest, &mut last_stack, stack) {
-            // How a stack with a gap is braided depends on all of it.
-            (Quality::Partial, _) if cut.is_some() => {
-                self.braid(heap, code, snapshot, vm_stack, stack)
-            }
-            (quality, met_new_code) => {
-                if quality != Quality::Partial {
-                    self.last_stacks.insert(context, last_stack);
-                }
-                Some((quality, met_new_code))
-            }
+        let read = self.read_rest(heap, code, snapshot, rest, &mut last_stack, stack);
+        // How a stack with a gap is braided depends on all of it. A truncated one is paired from the leaf.
+        let least = if is_truncated { Quality::Exact } else { Quality::Transitional };
+        if cut.is_some() && read.quality > least {
+            return self.braid(heap, code, snapshot, vm_stack, stack);
         }
+        if read.quality != Quality::Partial || is_truncated && read.lacks_only_root {
+            self.last_stacks.insert(context, last_stack);
+        }
+        Some((if is_truncated { Quality::Partial } else { read.quality }, read.met_new_code))
     }
 
     fn read_rest(
@@ -160,7 +166,7 @@ impl StackReader {
         rest: Rest<'_>,
         last_stack: &mut LastStack,
         stack: &mut Stack,
-    ) -> (Quality, bool) {
+    ) -> ReadRest {
         let Rest { context, mut controls, execs, is_after_cut, has_control_root, .. } = rest;
         let (layout, memory) = (heap.objects.layout, &snapshot.memory);
         let jit = Jit {
@@ -237,6 +243,14 @@ impl StackReader {
         let note = |index, depth| places.extend(is_tagged(index).then_some((index, depth)));
         let mut rendered = Stack::with_capacity(2 * strands.len());
         quality = quality.max(render(&frames, &strands, &mut rendered, note));
+        let is_whole_from = |&(_, depth): &(usize, usize)| {
+            rendered[depth..].iter().all(|frame| frame.kind != Kind::Gap)
+        };
+        let lacks_only_root = quality == Quality::Partial
+            && places.len() == execs.len()
+            && places.first().is_some_and(is_whole_from)
+            && matches!(frames.machine[0].place, Place::Gap(_))
+            && !frames.named.iter().any(|named| matches!(named, Named::Lost(_)));
         let execs = execs.iter().copied().zip(places);
         last_stack.complete(
             &frames.machine,
@@ -245,7 +259,7 @@ impl StackReader {
             rendered,
             stack,
         );
-        (quality, met_new_code)
+        ReadRest { quality, met_new_code, lacks_only_root }
     }
 }
 

@@ -27,6 +27,8 @@ pub struct Cut {
 /// A stack without gaps, and what it was made from. All lists are root first.
 #[derive(Default, Clone)]
 pub struct LastStack {
+    /// Its machine stack was too deep to be copied, so it does begin with a gap.
+    pub is_truncated: bool,
     /// When it was sampled, and the code's generation then.
     sampled: Option<(Moment, u64)>,
     /// So many of its control frames keep their names through a minor collection.
@@ -39,6 +41,10 @@ pub struct LastStack {
 }
 
 impl LastStack {
+    pub fn empty(is_truncated: bool) -> Self {
+        Self { is_truncated, ..Self::default() }
+    }
+
     pub fn weight(&self) -> usize {
         let Self { returns, controls, frames, cuts, .. } = self;
         size_of_val(&returns[..])
@@ -62,13 +68,16 @@ impl LastStack {
             Some(((before, _), (now, _))) if before.keeps_old_until(now) => Some(self.old_controls),
             _ => None,
         };
-        let returns = self
-            .returns
-            .iter()
-            .take_while(|&&(slot, to)| {
-                memory.pointer(slot).map(|word| strip_signature(word, to)) == Some(to)
-            })
-            .count();
+        let gaps = usize::from(self.is_truncated);
+        let returns = gaps
+            + self
+                .returns
+                .iter()
+                .skip(gaps)
+                .take_while(|&&(slot, to)| {
+                    memory.pointer(slot).map(|word| strip_signature(word, to)) == Some(to)
+                })
+                .count();
         let same_controls =
             self.controls.iter().zip(controls).take_while(|(old, new)| old.is_like(new)).count();
         // The entry frame of the segment after the cut may have moved on, but must be there.
@@ -99,12 +108,16 @@ impl LastStack {
         &mut self,
         machine: &[MachineFrame],
         (controls, old_controls): (&[ControlFrame], usize),
-        execs: impl Iterator<Item = (Address, (usize, usize))>,
+        execs: impl ExactSizeIterator<Item = (Address, (usize, usize))>,
         frames: Stack,
         stack: &mut Stack,
     ) {
         let entries = (0..controls.len())
             .filter(|&index| controls[index].kind == FrameKind::Ruby { is_entry: true });
+        // The first entry frames of a truncated stack have no `vm_exec`.
+        let unpaired =
+            if self.is_truncated { entries.clone().count().saturating_sub(execs.len()) } else { 0 };
+        let entries = entries.skip(unpaired);
         self.cuts.extend(execs.zip(entries).map(|((tag, (in_machine, in_stack)), entry)| Cut {
             tag,
             returns: self.returns.len() + in_machine,

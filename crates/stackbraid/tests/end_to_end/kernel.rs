@@ -9,8 +9,8 @@ fn start(workspace: &Workspace) -> Running {
 }
 
 fn record<'a>(target: &'a Running, options: &[&'a str]) -> Vec<&'a str> {
-    let usual =
-        ["record", "-f", "none", "-o", "out.braid", "--rate", "1000", "--duration", "1500ms"];
+    let (rate, duration) = if slowdown() > 1 { ("50", "30s") } else { ("1000", "1500ms") };
+    let usual = ["record", "-f", "none", "-o", "out.braid", "--rate", rate, "--duration", duration];
     [&usual[..], &["--pid", &target.pid], options].concat()
 }
 

@@ -153,6 +153,35 @@ fn a_deep_recursion_is_whole_or_says_that_it_is_cut() {
 }
 
 #[test]
+fn a_truncated_machine_stack_keeps_its_ruby_frames_and_the_order_of_the_rest() {
+    for backend in backends() {
+        let (_, report) = record(&Ruby::system(), backend, "200", "truncated");
+        let at_leaf = |row: &&Row| row.frames.has("Object#count_to");
+        assert!(report.stacks.iter().any(|row| at_leaf(&row)), "{backend}");
+        for row in report.stacks.iter().filter(at_leaf) {
+            let names = row.frames.names();
+            assert_eq!(row.quality, "partial", "{backend}");
+            assert_eq!(
+                names.iter().filter(|&&name| name == "Object#sink").count(),
+                505,
+                "{backend}"
+            );
+            let last_gap = row.frames.0.iter().rposition(|frame| frame.kind == "gap").unwrap();
+            let calls = names[last_gap..]
+                .iter()
+                .filter(|name| ["Array#each", "rb_ary_each"].contains(name));
+            let braided: Vec<_> =
+                calls.skip_while(|&&name| name != "rb_ary_each").skip(1).collect();
+            assert!(braided.len() > 100, "{backend}: {names:?}");
+            assert!(
+                braided.chunks(2).all(|pair| pair == [&"Array#each", &"rb_ary_each"]),
+                "{backend}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_library_without_unwind_information_leaves_a_gap_and_whole_ruby_frames() {
     let (workspace, ruby) = (Workspace::new(), Ruby::system());
     ruby.compile(

@@ -41,9 +41,10 @@ fn a_plain_rack_app_is_known_by_its_class_though_env_is_reused() {
         let context = format!("{ruby:?} on {backend}, {size}");
         statistical(|bounds| {
             let workspace = Workspace::new();
-            let options = ["--backend", backend, "--rate", "1000", "--values"];
+            let (rate, seconds) = if slowdown() > 1 { ("50", "30") } else { ("1000", "0.6") };
+            let options = ["--backend", backend, "--rate", rate, "--values"];
             let (report, _) =
-                workspace.record(&options, &ruby.fixture("servers/plain.rb", &["0.6", size]));
+                workspace.record(&options, &ruby.fixture("servers/plain.rb", &[seconds, size]));
             let share = labelled_share(&report, &read_log(&workspace), &context);
             bounds.require(share > 0.95, &format!("{context}: {share}"));
             for row in report.stacks.iter().filter(|row| row.endpoint.is_some()) {
