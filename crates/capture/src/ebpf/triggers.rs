@@ -1,7 +1,7 @@
 //! Whether a watchpoint may run a program.
 //!
-//! Where a watchpoint traps before its store, the kernel must step the thread over that. Linux on
-//! aarch64 did not do so for a watchpoint that has a program, until 6.6, 6.1.55 and 5.15.133, and the
+//! Where a watchpoint traps before its store, the kernel must step the thread over that. Older
+//! kernels for aarch64 do not do so for a watchpoint that has a program, and the
 //! thread would trap for ever. So we try it on a thread of our own first.
 
 use std::io;
