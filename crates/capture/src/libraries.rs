@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use stackbraid_arch::abi::strip_signature;
 use stackbraid_arch::{LONGEST_CALL_SEQUENCE, Register, call_ending};
-use stackbraid_process::Process;
+use stackbraid_process::{Process, now_ns};
 use stackbraid_snapshot::{Address, Loaded, Mapping, Memory, Snapshot};
 
 /// The kernel puts a new mapping right below another, or nearly so.
@@ -29,6 +29,8 @@ struct Library {
     loaded: Arc<Loaded>,
     /// Where the start of its file lies, if it can be unloaded.
     first_page: Option<Address>,
+    /// Its head was read. That gave nothing if it had been unloaded since the listing.
+    has_head: bool,
 }
 
 enum Contents {
@@ -68,7 +70,8 @@ impl Libraries {
         let has_new_code = !matches!(self.at(snapshot.registers.pc()), Ok(Contents::Code(_)))
             || pointed.unknown.iter().any(|&word| self.follows_call(word));
         if has_new_code || !pointed.libraries.iter().all(|(library, _)| self.is_loaded(library)) {
-            self.list(self.process.mappings().unwrap_or_default(), true);
+            let began_ns = now_ns();
+            self.list(self.process.mappings().unwrap_or_default(), began_ns, true);
             return self.known(snapshot);
         }
         pointed.code()
@@ -84,12 +87,16 @@ impl Libraries {
         self.regions.retain(|(old, _)| old.end <= range.start || range.end <= old.start);
         let index = self.regions.partition_point(|(old, _)| old.start < range.start);
         let first_page = mapping.has_file().then(|| range.start - mapping.offset);
-        let library = Library { loaded: Arc::new(Loaded::reported(mapping, time_ns)), first_page };
+        let library = Library {
+            loaded: Arc::new(Loaded::reported(mapping, time_ns)),
+            first_page,
+            has_head: false,
+        };
         self.regions.insert(index, (range, Contents::Code(library)));
     }
 
     /// Takes a listing. `is_now` says that the process's memory still fits it.
-    pub(crate) fn list(&mut self, mappings: Vec<Mapping>, is_now: bool) {
+    pub(crate) fn list(&mut self, mappings: Vec<Mapping>, began_ns: u64, is_now: bool) {
         self.regions.clear();
         // The kernel maps the program itself below all else.
         let program = mappings.first().map(|first| first.inode);
@@ -105,14 +112,12 @@ impl Libraries {
                 let contents = match code {
                     _ if part.executable => {
                         let first_page = can_unload.then(|| file[0].range.start - file[0].offset);
-                        let mut loaded = Loaded::listed(part.clone());
-                        if is_now
-                            && file[0].offset == 0
-                            && let Some(start) = first_page
-                        {
+                        let mut loaded = Loaded::listed(part.clone(), began_ns);
+                        let has_head = is_now && file[0].offset == 0;
+                        if has_head && let Some(start) = first_page {
                             loaded.head = self.head_at(start);
                         }
-                        Contents::Code(Library { loaded: Arc::new(loaded), first_page })
+                        Contents::Code(Library { loaded: Arc::new(loaded), first_page, has_head })
                     }
                     Some(code) if can_unload => Contents::DataOf(code),
                     None if part.has_file() => continue,
@@ -128,10 +133,10 @@ impl Libraries {
         self.process.memory().up_to(first_page + start, (end - start) as usize)
     }
 
-    fn is_loaded(&mut self, Library { loaded, first_page }: &Library) -> bool {
+    fn is_loaded(&mut self, Library { loaded, first_page, has_head }: &Library) -> bool {
         first_page.is_none_or(|start| {
             self.process.has_mapping(&loaded.mapping)
-                && (loaded.head.is_empty() || loaded.head == self.head_at(start))
+                && (!has_head || loaded.head == self.head_at(start))
                 && (loaded.mapping.deleted || self.is_at_its_path(&loaded.mapping))
         })
     }
@@ -140,13 +145,17 @@ impl Libraries {
     fn is_at_its_path(&mut self, mapping: &Mapping) -> bool {
         let mut path = OsString::from(format!("/proc/{}/root", self.process.0));
         path.push(&mapping.path);
-        let inode = || std::fs::symlink_metadata(&path).ok().map(|file| file.ino());
-        let found = inode();
+        let file = || {
+            std::fs::symlink_metadata(&path).ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))
+        };
+        let before = file();
+        let found = before.map(|(inode, ..)| inode);
         if found == Some(mapping.inode) || self.other_inodes.contains(&(mapping.inode, found)) {
             return true;
         }
+        // A file that has left the path and come back has another ctime.
         let is_it =
-            self.process.mappings().is_ok_and(|now| now.contains(mapping)) && inode() == found;
+            self.process.mappings().is_ok_and(|now| now.contains(mapping)) && file() == before;
         if is_it {
             self.other_inodes.truncate(MAX_OTHER_INODES);
             self.other_inodes.push_front((mapping.inode, found));

@@ -54,12 +54,10 @@ impl Mappings {
                 Some(known) => known.file().try_clone()?,
                 None => process.open_mapped(mapping)?,
             };
-            match loaded.mapped_ns {
-                Some(time_ns) if is_newer_than_mapping(&file, mapping, time_ns)? => {
-                    Err(io::ErrorKind::InvalidData.into())
-                }
-                _ => Ok(file),
+            if is_newer_than_mapping(&file, mapping, loaded.seen_ns)? {
+                return Err(io::ErrorKind::InvalidData.into());
             }
+            Ok(file)
         };
         let binary = loader.load(mapping, root, open)?;
         if known.is_none() && binary.file().metadata()?.ino() == mapping.inode {

@@ -138,9 +138,10 @@ impl Program {
     }
 
     fn listing(&self) -> impl Iterator<Item = Arc<Loaded>> + use<> {
+        let began_ns = now_ns();
         let mappings = self.process().and_then(|process| process.mappings().ok());
         let code = mappings.into_iter().flatten().filter(|mapping| mapping.executable);
-        code.map(|mapping| Arc::new(Loaded::listed(mapping)))
+        code.map(move |mapping| Arc::new(Loaded::listed(mapping, began_ns)))
     }
 
     /// Takes in a mapping that the kernel has reported.
@@ -157,7 +158,7 @@ impl Program {
             loaded.head.is_empty() || object.is_some_and(|object| has_head_of(object, loaded))
         };
         **known == *loaded
-            || known.mapping.is_same_as(&loaded.mapping) && loaded.mapped_ns.is_none() && has_head()
+            || known.mapping.is_same_as(&loaded.mapping) && !loaded.is_reported && has_head()
     }
 
     fn take_in(&mut self, loaded: &Arc<Loaded>, loader: &mut Loader) {

@@ -74,22 +74,24 @@ pub struct Loaded {
     pub mapping: Mapping,
     /// The bytes of its file at [`Self::HEAD`], as they were in memory; empty if they were not read.
     pub head: Vec<u8>,
-    /// When it was mapped, if the kernel reported that.
-    pub mapped_ns: Option<u64>,
+    /// When it was there. Its path may lead to another file by the time that is opened.
+    pub seen_ns: u64,
+    /// The kernel reported it as it was made.
+    pub is_reported: bool,
 }
 
 impl Loaded {
     /// After the ELF header, linkers put the table of segments and then the build id.
     pub const HEAD: Range<u64> = 64..1024;
 
-    /// One that was found in a listing.
-    pub fn listed(mapping: Mapping) -> Self {
-        Self { mapping, head: Vec::new(), mapped_ns: None }
+    /// One that was found in a listing, which began at this time.
+    pub fn listed(mapping: Mapping, seen_ns: u64) -> Self {
+        Self { mapping, head: Vec::new(), seen_ns, is_reported: false }
     }
 
     /// One that the kernel reported as it was made.
     pub fn reported(mapping: Mapping, time_ns: u64) -> Self {
-        Self { mapped_ns: Some(time_ns), ..Self::listed(mapping) }
+        Self { is_reported: true, ..Self::listed(mapping, time_ns) }
     }
 }
 

@@ -75,7 +75,7 @@ pub fn collect<'a>(timers: impl Iterator<Item = &'a mut Timer>, libraries: &mut 
     records.sort_by_key(|&(time_ns, _)| time_ns);
     for (time_ns, record) in records {
         match record {
-            Record::Listing(mappings) => libraries.list(mappings, false),
+            Record::Listing(mappings) => libraries.list(mappings, time_ns, false),
             Record::Mapped(mapping) => libraries.reported(mapping, time_ns),
             Record::Sample(index, sample) => {
                 timers[index]
