@@ -7,7 +7,7 @@ use stackbraid_capture::{Sampler, Watchpoints};
 use stackbraid_process::Process;
 use stackbraid_profile::{Activity, Labels, Sample, Sink, Stack, ThreadKey, Weights};
 use stackbraid_program::{Awaited, Loader, Program, activity};
-use stackbraid_runtime::Reading;
+use stackbraid_runtime::{Reading, Serving};
 use stackbraid_snapshot::{Snapshot, Tid};
 
 use crate::descriptor_keys::DescriptorKeys;
@@ -95,7 +95,15 @@ impl Subject {
         awaited: &Awaited,
         cx: &mut Context<'_>,
     ) -> ThreadStack {
-        let mut stack = self.attribute(tid, reading, activity::asleep(reading), cx);
+        let ended = cx.out.requests.just_ended(self.key, &reading.serving);
+        let unlabelled = ended.map(|_| Reading { serving: Serving::Unknown, ..reading.clone() });
+        let mut stack = self.attribute(
+            tid,
+            unlabelled.as_ref().unwrap_or(reading),
+            activity::asleep(reading),
+            cx,
+        );
+        stack.labels.request = ended.or(stack.labels.request);
         stack.labels.descriptor =
             cx.descriptors.key(awaited.files(&self.program, reading), &mut cx.out);
         stack

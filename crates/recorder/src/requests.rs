@@ -55,6 +55,8 @@ pub struct Requests {
     entries: BTreeMap<RequestKey, Entry>,
     /// What each context of each process was last seen serving.
     latest: FxHashMap<(u32, Address), RequestKey>,
+    /// Those that a later stack has ended in this round.
+    just_ended: Vec<RequestKey>,
     last_key: RequestKey,
     now_ns: u64,
     next_write_ns: u64,
@@ -83,6 +85,7 @@ impl Requests {
                 entry.heard_of_ns = self.now_ns;
                 return Some(entry.request.key);
             }
+            self.just_ended.extend((!entry.request.is_over).then_some(entry.request.key));
             entry.end();
         }
         let seen = seen?;
@@ -106,6 +109,15 @@ impl Requests {
         self.entries.insert(self.last_key, entry);
         self.latest.insert((process, context), self.last_key);
         Some(self.last_key)
+    }
+
+    /// The request of a wait, if that has just ended. A wait is read after the round's samples, some
+    /// of which may be later than its copy.
+    pub fn just_ended(&self, process: u32, serving: &Serving) -> Option<RequestKey> {
+        let id = serving.request()?.id;
+        let is_it =
+            |entry: &Entry| entry.process == process && entry.id == id && id.object.is_some();
+        self.just_ended.iter().copied().rfind(|key| self.entries.get(key).is_some_and(is_it))
     }
 
     /// Takes the endpoint of a recent request, which none of its stacks has shown.
@@ -141,6 +153,7 @@ impl Requests {
     /// Is due in each round.
     pub fn tick(&mut self, now_ns: u64, sink: &mut (impl Sink + ?Sized)) {
         self.now_ns = now_ns;
+        self.just_ended.clear();
         if now_ns >= self.next_write_ns {
             self.next_write_ns = now_ns + WRITE_EVERY_NS;
             self.flush(sink);
@@ -241,6 +254,16 @@ mod tests {
         ];
         let spans: Vec<_> = play(&stacks, |_| {}).into_iter().map(|it| (it.1, it.2)).collect();
         assert_eq!(spans, [(0..40, true), (10..20, false), (50..60, true), (60..70, false)]);
+    }
+
+    #[test]
+    fn a_wait_that_is_read_after_the_next_request_still_finds_its_own() {
+        let stacks = [serving(id(1, 1), None), serving(id(1, 2), None)];
+        play(&stacks, |all| {
+            assert_eq!(stacks.each_ref().map(|stack| all.just_ended(1, stack)), [Some(1), None]);
+            all.tick(1, &mut Announced::default());
+            assert_eq!(all.just_ended(1, &stacks[0]), None);
+        });
     }
 
     #[test]
