@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use stackbraid_capture::{Sampler, Watchpoints};
 use stackbraid_process::Process;
-use stackbraid_profile::{Activity, Labels, Sample, Sink, Stack, ThreadKey, Weights};
+use stackbraid_profile::{Activity, Labels, RequestKey, Sample, Sink, Stack, ThreadKey, Weights};
 use stackbraid_program::{Awaited, Loader, Program, activity};
-use stackbraid_runtime::{Reading, Serving};
+use stackbraid_runtime::Reading;
 use stackbraid_snapshot::{Snapshot, Tid};
 
 use crate::descriptor_keys::DescriptorKeys;
@@ -75,9 +75,21 @@ impl Subject {
         activity: Activity,
         cx: &mut Context<'_>,
     ) -> ThreadStack {
+        self.attribute_to(None, tid, reading, activity, cx)
+    }
+
+    /// `request` is the one that it serves, if that is known already.
+    fn attribute_to(
+        &mut self,
+        request: Option<RequestKey>,
+        tid: Option<Tid>,
+        reading: &Reading,
+        activity: Activity,
+        cx: &mut Context<'_>,
+    ) -> ThreadStack {
         self.files.note(&self.stack);
         let thread = self.names.key(tid, reading.thread.as_ref(), &*cx.system, &mut cx.out);
-        let request = cx.out.requests.key(self.key, thread, &reading.serving);
+        let request = request.or_else(|| cx.out.requests.key(self.key, thread, &reading.serving));
         ThreadStack {
             thread,
             ractor: reading.thread.as_ref().and_then(|thread| thread.ractor),
@@ -96,14 +108,7 @@ impl Subject {
         cx: &mut Context<'_>,
     ) -> ThreadStack {
         let ended = cx.out.requests.just_ended(self.key, &reading.serving);
-        let unlabelled = ended.map(|_| Reading { serving: Serving::Unknown, ..reading.clone() });
-        let mut stack = self.attribute(
-            tid,
-            unlabelled.as_ref().unwrap_or(reading),
-            activity::asleep(reading),
-            cx,
-        );
-        stack.labels.request = ended.or(stack.labels.request);
+        let mut stack = self.attribute_to(ended, tid, reading, activity::asleep(reading), cx);
         stack.labels.descriptor =
             cx.descriptors.key(awaited.files(&self.program, reading), &mut cx.out);
         stack

@@ -60,13 +60,17 @@ impl Fibers {
         }
     }
 
+    /// Whether the process may have run since the last listing.
+    fn may_have_moved(&self, subject: &Subject) -> bool {
+        self.listed_ns < subject.ran_ns + REFRESH_FOR_NS
+    }
+
     /// The first half of a poll. The samples from before it must be read before its copies are.
     pub fn look(&mut self, threads: &[ListedThread], subject: &Subject, cx: &Context<'_>) {
         let (program, began_ns) = (&subject.program, cx.system.now_ns());
-        let may_have_moved = self.listed_ns < subject.ran_ns + REFRESH_FOR_NS;
         if let Some(runtime) = program.runtime_threads()
             && self.serve_requests
-            && may_have_moved
+            && self.may_have_moved(subject)
             && began_ns >= self.next_ns
         {
             let with_copy = |fiber: SuspendedFiber| {
@@ -93,7 +97,7 @@ impl Fibers {
             self.note_until(self.listed_ns, &mut cx.out);
         }
         let now_ns = cx.system.now_ns();
-        if self.listed_ns >= subject.ran_ns + REFRESH_FOR_NS {
+        if !self.may_have_moved(subject) {
             self.note_until(now_ns, &mut cx.out);
         }
         if now_ns >= self.written_ns + WRITE_EVERY_NS {
