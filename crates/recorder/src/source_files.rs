@@ -31,7 +31,7 @@ pub enum Deadline {
     BuildOf(String),
 }
 
-/// A file to be examined.
+/// A file to be examined. Its real path, or else its path, is absolute.
 pub struct Named {
     pub path: String,
     pub real_path: Option<String>,
@@ -74,7 +74,9 @@ impl NamedFiles {
                 continue;
             }
             *place = Some(Rc::clone(frame));
+            // `eval` can make up names without end, and a relative one leads to no file.
             if let Some(file) = &frame.file
+                && frame.real_path.as_ref().unwrap_or(file).starts_with('/')
                 && self.seen.len() < MAX_FILES
                 && self.seen.insert((Rc::clone(file), frame.real_path.clone()))
             {
@@ -130,11 +132,7 @@ impl Examiner {
     }
 
     fn checksum(&mut self, root: &Root, named: &Named) -> io::Result<Checksum> {
-        let place = Path::new(named.real_path.as_ref().unwrap_or(&named.path));
-        if place.is_relative() {
-            return Err(io::Error::other("the program did not load it from a known file"));
-        }
-        let file = root.open(place)?;
+        let file = root.open(Path::new(named.real_path.as_ref().unwrap_or(&named.path)))?;
         let status = file.metadata()?;
         let key = (status.dev(), status.ino(), changed_unix_ns(&file)?);
         let checksum = match self.checksums.get(&key) {
@@ -169,4 +167,21 @@ fn check_age(file: &File, deadline: &Deadline, root: &Root) -> io::Result<()> {
         return Err(io::Error::other("it changed after it was compiled"));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_lead_to_no_file_are_not_remembered() {
+        let frame = |file: &str, real_path: Option<&str>| {
+            let (file, real_path) = (Some(file.into()), real_path.map(Rc::from));
+            Rc::new(Frame { file, real_path, ..Frame::new(Kind::Ruby, "work") })
+        };
+        let mut files = NamedFiles::default();
+        files.note(&[frame("/app/a.rb", None), frame("b.rb", Some("/app/b.rb"))]);
+        (0..100).for_each(|number| files.note(&[frame(&format!("eval_{number}.rb"), None)]));
+        assert_eq!((files.seen.len(), files.new.len()), (2, 2));
+    }
 }

@@ -46,6 +46,7 @@ impl Sources {
             let versions = files.entry(file.path.clone()).or_default();
             let is_new = versions.iter().all(|known| known.checksum != file.checksum);
             if is_new && versions.len() < MAX_VERSIONS {
+                versions.reserve_exact(1);
                 versions.push(file);
             }
         }

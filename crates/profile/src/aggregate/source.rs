@@ -17,6 +17,7 @@ const CONTEXT: u32 = 4;
 const MAX_READ_BYTES: usize = 64 << 20;
 const MAX_KEPT_BYTES: usize = 8 << 20;
 const MAX_LINE_CHARACTERS: usize = 240;
+const NO_PLACE: &str = "the recording does not say which file of this name ran";
 const BY_DATE: &str =
     "The recording has no checksum of this file, which is older than the recording.";
 
@@ -88,7 +89,7 @@ impl Reading<'_> {
     fn read_by_date(&mut self, path: &str) -> io::Result<Vec<u8>> {
         let start_unix_ns = match self.versions.start_unix_ns {
             Some(unix_ns) if path.starts_with('/') => unix_ns,
-            _ => return refuse("the recording does not say which file of this name ran"),
+            _ => return refuse(NO_PLACE),
         };
         let (file, bytes) = self.read_at(path, path)?;
         if changed_unix_ns(&file)? > start_unix_ns {
@@ -108,7 +109,10 @@ impl Reading<'_> {
             None if kind == Kind::Native || self.versions.has_unchecked => {
                 (self.read_by_date(path)?, Some(BY_DATE.into()))
             }
-            None => return refuse("it is not known which version of it ran"),
+            None if path.starts_with('/') => {
+                return refuse("it is not known which version of it ran");
+            }
+            None => return refuse(NO_PLACE),
         };
         let text = String::from_utf8_lossy(&bytes);
         let is_near = |number: u32| {
