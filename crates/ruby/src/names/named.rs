@@ -3,14 +3,14 @@
 use std::rc::Rc;
 
 use stackbraid_profile::{Frame, Stack};
-use stackbraid_snapshot::{Address, WORD};
+use stackbraid_snapshot::Address;
 
 use super::class::Class;
 use super::error::NamingError;
 use super::iseq::Iseq;
 use super::lookup::{Lookup, MAX_NESTING};
 use super::method_entry::{CMethod, Definition, MethodEntry};
-use crate::stack::control::{ControlFrame, FrameKind, LOCAL_FLAG, PARENT_TAG};
+use crate::stack::control::{ControlFrame, FrameKind, me_crefs};
 
 pub enum Named {
     Ruby {
@@ -90,23 +90,12 @@ fn ruby_frame(
 }
 
 /// The first method entry in a chain of environments, as `rb_vm_frame_method_entry` finds it.
-fn method_of(
-    lookup: &mut Lookup<'_>,
-    mut ep: Address,
-) -> Result<Option<Rc<MethodEntry>>, NamingError> {
-    let frozen = lookup.frozen;
-    let word = |at| frozen.word(at).ok_or(NamingError::ClassUnknown);
-    for _ in 0..MAX_NESTING {
-        if let Some(address) = Address(word(ep - 2 * WORD)?).non_null() {
-            let entry = lookup.method_entry(address)?;
-            if entry.method().is_some() {
-                return Ok(Some(entry));
-            }
+fn method_of(lookup: &mut Lookup<'_>, ep: Address) -> Result<Option<Rc<MethodEntry>>, NamingError> {
+    for address in me_crefs(lookup.frozen, ep, MAX_NESTING) {
+        let entry = lookup.method_entry(address.ok_or(NamingError::ClassUnknown)?)?;
+        if entry.method().is_some() {
+            return Ok(Some(entry));
         }
-        if word(ep)? & LOCAL_FLAG != 0 {
-            return Ok(None);
-        }
-        ep = Address(word(ep - WORD)? & !PARENT_TAG);
     }
-    Err(NamingError::NestedTooDeeply)
+    Ok(None)
 }

@@ -75,20 +75,33 @@ impl ControlFrame {
     }
 }
 
-fn scopes(memory: &Frozen, mut ep: Address) -> Option<[Address; 2]> {
-    let (mut found, mut count) = ([Address::NULL; 2], 0);
-    for _ in 0..ENVIRONMENT_HOPS {
-        let words = memory.slice(ep - 2 * WORD, 3 * WORD)?;
-        if let Some(scope) = words.pointer_at(0)?.non_null() {
-            *found.get_mut(count)? = scope;
-            count += 1;
+/// `ep[-2]` of an environment and then of each parent, unless that is null. It ends with `None` if one
+/// of them was not copied, or lies beyond `hops`.
+pub fn me_crefs(
+    memory: &Frozen,
+    ep: Address,
+    hops: usize,
+) -> impl Iterator<Item = Option<Address>> {
+    let mut next = Some(ep);
+    let chain = (0..=hops).map_while(move |hop| {
+        let (Some(words), true) = (memory.slice(next.take()? - 2 * WORD, 3 * WORD), hop < hops)
+        else {
+            return Some(None);
+        };
+        if words.word_at(2 * WORD)? & LOCAL_FLAG == 0 {
+            next = Some(Address(words.word_at(WORD)? & !PARENT_TAG));
         }
-        if words.word_at(2 * WORD)? & LOCAL_FLAG != 0 {
-            return Some(found);
-        }
-        ep = Address(words.word_at(WORD)? & !PARENT_TAG);
+        Some(words.pointer_at(0))
+    });
+    chain.filter(|&found| found != Some(Address::NULL))
+}
+
+fn scopes(memory: &Frozen, ep: Address) -> Option<[Address; 2]> {
+    let mut found = [Address::NULL; 2];
+    for (index, scope) in me_crefs(memory, ep, ENVIRONMENT_HOPS).enumerate() {
+        *found.get_mut(index)? = scope?;
     }
-    None
+    Some(found)
 }
 
 /// Puts a context's frames in `frames`, root first, and says whether the root is among them.
