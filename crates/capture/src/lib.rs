@@ -59,14 +59,28 @@ pub struct Event {
     pub kind: EventKind,
 }
 
+/// The CPU time that a sample stands for, in nanoseconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SampledCpu {
+    /// The thread ran for this long since its last sample, though not all of it here.
+    Estimated(u64),
+    /// It spent this long falling asleep and being woken, in waits like this one.
+    Switching(u64),
+}
+
+impl SampledCpu {
+    /// Of either kind.
+    pub fn ns(self) -> u64 {
+        let (Self::Estimated(ns) | Self::Switching(ns)) = self;
+        ns
+    }
+}
+
 /// What can happen to a thread. All but samples may be reported twice.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum EventKind {
     /// It was sampled on a CPU.
-    Sampled {
-        /// The CPU time that the sample stands for.
-        cpu_ns: u64,
-    },
+    Sampled(SampledCpu),
     /// It was copied as it waited for a CPU.
     Queued {
         /// Why it had none.

@@ -315,15 +315,15 @@ impl<S: Sink> Recorder<S> {
         }
         let (probes, cx) = (&mut self.probes, &mut self.cx);
         let Some(target) = self.targets.get_mut(&pid) else {
-            if matches!(kind, EventKind::Sampled { .. }) {
+            if matches!(kind, EventKind::Sampled(_)) {
                 cx.out.event(Event::Lost(1));
             }
             return;
         };
         let mut is_urgent = false;
         match kind {
-            EventKind::Sampled { cpu_ns } => {
-                is_urgent = target.sampled((tid, time_ns, cpu_ns), &self.snapshot, probes, cx);
+            EventKind::Sampled(cpu) => {
+                is_urgent = target.sampled((tid, time_ns, cpu), &self.snapshot, probes, cx);
             }
             EventKind::Queued { wait, wall_ns } => {
                 is_urgent =

@@ -31,7 +31,7 @@ use self::tracking::Tracking;
 use crate::perf::{PerfEvent, unless_ended};
 use crate::pinned::Pinned;
 use crate::ticks::out_of_step;
-use crate::{Event, EventKind, Losses, Sampler, Settings, SwitchedOut, Watchpoint};
+use crate::{Event, EventKind, Losses, SampledCpu, Sampler, Settings, SwitchedOut, Watchpoint};
 
 /// The ring is emptied after this many periods at the latest, or at a high rate after this long.
 const PERIODS_IN_ROUND: u64 = 40;
@@ -158,8 +158,9 @@ impl Ebpf {
             }
             let thread = self.threads.entry(tid).or_insert_with(|| Thread::new(tid));
             if *thread.period_ns.get_or_insert(commit.period) == commit.period {
-                let kind =
-                    EventKind::Sampled { cpu_ns: (self.period_ns as f64 / self.duty.share) as u64 };
+                let kind = EventKind::Sampled(SampledCpu::Estimated(
+                    (self.period_ns as f64 / self.duty.share) as u64,
+                ));
                 return Some(Event { pid, tid, time_ns, kind });
             }
         }

@@ -9,6 +9,7 @@ mod cpu;
 mod family;
 mod pause;
 mod stop;
+mod switches;
 mod sys;
 mod thread;
 mod timer;
@@ -28,7 +29,7 @@ use self::thread::{Attempt, Request};
 use self::transfers::FAST_POLL_EVERY_NS;
 use self::watched::{Tick, Timers};
 pub use self::whole::{Copied, CopyError, WholeProcess};
-use crate::{Event, EventKind, Losses, Sampler, Settings, Ticks};
+use crate::{Event, EventKind, Losses, Sampler, Settings, Ticks, Wait};
 
 /// Threads and children are looked for at least this often, whatever the rate.
 const LONGEST_ROUND_NS: u64 = 10_000_000;
@@ -37,6 +38,8 @@ const MAX_TICKS_IN_ROUND: u32 = 4;
 const MAX_PERIODS_IN_SAMPLE: u64 = 6;
 /// A child calls `exec` sooner than this, and a set-user-ID program loses its rights if it is held then.
 const BEFORE_EXEC_CPU_NS: u64 = 2_000_000;
+/// A read of one word that takes longer has waited for the process's `mmap_lock`.
+const SLOW_READ_NS: u64 = 50_000;
 const WITHHELD: &str = "some samples were not taken, since stopping a thread would have cut its large \
                         blocking writes short; their time is shown as not seen. eBPF needs no stop";
 
@@ -181,6 +184,7 @@ impl Ptrace {
             return if is_gone { Activity::Gone } else { Activity::Idle };
         };
         let is_active = thread.backoff.note(schedule, sleep == Sleep::Awake);
+        thread.switch_cost.polled(schedule, sleep);
         // A child may make one large write and exit, with no sign before it.
         if is_active
             && thread.timer.is_none()
@@ -213,7 +217,9 @@ impl Ptrace {
     fn sample(&mut self, process: Process, tid: Tid, schedule: Schedule, tick: Tick) -> Option<()> {
         let (followed, period_ns) =
             (self.family.processes.get_mut(&process.0)?, self.settings.period_ns);
+        let began_ns = now_ns();
         let program = followed.program.filter(|program| program.runs_in(process))?;
+        let was_held_up = now_ns() > began_ns + SLOW_READ_NS;
         let (thread, mut snapshot) = (followed.threads.get_mut(&tid)?, Snapshot::default());
         let mut code = Vec::new();
         let request = Request {
@@ -229,7 +235,11 @@ impl Ptrace {
             self.fast_polled.insert((process.0, tid));
         }
         match attempt {
-            Ok(Attempt::Copied { found, paused_ns }) => {
+            Ok(Attempt::Copied { mut found, paused_ns }) => {
+                // It was forking at the tick, and has gone on to wait for its child.
+                if was_held_up && found.wait == Some(Wait::Asleep) {
+                    found.wait = None;
+                }
                 for kind in thread.weigh(found, tick) {
                     self.family.report_copy(process, tid, kind, snapshot.clone());
                 }

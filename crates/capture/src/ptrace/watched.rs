@@ -5,9 +5,10 @@ use std::io;
 use stackbraid_process::{Backoff, Schedule};
 use stackbraid_snapshot::{Snapshot, Tid};
 
+use super::switches::SwitchCost;
 use super::thread::{Found, Tracee};
 use super::timer::Timer;
-use crate::{EventKind, Wait};
+use crate::{EventKind, SampledCpu, Wait};
 
 /// A moment at which threads are sampled.
 #[derive(Clone, Copy)]
@@ -32,45 +33,57 @@ pub struct Watched {
     /// Its count of runs at the last copy, and the CPU time of switches that no sample stands for.
     runs: u64,
     switching_ns: u64,
-    /// What a switch costs it, as measured.
-    switch_ns: Option<u64>,
+    pub switch_cost: SwitchCost,
 }
 
 impl Watched {
     /// `before` are the totals that belong to no sample.
     pub fn new(tracee: Tracee, before: Schedule) -> Self {
         let (sampled_ns, runs, backoff) = (before.cpu_ns, before.runs, Backoff::default());
-        Self { tracee, backoff, timer: None, sampled_ns, runs, switching_ns: 0, switch_ns: None }
+        Self {
+            tracee,
+            backoff,
+            timer: None,
+            sampled_ns,
+            runs,
+            switching_ns: 0,
+            switch_cost: SwitchCost::default(),
+        }
     }
 
     /// What a copy stands for: CPU time only if the thread was on a CPU at the tick.
     ///
-    /// But no stop finds a thread running as it falls asleep or is woken. The copies of woken threads
-    /// stand for that time too, which is as long for each sleep as it took them to wake and stop.
+    /// But no stop finds a thread running as it falls asleep or is woken. That time is counted by its
+    /// switches and kept from other samples, until a copy finds the thread woken.
     pub fn weigh(&mut self, found: Found, tick: Tick) -> impl Iterator<Item = EventKind> + use<> {
         let Found { wait, is_in_wait, before, after, held_ns } = found;
         if wait == Some(Wait::Woken) && is_in_wait {
-            let took_ns = after.cpu_ns.saturating_sub(before.cpu_ns);
-            self.switch_ns = Some((7 * self.switch_ns.unwrap_or(took_ns) + took_ns) / 8);
+            self.switch_cost.woke_and_stopped(after.cpu_ns.saturating_sub(before.cpu_ns));
         }
         // Our stop is one of them.
         let switches = after.runs.saturating_sub(std::mem::replace(&mut self.runs, after.runs + 1));
-        self.switching_ns += switches * self.switch_ns.unwrap_or(0);
-        self.switching_ns = self.switching_ns.min(tick.longest_ns);
         let unsampled_ns = after.cpu_ns.saturating_sub(self.sampled_ns);
-        let is_sample = match wait {
+        self.switching_ns += switches * self.switch_cost.each_ns();
+        self.switching_ns = self.switching_ns.min(tick.longest_ns).min(unsampled_ns);
+        if wait.is_none() && is_in_wait {
+            self.switching_ns = self.switching_ns.saturating_sub(tick.period_ns);
+        }
+        let running_ns = unsampled_ns - self.switching_ns;
+        let is_running = match wait {
             None => unsampled_ns > 0,
             // On a busy machine few ticks may find it running, and it was running here a moment ago.
-            Some(Wait::Preempted) => unsampled_ns >= tick.overdue_ns,
-            Some(_) => unsampled_ns > 0 && is_in_wait && self.switching_ns >= tick.period_ns,
+            Some(Wait::Preempted) => running_ns >= tick.overdue_ns,
+            Some(_) => false,
         };
-        let sample = is_sample.then(|| {
-            if is_in_wait {
-                self.switching_ns = self.switching_ns.saturating_sub(tick.period_ns);
-            }
-            self.sampled_ns = after.cpu_ns;
-            EventKind::Sampled { cpu_ns: unsampled_ns.min(tick.longest_ns) }
-        });
+        let sample = if is_running {
+            self.sampled_ns += running_ns;
+            Some(EventKind::Sampled(SampledCpu::Estimated(running_ns.clamp(1, tick.longest_ns))))
+        } else if is_in_wait && self.switching_ns >= tick.period_ns {
+            self.sampled_ns += self.switching_ns;
+            Some(EventKind::Sampled(SampledCpu::Switching(std::mem::take(&mut self.switching_ns))))
+        } else {
+            None
+        };
         // No tick comes while we wait for it to get a CPU.
         let wall_ns =
             tick.period_ns + after.queued_ns.saturating_sub(before.queued_ns).min(held_ns);
@@ -82,7 +95,7 @@ impl Watched {
     pub fn next_timed(&mut self, now: Schedule) -> Option<(EventKind, Snapshot)> {
         let timer = self.timer.as_mut()?;
         self.sampled_ns = now.cpu_ns;
-        Some((EventKind::Sampled { cpu_ns: timer.period_ns }, timer.next()?))
+        Some((EventKind::Sampled(SampledCpu::Estimated(timer.period_ns)), timer.next()?))
     }
 }
 

@@ -4,7 +4,7 @@ mod state;
 
 use std::collections::BTreeSet;
 
-use stackbraid_capture::{Wait, Write, note_sent};
+use stackbraid_capture::{SampledCpu, Wait, Write, note_sent};
 use stackbraid_process::{AccessError, Mapping, Process};
 use stackbraid_profile::{Clock, Stack, Weights};
 use stackbraid_program::{Program, activity};
@@ -256,7 +256,7 @@ impl Target {
     /// Takes a timer sample. Returns whether the next is urgent.
     pub fn sampled(
         &mut self,
-        (tid, time_ns, cpu_ns): (Tid, u64, u64),
+        (tid, time_ns, cpu): (Tid, u64, SampledCpu),
         snapshot: &Snapshot,
         probes: &mut Probes,
         cx: &mut Context<'_>,
@@ -264,9 +264,10 @@ impl Target {
         let reading = self.read_sample(snapshot, probes, cx);
         self.subject.add_kernel_frames(snapshot, false, cx);
         let stack = self.subject.attribute(Some(tid), &reading, activity::running(&reading), cx);
-        stack.seen(time_ns, cpu_ns, &mut cx.out);
+        let since_last_ns = if let SampledCpu::Estimated(ns) = cpu { ns } else { 0 };
+        stack.seen(time_ns, since_last_ns, &mut cx.out);
         self.time.fibers.sampled(time_ns, &reading, &self.subject);
-        self.time.sampled((tid, time_ns, cpu_ns), snapshot.registers.pc(), stack, cx);
+        self.time.sampled((tid, time_ns, cpu), snapshot.registers.pc(), stack, cx);
         if let Some(gc) = &mut self.gc {
             gc.sampled(for_collector(time_ns, snapshot, &reading, &self.subject.stack));
         }

@@ -73,7 +73,7 @@ fn a_fork_has_its_parents_runtime_and_title_even_if_it_exits_at_once() {
     stage.report(CHILD, CHILD, EventKind::Started { parent: ROOT });
     stage.machine().frame = "in the fork";
     stage.machine().now_ns += MILLISECOND;
-    stage.report(CHILD, CHILD, EventKind::Sampled { cpu_ns: MILLISECOND });
+    stage.report(CHILD, CHILD, EventKind::Sampled(SampledCpu::Estimated(MILLISECOND)));
     stage.report(CHILD, CHILD, EventKind::Ended);
     assert_eq!(stage.machine().planned, [ROOT, CHILD]);
     let written = stage.finish();
@@ -149,7 +149,7 @@ fn a_pid_that_is_used_again_is_another_process() {
 fn lost_samples_and_samples_of_no_known_process_are_counted() {
     let mut stage = Stage::attach("ruby");
     stage.machine().losses.samples = 3;
-    stage.report(CHILD, CHILD, EventKind::Sampled { cpu_ns: MILLISECOND });
+    stage.report(CHILD, CHILD, EventKind::Sampled(SampledCpu::Estimated(MILLISECOND)));
     assert_eq!(stage.finish().lost(), 4);
 }
 

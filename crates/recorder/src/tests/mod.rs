@@ -1,13 +1,13 @@
 //! The recorder on a system that the tests play, so that they need no process and no real time.
 
-mod fake;
+pub mod fake;
 mod lifecycle;
 mod time;
 
 use std::cell::RefMut;
 use std::rc::Rc;
 
-use stackbraid_capture::{Event as Captured, EventKind, Settings};
+use stackbraid_capture::{Event as Captured, EventKind, SampledCpu, Settings};
 use stackbraid_process::{Process, Schedule};
 use stackbraid_profile::{Clock, Event, Frame, Sample, Sink, State};
 use stackbraid_program::Loader;
@@ -185,7 +185,7 @@ impl Stage {
             self.pass(tid, doing, frame, STEP_NS);
             if doing == Doing::Running {
                 let pid = self.machine().threads[&tid].pid;
-                self.report(pid, tid, EventKind::Sampled { cpu_ns: STEP_NS });
+                self.report(pid, tid, EventKind::Sampled(SampledCpu::Estimated(STEP_NS)));
             }
         }
     }

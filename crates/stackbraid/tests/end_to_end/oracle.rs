@@ -45,3 +45,13 @@ fn each_methods_cpu_time_is_within_three_points_of_its_own_clock() {
         }
     }
 }
+
+#[test]
+fn each_methods_wall_time_is_within_three_points_beside_short_sleeps() {
+    for backend in backends() {
+        statistical(|bounds| {
+            let missed = judge(backend, "--only naps --check wall --seconds 3 --rate 1000");
+            bounds.require(missed.is_none(), &missed.unwrap_or_default());
+        });
+    }
+}

@@ -11,14 +11,14 @@ mod shares;
 mod sleeps;
 mod timeline;
 mod waiters;
+mod waiting;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use stackbraid_capture::{Sampler, Wait, next_check};
+use stackbraid_capture::{SampledCpu, Sampler, Wait, next_check};
 use stackbraid_process::{Backoff, Schedule, ThreadFiles};
 use stackbraid_profile::{Activity, Clock, Quality, Weights};
-use stackbraid_program::{Awaited, activity};
-use stackbraid_runtime::{Reading, StatusWords};
+use stackbraid_program::Awaited;
 use stackbraid_snapshot::{Address, Snapshot, Tid};
 
 use self::fibers::Fibers;
@@ -27,6 +27,7 @@ use self::parked::ParkedThreads;
 use self::shares::Kind;
 use self::timeline::{Polled, Span, Timeline};
 use self::waiters::{Copied, Look, Off, Waiters};
+use self::waiting::{Found, LONG_SLEEP_NS, Waiting};
 use crate::context::{Context, Subject, ThreadStack};
 
 /// M:N threads begin unannounced, so the runtime's list is read again after this long, or after
@@ -36,32 +37,9 @@ const LISTING_REST: u64 = 200;
 /// A process that has no M:N thread starts a kernel thread for the first. The longer ago the last
 /// one started, the less often the list is read, down to this.
 const LIST_AT_LEAST_EVERY_NS: u64 = 1_000_000_000;
-/// Beside a sleep this long, the wait for a CPU at its end is not worth the polls.
-const LONG_SLEEP_NS: u64 = 500_000_000;
 /// Only a thread that runs can change a sleeper, and the process's clock may show that a poll late.
 const REFRESH_FOR_NS: u64 = 20_000_000;
 const MAX_SLEEP_PCS: usize = 16;
-
-/// A wait, which lasts for as long as the thread's totals stay the same.
-struct Waiting {
-    off: Off,
-    found_ns: u64,
-    /// Since when every poll has found the thread with this stack, in this wait or earlier ones.
-    same_since_ns: u64,
-    /// What [`Threads::status_words`](stackbraid_runtime::Threads::status_words) last gave.
-    status_words: Option<StatusWords>,
-    reading: Reading,
-    stack: ThreadStack,
-}
-
-/// What a poll found, until its copy has been read.
-#[allow(clippy::large_enum_variant, reason = "each thread has one, for a moment")]
-enum Found {
-    Running,
-    SameWait,
-    NewWait(Off, Snapshot, Awaited),
-    TooShort(Wait),
-}
 
 struct Thread {
     /// `None` if its waits are not kept.
@@ -221,18 +199,22 @@ impl Time {
     /// Takes a timer sample, which was at this instruction.
     pub fn sampled(
         &mut self,
-        (tid, time_ns, cpu_ns): (Tid, u64, u64),
+        (tid, time_ns, cpu): (Tid, u64, SampledCpu),
         pc: Address,
         stack: ThreadStack,
         cx: &mut Context<'_>,
     ) {
+        let cpu_ns = cpu.ns();
         if stack.activity.holds_gvl == Some(true) {
             self.gvl.ran(stack.ractor, cpu_ns);
         }
         if let Some(thread) = self.threads.get_mut(&tid) {
             thread.backoff = Backoff::default();
             let kind = Kind::Sample { is_at_switch: self.sleep_pcs.contains(&pc) };
-            thread.timeline.sampled(time_ns, kind, stack, cpu_ns);
+            match cpu {
+                SampledCpu::Estimated(_) => thread.timeline.sampled(time_ns, kind, stack, cpu_ns),
+                SampledCpu::Switching(_) => thread.timeline.switched(time_ns, stack, cpu_ns),
+            }
         } else {
             self.cpu_ns += cpu_ns;
             let weights = Weights { samples: 1, cpu_ns, wall_ns: cpu_ns, ..Weights::default() };
@@ -360,10 +342,8 @@ impl Time {
                     thread.waiting = look.and_then(|look| {
                         self.read(&look, (off, snapshot, awaited), round_ns, subject, cx)
                     });
-                    if let Some((now, before)) = thread.waiting.as_mut().zip(before)
-                        && now.stack.is(&before.stack)
-                    {
-                        now.same_since_ns = before.same_since_ns;
+                    if let Some((now, before)) = thread.waiting.as_mut().zip(before) {
+                        now.follows(&before);
                     }
                     has_new_sleep = true;
                 }
@@ -391,8 +371,7 @@ impl Time {
 
     /// Whether each thread sleeps where it has long slept. A timer's loop does, though it wakes.
     pub fn is_idle(&self, now_ns: u64) -> bool {
-        let is_long =
-            |it: &Waiting| it.off.wait == Wait::Asleep && now_ns > it.same_since_ns + LONG_SLEEP_NS;
+        let is_long = |it: &Waiting| it.is_long_sleep(now_ns);
         self.threads.values().all(|thread| thread.waiting.as_ref().is_some_and(is_long))
     }
 
@@ -447,54 +426,6 @@ impl Time {
         }
         subject.add_kernel_frames(&snapshot, true, cx);
         let stack = subject.attribute_wait(Some(look.tid), &reading, &awaited, cx);
-        Some(Waiting {
-            off,
-            found_ns: round_ns,
-            same_since_ns: round_ns,
-            status_words: None,
-            reading,
-            stack,
-        })
-    }
-}
-
-impl Waiting {
-    /// A thread that has been woken has the same totals until it gets a CPU.
-    fn look_again(&mut self, look: &Look<'_>) -> Found {
-        if look.switches_ns.end < self.found_ns + LONG_SLEEP_NS {
-            let Some(off) = look.off(self.off.schedule) else { return Found::Running };
-            self.off.wait = off.wait;
-        }
-        Found::SameWait
-    }
-
-    /// Reads again what another thread can change: its name, and whether it is queued for the GVL.
-    fn refresh(
-        &mut self,
-        tid: Tid,
-        files: &dyn ThreadFiles,
-        subject: &mut Subject,
-        cx: &mut Context<'_>,
-    ) {
-        let Some((threads, known)) =
-            subject.program.runtime_threads().zip(self.reading.thread.as_ref())
-        else {
-            return;
-        };
-        let (words, gvl) = (threads.status_words(&subject.program.code, known.id), known.gvl);
-        if words == self.status_words {
-            return;
-        }
-        let current = subject.program.thread(known.id);
-        // A thread that has woken since the poll may have taken the GVL, which its sleep did not hold.
-        if let Some(current) = current
-            && (current.status.gvl == gvl || files.schedule() == Some(self.off.schedule))
-        {
-            self.status_words = words;
-            let status = self.reading.thread.insert(current.status);
-            self.stack.thread =
-                subject.names.key(Some(tid), Some(status), &*cx.system, &mut cx.out);
-            self.stack.activity = activity::asleep(&self.reading);
-        }
+        Some(Waiting::new(off, round_ns, reading, stack))
     }
 }

@@ -86,7 +86,7 @@ fn share(
 
 /// Every sample gets the same, whatever it came with: the time since the last was spent elsewhere.
 pub fn share_cpu(seen: &mut [Seen], room_ns: u64) {
-    let is_sample = |seen: &Seen| matches!(seen.kind, Kind::Sample { .. });
+    let is_sample = |seen: &Seen| matches!(seen.kind, Kind::Sample { .. }) && seen.estimate_ns > 0;
     let total_ns: u64 = seen.iter().filter(|it| is_sample(it)).map(|it| it.estimate_ns).sum();
     share(seen, total_ns.min(room_ns), |seen| is_sample(seen).into(), |times| &mut times.cpu_ns);
 }

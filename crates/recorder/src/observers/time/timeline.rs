@@ -90,6 +90,13 @@ impl Timeline {
         });
     }
 
+    /// Notes a sample that keeps the CPU time which it came with, since that was counted.
+    pub fn switched(&mut self, time_ns: u64, stack: ThreadStack, cpu_ns: u64) {
+        let (kind, times) =
+            (Kind::Sample { is_at_switch: true }, Times { cpu_ns, ..Times::default() });
+        self.seen.push(Seen { time_ns, kind, stack: Some(stack), estimate_ns: 0, times });
+    }
+
     /// Has a later wait stand in for those that were over before they could be copied.
     pub fn stand_in(&mut self, stack: &ThreadStack) {
         let polled = self.last_wait.iter_mut().map(|polled| &mut polled.stack);

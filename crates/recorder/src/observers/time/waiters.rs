@@ -11,6 +11,8 @@ use crate::system::System;
 
 /// For how long a thread whose wait was missed is watched for its next.
 const PATIENCE_NS: u64 = 2_000_000;
+/// So many of its next waits are tried. Each copy is quicker than the last, as the caches warm.
+const MAX_TRIES: u32 = 3;
 
 /// A thread that is off the CPU.
 #[derive(Clone, Copy)]
@@ -53,13 +55,14 @@ impl Look<'_> {
         Some(Off { schedule, wait, registers: out.registers, call: None })
     }
 
-    /// The thread's next sleep, if it begins soon.
-    fn next(&self, missed: Off, system: &dyn System) -> Option<Off> {
-        let deadline_ns = system.now_ns() + PATIENCE_NS;
+    /// The thread's next sleep, if it begins in time.
+    fn next(&self, missed: Off, deadline_ns: u64, system: &dyn System) -> Option<Off> {
         while system.now_ns() < deadline_ns {
             let schedule = self.files.schedule()?;
-            if let Some(off) = self.off(schedule)
-                && schedule.runs > missed.schedule.runs
+            // As often as not it falls asleep between the two reads, and the first totals are stale.
+            if schedule.runs > missed.schedule.runs
+                && let Some(off) = self.off(schedule)
+                && self.files.schedule() == Some(schedule)
             {
                 return Some(off);
             }
@@ -109,14 +112,19 @@ impl Waiters {
         if look.sampler.sample_next_sleep(look.tid) {
             return Copied::TooShort;
         }
-        match look.next(off, system) {
-            Some(next) if next.wait == Wait::Preempted => Copied::Missed,
-            Some(next) if self.copy_once(look, next, subject, snapshot) => {
-                Copied::Whole(Off { wait: off.wait, ..next })
+        let (mut missed, deadline_ns) = (off, system.now_ns() + PATIENCE_NS);
+        for tries in 0..MAX_TRIES {
+            match look.next(missed, deadline_ns, system) {
+                Some(next) if next.wait == Wait::Preempted => return Copied::Missed,
+                Some(next) if self.copy_once(look, next, subject, snapshot) => {
+                    return Copied::Whole(Off { wait: off.wait, ..next });
+                }
+                Some(next) => missed = next,
+                None if tries == 0 => return Copied::Missed,
+                None => break,
             }
-            Some(_) => Copied::TooShort,
-            None => Copied::Missed,
         }
+        Copied::TooShort
     }
 
     /// Says whether the thread stood still.
@@ -140,5 +148,39 @@ impl Waiters {
             thread.as_ref(),
             snapshot,
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use stackbraid_snapshot::Address;
+
+    use super::*;
+    use crate::tests::fake::Fake;
+
+    const RUNNING: Schedule = Schedule { cpu_ns: 10, queued_ns: 0, runs: 2 };
+    const ASLEEP: Schedule = Schedule { cpu_ns: 25, ..RUNNING };
+
+    /// It falls asleep just after its totals have been read for the first time.
+    struct FallingAsleep(Cell<Schedule>);
+
+    impl ThreadFiles for FallingAsleep {
+        fn schedule(&self) -> Option<Schedule> {
+            Some(self.0.replace(ASLEEP))
+        }
+
+        fn sleep(&self) -> Option<Sleep> {
+            Some(Sleep::At { pc: Address(0x1000), sp: Address(0x2000), call: None })
+        }
+    }
+
+    #[test]
+    fn the_next_sleep_has_the_totals_that_it_began_with() {
+        let (files, fake) = (FallingAsleep(RUNNING.into()), Fake::default());
+        let look = Look { tid: 1, files: &files, sampler: &fake, switches_ns: 0..0 };
+        let missed = look.off(Schedule { runs: 1, ..RUNNING }).unwrap();
+        assert_eq!(look.next(missed, 1, &fake).unwrap().schedule, ASLEEP);
     }
 }
