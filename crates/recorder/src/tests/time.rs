@@ -75,6 +75,21 @@ fn the_cpu_time_of_threads_that_were_never_found_comes_from_the_process() {
 }
 
 #[test]
+fn a_thread_that_ran_and_ended_between_two_polls_is_not_said_to_have_slept() {
+    let (mut stage, brief) = (Stage::attach("ruby"), ROOT + 1);
+    for _ in 0..200 {
+        stage.start_thread(ROOT, brief);
+        stage.pass(brief, Doing::RunningUnsampled, "work", MILLISECOND);
+        stage.machine().threads.remove(&brief);
+        stage.report(ROOT, brief, EventKind::Ended);
+    }
+    stage.machine().threads.get_mut(&ROOT).unwrap().schedule.queued_ns += 200 * MILLISECOND;
+    let written = stage.finish();
+    assert_eq!(written.wall_ms(|state, _| state == State::Blocked), 0);
+    assert_eq!(written.wall_ms(|_, leaf| leaf == UNSEEN_CPU), 200);
+}
+
+#[test]
 fn the_cpu_clock_keeps_no_waits() {
     let mut stage = Stage::attach_with("ruby", |_, options| options.clock = Clock::Cpu);
     stage.spend(ROOT, Doing::Sleeping, "nap", 500);

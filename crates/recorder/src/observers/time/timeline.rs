@@ -232,9 +232,11 @@ impl Timeline {
         schedule: Option<Schedule>,
         own_share: f64,
     ) -> Vec<Span> {
-        let schedule = schedule.unwrap_or(self.last);
-        let wait = self.last_wait.clone().filter(|_| schedule == self.last);
-        self.polled(ended_ns, schedule, wait);
+        // Without them, a thread that was not waiting has only its samples: the rest may be CPU time.
+        if let Some(schedule) = schedule.or(self.last_wait.as_ref().map(|_| self.last)) {
+            let wait = self.last_wait.clone().filter(|_| schedule == self.last);
+            self.polled(ended_ns, schedule, wait);
+        }
         // Rounding alone leaves a little, which would only clutter reports.
         self.take_but(Times::default(), (self.polled_ns - self.began_ns) / 200, own_share)
     }
