@@ -1,6 +1,7 @@
 //! What observers are given to work with.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::rc::Rc;
 
 use stackbraid_capture::{Sampler, Watchpoints};
@@ -134,10 +135,16 @@ impl ThreadStack {
     /// Notes that it was seen at this time, `gap_ns` after the look before. Its request is taken to
     /// reach half way to that look, and as far the other way.
     pub fn seen(&self, time_ns: u64, gap_ns: u64, out: &mut Out<'_>) {
+        let end_ns = time_ns + (gap_ns.min(LONGEST_USUAL_GAP_NS) / 2).max(1);
+        self.seen_for(time_ns.saturating_sub(gap_ns / 2)..end_ns, out);
+    }
+
+    /// Notes that its request lasted for at least this span.
+    pub fn seen_for(&self, span: Range<u64>, out: &mut Out<'_>) {
         if let Some(request) = self.labels.request {
-            let time_ns = time_ns.saturating_sub(out.start_ns);
-            let end_ns = time_ns + (gap_ns.min(LONGEST_USUAL_GAP_NS) / 2).max(1);
-            out.requests.extend(request, time_ns.saturating_sub(gap_ns / 2)..end_ns);
+            let [start_ns, end_ns] =
+                [span.start, span.end].map(|ns| ns.saturating_sub(out.start_ns));
+            out.requests.extend(request, start_ns..end_ns.max(start_ns + 1));
         }
     }
 

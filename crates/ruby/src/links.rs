@@ -6,6 +6,7 @@ use stackbraid_snapshot::links::{Link, MAX_COPY, NO_LINKS, RuleId, Test};
 
 use crate::layout::values::{self, ClassIvars, array, st, string};
 use crate::layout::{ClassFields, Layout, iseq, method};
+use crate::names::FIRST_LOCALS;
 use crate::object::{LONGEST_TEXT, SLOT_SIZE, imemo, types};
 
 /// A class's name is looked for among its first variables, and so many are copied.
@@ -164,7 +165,7 @@ fn iseq_body(layout: &Layout) -> Vec<Link> {
             MAX_COPY,
         ),
         index.counted(layout.iseq_info_count, 16, MAX_COPY),
-        Link::to(layout.iseq_local_table, WORD, NO_LINKS),
+        Link::to(layout.iseq_local_table, FIRST_LOCALS as u64 * WORD, NO_LINKS),
         parent(iseq::kind::BLOCK, iseq::kind::BLOCK),
         parent(iseq::kind::RESCUE, iseq::kind::PLAIN),
     ]

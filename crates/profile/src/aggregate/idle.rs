@@ -73,7 +73,9 @@ impl Judge<'_> {
         let is_server = !profile.endpoints.is_empty();
         let Some(own) = profile.own_frame(row.stack).map(|id| profile.frame(id)) else {
             // A program that is all gems, or a wait with no known stack, may well be at work.
-            let is_idle = is_server || hardly_runs || self.has_own_code && method.is_some();
+            let is_command = profile.process_of(row).runtime.is_none();
+            let is_idle =
+                is_server || hardly_runs || self.has_own_code && (method.is_some() || is_command);
             return if is_idle { Verdict::Idle } else { Verdict::Busy };
         };
         let is_main = profile.threads[row.thread].tid == Some(profile.process_of(row).pid);

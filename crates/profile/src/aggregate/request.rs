@@ -39,6 +39,11 @@ impl Spent {
         [self.cpu_ns, self.gc_ns, self.waiting_for_cpu_ns, self.waiting_for_gvl_ns, self.blocked_ns]
     }
 
+    fn of_parts(parts: [u64; 5]) -> Self {
+        let [cpu_ns, gc_ns, waiting_for_cpu_ns, waiting_for_gvl_ns, blocked_ns] = parts;
+        Self { cpu_ns, gc_ns, waiting_for_cpu_ns, waiting_for_gvl_ns, blocked_ns }
+    }
+
     /// All of it.
     pub fn total_ns(&self) -> u64 {
         self.parts().into_iter().fold(0, u64::saturating_add)
@@ -47,9 +52,9 @@ impl Spent {
 
 impl std::ops::AddAssign for Spent {
     fn add_assign(&mut self, other: Self) {
-        let [cpu_ns, gc_ns, waiting_for_cpu_ns, waiting_for_gvl_ns, blocked_ns] =
-            std::array::from_fn(|part| self.parts()[part].saturating_add(other.parts()[part]));
-        *self = Self { cpu_ns, gc_ns, waiting_for_cpu_ns, waiting_for_gvl_ns, blocked_ns };
+        *self = Self::of_parts(std::array::from_fn(|part| {
+            self.parts()[part].saturating_add(other.parts()[part])
+        }));
     }
 }
 
@@ -74,4 +79,17 @@ pub struct SeenRequest {
     pub spent: Spent,
     /// Its wall time in each row. Only the slowest requests have this.
     pub(super) rows: Vec<(RowId, u64)>,
+}
+
+impl SeenRequest {
+    /// Shrinks its parts to fit its length. They are shares of a thread's time, and so less exact.
+    pub(super) fn fit_parts(&mut self) {
+        let (total_ns, length_ns) =
+            (u128::from(self.spent.total_ns()), u128::from(self.duration_ns));
+        if total_ns > length_ns {
+            let fit = |ns: u64| (u128::from(ns) * length_ns / total_ns) as u64;
+            self.spent = Spent::of_parts(self.spent.parts().map(fit));
+            self.rows.iter_mut().for_each(|(_, ns)| *ns = fit(*ns));
+        }
+    }
 }

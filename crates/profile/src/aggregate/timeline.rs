@@ -106,6 +106,14 @@ impl Timeline {
         self.samples.retain_mut(|one| rows[one.row as usize].map(|row| one.row = row).is_some());
     }
 
+    /// `kept` has the old indexes of the requests that are left, in order.
+    pub(super) fn keep_requests(&mut self, kept: &[usize]) {
+        for one in &mut self.samples {
+            let request = one.request().and_then(|index| kept.binary_search(&index).ok());
+            *one = TimelineSample::new(one.row, one.start_ns, one.weights, request);
+        }
+    }
+
     pub(super) fn sort(&mut self) {
         self.samples.sort_unstable_by_key(|sample| (sample.start_ns, sample.row));
     }

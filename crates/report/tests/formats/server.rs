@@ -102,7 +102,7 @@ fn each_choice_keeps_its_own_time() {
         (Selection { request: Some(26), ..all() }, 402, 1),
         (Selection { threads: words(&["pool*"]), ..all() }, 6500, 60),
         (Selection { threads: words(&["2", "reaper"]), ..all() }, 16_000, 10),
-        (Selection { focus: words(&["Stock.check"]), ..all() }, 400, 60),
+        (Selection { focus: words(&["Stock.check"]), ..all() }, 400, 1),
         (Selection { span: 5500 * MS..6000 * MS, ..all() }, 1000, 1),
     ] {
         let profile = load(&recording, selection.clone());
@@ -112,6 +112,18 @@ fn each_choice_keeps_its_own_time() {
             "{selection:?}"
         );
     }
+}
+
+#[test]
+fn a_requests_parts_are_never_more_than_its_length() {
+    let mut script = Script::in_memory();
+    script.thread((1, "puma"), 1, "pool");
+    script.serve(1, 1, "slow", 10..110, |script| {
+        script.spend(1, 0..25, RUNNING, &[]);
+        script.spend(1, 25..125, BLOCKED, &[]);
+    });
+    let spent = load(&script.finish(125, "it exited"), Selection::default()).requests[0].spent;
+    assert_eq!((spent.cpu_ns, spent.blocked_ns), (20 * MS, 80 * MS));
 }
 
 #[test]

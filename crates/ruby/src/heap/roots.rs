@@ -65,10 +65,12 @@ pub fn find(
     }
 
     let globals = globals(heap, library);
-    let mut roots = Vec::new();
+    let (mut roots, vm_object) = (Vec::new(), memory.pointer(heap.vm));
     for (category, object) in walkers.roots(main_sp)? {
         let category = memory.c_string(category, 64).unwrap_or_default();
         roots.push(match (&*String::from_utf8_lossy(&category), globals.get(&object)) {
+            // The VM's struct is the data of `$LOAD_PATH`, whose value is made by a getter.
+            _ if Some(object) == vm_object => named(RootKind::Other, object, "(vm)"),
             ("global_tbl", Some(name)) => named(RootKind::Global, object, name),
             ("machine_context", _) => named(RootKind::Other, object, "(machine stack)"),
             ("global_list", _) => named(RootKind::Other, object, "(registered by C code)"),

@@ -217,7 +217,11 @@ impl<'a> Inspect<'a> {
                 let source = objects.string(field(1)).ok_or(ValueError::WrongType(field(1)))?;
                 let options = objects.memory.word(field(0) + REGEXP_OPTIONS).unwrap_or(0);
                 let letters = REGEXP_LETTERS.iter().filter(|(bit, _)| options & bit != 0);
-                format!("/{source}/{}", letters.map(|(_, letter)| letter).collect::<String>())
+                format!(
+                    "/{}/{}",
+                    escape_slashes(&source),
+                    letters.map(|(_, letter)| letter).collect::<String>()
+                )
             }
             types::OBJECT => {
                 let name = self.class_name(objects.class_of(value)?);
@@ -268,4 +272,17 @@ impl<'a> Inspect<'a> {
 
 fn items_at(depth: u32) -> u64 {
     if depth > 0 { MAX_ITEMS } else { 0 }
+}
+
+/// A Regexp's source has lost the backslash before each slash of its literal.
+fn escape_slashes(source: &str) -> String {
+    let (mut text, mut is_escaped) = (String::new(), false);
+    for letter in source.chars() {
+        if letter == '/' && !is_escaped {
+            text.push('\\');
+        }
+        is_escaped = letter == '\\' && !is_escaped;
+        text.push(letter);
+    }
+    text
 }

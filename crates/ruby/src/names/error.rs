@@ -17,6 +17,8 @@ pub enum NamingError {
     NotCopied,
     #[error("JIT code runs its frame, and may keep its variables in registers")]
     InRegisters,
+    #[error("only the server's own code runs in it")]
+    InServer,
     #[error("its iseq is nested too deeply")]
     NestedTooDeeply,
     #[error("its pc lies outside its iseq's bytecode")]

@@ -123,6 +123,9 @@ pub struct FrameKey {
     pub line_approximate: bool,
 }
 
+/// A server has Rack's `env` among so many of its first variables.
+pub const FIRST_LOCALS: usize = 4;
+
 /// A frame, and the prefix that its label was made with.
 type PrefixedFrame = (Option<Rc<str>>, Rc<Frame>);
 
@@ -131,8 +134,8 @@ pub struct Iseq {
     real_path: Option<Rc<str>>,
     lines: Lines,
     pub local_count: u64,
-    /// The ID of its first variable. Parameters come first.
-    pub first_local: Option<u64>,
+    /// The IDs of its first variables, and then zeros. Parameters come first.
+    pub first_locals: [u64; FIRST_LOCALS],
     frames: RefCell<FxHashMap<FrameKey, PrefixedFrame>>,
     pub(super) bytecode: Bytecode,
     /// By the pc of a frame that is calling; `None` where no tail call can follow.
@@ -153,17 +156,18 @@ impl Iseq {
         let real_path = objects.element(body.bytes.pointer_at(objects.layout.iseq_path)?, 1);
         let real_path = real_path.and_then(|path| objects.string(path)).map(Rc::from);
         let local_count = body.bytes.u32_at(objects.layout.iseq_local_count)?.into();
-        let first_local = match body.bytes.pointer_at(objects.layout.iseq_local_table)? {
-            table if local_count > 0 => Some(objects.memory.word(table)?),
-            _ => None,
-        };
+        let table = body.bytes.pointer_at(objects.layout.iseq_local_table)?;
+        let mut first_locals = [0; FIRST_LOCALS];
+        for (id, index) in first_locals.iter_mut().zip(0..local_count) {
+            *id = objects.memory.word(table + index * WORD)?;
+        }
         let (frames, call_sites, tail_calls) = Default::default();
         Some(Self {
             identity,
             real_path,
             lines,
             local_count,
-            first_local,
+            first_locals,
             frames,
             bytecode,
             call_sites,

@@ -212,6 +212,13 @@ impl<'a> Lookup<'a> {
         })
     }
 
+    /// Whether an object is a class or a module.
+    pub fn is_class(&mut self, object: Address) -> Result<bool, NamingError> {
+        let unreadable = NamingError::Unreadable(object);
+        let slot = self.proven(|_, heap| heap.objects.slot(object).ok_or(unreadable))?;
+        Ok(matches!(slot.ruby_type(), types::CLASS | types::MODULE))
+    }
+
     /// The path of an object's class, or its own if it is a class.
     pub fn class_path_of(&mut self, object: Address) -> Result<Option<String>, NamingError> {
         let unreadable = NamingError::Unreadable(object);

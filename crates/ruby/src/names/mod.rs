@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use stackbraid_snapshot::{Frozen, Snapshot};
 
 pub use self::error::NamingError;
-pub use self::iseq::{FrameKey, Iseq};
+pub use self::iseq::{FIRST_LOCALS, FrameKey, Iseq};
 use self::known::Known;
 pub use self::known::ObjectCache;
 pub use self::lookup::Lookup;

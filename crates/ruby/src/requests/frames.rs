@@ -16,6 +16,8 @@ const LAMBDA_FLAG: u64 = 0x100;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
+    /// The method in which puma or Unicorn calls the app, and then has its body stream the response.
+    Server,
     /// A `call` method or a lambda, whose first argument may be Rack's `env`.
     Rack,
     /// `ActionController::Metal#dispatch`, whose first argument is the action's name.
@@ -30,6 +32,8 @@ pub struct Passage<'a> {
     pub frame: &'a ControlFrame,
     pub iseq: Rc<Iseq>,
     pub role: Role,
+    /// Which of its variables has what the role says.
+    variable: u64,
     /// It is the top frame and may be JIT code's, which writes its pc and variables only for a call.
     may_be_stale: bool,
 }
@@ -52,6 +56,27 @@ impl<'a> Passages<'a> {
             (0..self.frames.len()).find_map(|index| Some((index, self.at(lookup, index)?)))?;
         self.frames = &self.frames[index + 1..];
         Some(passage)
+    }
+
+    /// Whether Rails has called them to show an exception's page.
+    pub fn show_exception(self, lookup: &mut Lookup<'_>) -> bool {
+        self.any(lookup, |scope, file| {
+            scope == "render_exception" && file.ends_with("/show_exceptions.rb")
+        })
+    }
+
+    /// Whether any of them runs Ruby code that is not from this server's directory, or Ruby's own.
+    pub fn leave(self, lookup: &mut Lookup<'_>, server: &Passage<'_>) -> bool {
+        let file = &server.iseq.identity.file;
+        let directory = &file[..file.rfind('/').unwrap_or(0)];
+        self.any(lookup, |_, file| !file.starts_with(directory) && !file.starts_with("<internal:"))
+    }
+
+    /// Tests the scope and the file of each Ruby frame.
+    fn any(self, lookup: &mut Lookup<'_>, test: impl Fn(&str, &str) -> bool) -> bool {
+        let passes = |iseq: Rc<Iseq>| test(&iseq.identity.scope, &iseq.identity.file);
+        let mut frames = self.frames.iter().filter(|it| matches!(it.kind, FrameKind::Ruby { .. }));
+        frames.any(|frame| lookup.iseq(frame.iseq).is_ok_and(passes))
     }
 
     /// The rootmost that dispatches to a controller. `likely` is the bytecode that did so before.
@@ -84,27 +109,35 @@ impl<'a> Passage<'a> {
             "dispatch" if file.ends_with("/action_controller/metal.rb") => Role::Controller,
             "dispatch" if file.ends_with("/sidekiq/processor.rb") => Role::QueuedJob,
             "execute" if file.ends_with("/active_job/execution.rb") => Role::QueuedJob,
+            "perform_now" if file.ends_with("/configured_job.rb") => return None,
             "perform_now" if file.contains("/active_job/") => Role::Job,
+            "handle_request" if file.contains("/puma/") => Role::Server,
+            "process_client" if file.ends_with("/unicorn/http_server.rb") => Role::Server,
             _ => return None,
         };
-        let has_argument = role == Role::Job || iseq.first_local.is_some();
+        let is_env = |&id: &u64| lookup.heap.id_name(id).as_deref() == Some("env");
+        let variable = match role {
+            Role::Server => iseq.first_locals.iter().position(is_env)? as u64,
+            _ => 0,
+        };
+        let has_argument = role == Role::Job || iseq.local_count > 0;
         let is_whole = may_be_stale || identity.code.contains(&frame.pc);
-        (has_argument && is_whole).then_some(Self { frame, iseq, role, may_be_stale })
+        (has_argument && is_whole).then_some(Self { frame, iseq, role, variable, may_be_stale })
     }
 
     /// Whether a request or job may begin here.
     pub fn may_begin(&self, lookup: &Lookup<'_>) -> bool {
-        let name = || lookup.heap.id_name(self.iseq.first_local?);
+        let name = || lookup.heap.id_name(self.iseq.first_locals[0]);
         match self.role {
             Role::Rack => matches!(name().as_deref(), Some("env" | "_env")),
             Role::Controller => false,
-            Role::QueuedJob | Role::Job => true,
+            Role::Server | Role::QueuedJob | Role::Job => true,
         }
     }
 
-    /// How far below `ep` its first variable lies. The frame's own three words come after the last.
+    /// How far below `ep` its variable lies. The frame's own three words come after the last.
     pub fn argument_depth(&self) -> u64 {
-        (self.iseq.local_count + 2) * WORD
+        (self.iseq.local_count + 2 - self.variable) * WORD
     }
 
     pub fn argument_address(&self) -> Address {

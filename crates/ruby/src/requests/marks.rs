@@ -91,7 +91,7 @@ impl Marks {
             let offset = marked.argument_depth.wrapping_neg();
             let argument = |rule| Link { offset, ..Link::to(cfp::EP, WORD, rule) };
             let rule = rules.add(match marked.role {
-                Role::Rack => vec![argument(env)],
+                Role::Server | Role::Rack => vec![argument(env)],
                 Role::QueuedJob => vec![argument(job)],
                 Role::Controller => {
                     vec![argument(string), Link { urgency: -1, ..object(cfp::SELF, instance) }]

@@ -1,6 +1,6 @@
 //! Which request or job a stack serves.
 //!
-//! It begins at the rootmost frame that takes a Rack `env` or a job. Once such a frame has been
+//! It begins at the rootmost frame that has a Rack `env` or a job. Once such a frame has been
 //! seen, the plan marks it, and every sample brings the few values that identify and name the
 //! request. They can't be read later: by then the same Hash may describe another one.
 
@@ -108,7 +108,7 @@ impl Requests {
             }
             self.has_new_marks |= self.marks.add(passage);
             let found = match passage.role {
-                Role::Rack => {
+                Role::Server | Role::Rack => {
                     let controller = inner.controller(lookup, self.marks.code_of(Role::Controller));
                     self.has_new_marks |= controller.as_ref().is_some_and(|it| self.marks.add(it));
                     let passages = (passage, inner, controller);
@@ -117,6 +117,10 @@ impl Requests {
                 Role::QueuedJob => self.queued_job(lookup, context, passage)?,
                 _ => job(lookup, context, passage)?,
             };
+            // A server makes its `env` a moment after its method has begun.
+            if found.is_none() && passage.role == Role::Server {
+                continue;
+            }
             if verdict.is_none() {
                 self.verdicts.insert(key, (Rc::clone(&passage.iseq), found.is_some()));
             }
@@ -144,6 +148,10 @@ impl Requests {
 
 fn job(lookup: &mut Lookup<'_>, context: Address, at: &Passage<'_>) -> Found {
     let job = at.receiver(lookup);
+    // The class method makes a job, and calls the instance method.
+    if lookup.is_class(job)? {
+        return Ok(None);
+    }
     let endpoint = lookup.class_path_of(job)?.map(Endpoint::certain);
     Ok(Some(Request { id: RequestId::new(context, job, None), endpoint, path: None }))
 }

@@ -1,5 +1,6 @@
 //! The request of a stack that has passed through Rack.
 
+use stackbraid_cache::Cache;
 use stackbraid_runtime::{Endpoint, Request, RequestId, Routed};
 use stackbraid_snapshot::Address;
 
@@ -13,12 +14,21 @@ use super::unrouted::{self, Unrouted};
 use crate::names::{Lookup, Names, NamingError};
 use crate::object::Heap;
 
-#[derive(Default, Clone)]
+#[derive(Clone)]
 pub struct Rack {
     apps: Apps,
     mounts: Mounts,
     reuse: Reuse,
     unrouted: Unrouted,
+    /// Whether each action was first seen as Rails' `exceptions_app`.
+    error_pages: Cache<String, bool>,
+}
+
+impl Default for Rack {
+    fn default() -> Self {
+        let (apps, mounts, reuse, unrouted) = Default::default();
+        Self { apps, mounts, reuse, unrouted, error_pages: Cache::new("error pages", |_| 64) }
+    }
 }
 
 impl Rack {
@@ -45,8 +55,13 @@ impl Rack {
         if !self.reuse.is_sure(id, address, is_late) {
             return Err(NamingError::NotCopied);
         }
+        let frames = inner;
         let endpoint = match controller {
-            Some(controller) => self.in_controller(&mut env, lookup, &controller),
+            Some(controller) => self.in_controller(&mut env, lookup, &controller, frames),
+            // This leaves the request open, since its body may yet be called.
+            None if first.role == Role::Server && !frames.leave(lookup, first) => {
+                return Err(NamingError::InServer);
+            }
             None => {
                 let inner: Vec<_> = std::iter::from_fn(|| inner.next(lookup)).collect();
                 let has_env =
@@ -55,10 +70,16 @@ impl Rack {
                 self.outside_controllers(&mut env, lookup, &called, &line)
             }
         };
-        let endpoint = endpoint.unwrap_or_else(|error| {
+        let mut endpoint = endpoint.unwrap_or_else(|error| {
             tracing::debug!("a sample has no endpoint: {error}");
             None
         });
+        // An error page is a part of the request that failed.
+        if let Some(endpoint) = &mut endpoint
+            && self.error_pages.get(&endpoint.name) == Some(true)
+        {
+            endpoint.rank -= 1;
+        }
         let path = Some(line.path.clone());
         if endpoint.is_some() {
             self.unrouted.forget(id);
@@ -74,6 +95,7 @@ impl Rack {
         env: &mut Env<'_>,
         lookup: &mut Lookup<'_>,
         at: &Passage<'_>,
+        frames: Passages<'_>,
     ) -> Result<Option<Endpoint>, NamingError> {
         self.apps.has_rails = true;
         if let Ok(mount) = env.mount(lookup) {
@@ -81,7 +103,11 @@ impl Rack {
         }
         let (class, action) = (lookup.class_path_of(at.receiver(lookup))?, at.argument(lookup)?);
         let name = class.zip(keys::text(lookup, action)?);
-        Ok(name.map(|(class, action)| Endpoint::certain(format!("{class}#{action}"))))
+        let Some(name) = name.map(|(class, action)| format!("{class}#{action}")) else {
+            return Ok(None);
+        };
+        self.error_pages.get_or_insert_with(name.clone(), || frames.show_exception(lookup));
+        Ok(Some(Endpoint::certain(name)))
     }
 
     /// Before a controller, after one, or in another app. `called` were called with this `env`.

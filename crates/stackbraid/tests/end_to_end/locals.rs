@@ -8,7 +8,10 @@ use crate::support::*;
 fn start(workspace: &Workspace, ruby: &Ruby, arguments: &[&str]) -> (Running, Vec<String>) {
     let mut target = Running::start(workspace, &ruby.fixture("locals.rb", arguments));
     let lines = (0..target.line().parse().unwrap()).map(|_| target.line()).collect();
-    (target.when_ready(), lines)
+    let target = target.when_ready();
+    // To say so, the main thread took the GVL, and the busy thread left its JIT code for one call.
+    pause(200);
+    (target, lines)
 }
 
 fn snapshot(workspace: &Workspace, options: &[&str]) -> Value {

@@ -52,7 +52,8 @@ pub fn check(profile: &Profile) -> Result<(), LoadError> {
     if !selection.threads.is_empty()
         && !chosen.any(|thread| selection.has_process(processes[thread.process as usize].pid))
     {
-        let names = threads.iter().map(|thread| thread.name.clone());
+        let names =
+            threads.iter().map(|thread| thread.name.clone()).filter(|name| !name.is_empty());
         return Err(LoadError::NoSuchThread(selection.threads.join("` or `"), listed(names)));
     }
     let patterns = Patterns::among(&selection.endpoints, std::iter::empty());

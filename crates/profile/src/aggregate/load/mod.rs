@@ -122,5 +122,10 @@ fn focus(profile: &mut Profile) -> Result<(), LoadError> {
     }
     Tree::focused(profile, &is_wanted).move_into(profile);
     profile.compiling_ns = 0;
+    // Only the slow ones are known to have run it.
+    let kept: Vec<_> =
+        (0..profile.requests.len()).filter(|&at| !profile.requests[at].rows.is_empty()).collect();
+    profile.requests.retain(|request| !request.rows.is_empty());
+    profile.timeline.keep_requests(&kept);
     Ok(())
 }

@@ -107,6 +107,7 @@ impl<'a> Samples<'a> {
         for (place, rows) in self.detailed {
             self.profile.requests[place].rows = rows.into_iter().collect();
         }
+        self.profile.requests.iter_mut().for_each(SeenRequest::fit_parts);
     }
 
     fn is_selected(&self, request: Option<RequestKey>, endpoint: Option<u32>) -> bool {

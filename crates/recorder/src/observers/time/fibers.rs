@@ -93,6 +93,11 @@ impl Fibers {
     pub fn poll(&mut self, subject: &mut Subject, cx: &mut Context<'_>) {
         if let Some(listed) = self.listed.take() {
             self.note_until(cx.idle_until_ns.min(self.listed_ns), &mut cx.out);
+            // What has changed since the last listing did so half way, on average.
+            self.note_until(
+                self.noted_ns.midpoint(self.listed_ns).min(self.listed_ns),
+                &mut cx.out,
+            );
             self.take_in(listed, subject, cx);
             self.note_until(self.listed_ns, &mut cx.out);
         }

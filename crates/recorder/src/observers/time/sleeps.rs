@@ -19,7 +19,7 @@ impl Sleeps {
         if span.is_empty() {
             return;
         }
-        sleep.seen(span.end, span.end - span.start, out);
+        sleep.seen_for(span.clone(), out);
         match self.0.last_mut() {
             Some((last, seen)) if seen.end == span.start && last.is(sleep) => seen.end = span.end,
             _ => self.0.push((sleep.clone(), span)),

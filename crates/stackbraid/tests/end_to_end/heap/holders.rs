@@ -45,6 +45,18 @@ fn it_needs_no_root() {
 }
 
 #[test]
+fn the_vms_own_tables_are_not_a_global_variables() {
+    let workspace = Workspace::new();
+    let script = "KEYS = Array.new(200_000) { -_1.to_s }; $stdout.syswrite(%(ready\\n)); sleep";
+    for ruby in Ruby::since_3_3() {
+        let target =
+            Running::spawn(workspace.command(&ruby.path).args(["-e", script])).when_ready();
+        let holders = heap_of(&workspace, &target).retainers;
+        assert!(holders[..3].iter().all(|holder| holder.path != ["$LOAD_PATH"]), "{ruby:?}");
+    }
+}
+
+#[test]
 fn strings_appear_only_with_values() {
     let workspace = Workspace::new();
     let target = planted(&workspace, &Ruby::system());

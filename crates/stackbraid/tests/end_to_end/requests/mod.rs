@@ -58,6 +58,16 @@ fn a_plain_rack_app_is_known_by_its_class_though_env_is_reused() {
 }
 
 #[test]
+fn jobs_that_are_performed_in_a_row_stay_apart() {
+    for backend in backends() {
+        let command = Ruby::system().running(&fixture("servers/inline_jobs.rb"), &[]);
+        let (report, _) = Workspace::new().record(&["--backend", backend], &command);
+        let endpoints: Vec<_> = report.requests.iter().map(|job| &*job.endpoint).collect();
+        assert_eq!(endpoints, ["ImportJob"; 10], "{backend}");
+    }
+}
+
+#[test]
 fn a_stuck_request_shows_its_endpoint_at_once_and_its_path_only_if_asked() {
     for ruby in Ruby::all().into_iter().chain(Ruby::built("musl")) {
         let workspace = Workspace::new();

@@ -44,13 +44,45 @@ fn check(name: &str, command: impl Fn(u16) -> Vec<String>) {
         bounds.require(share >= 0.95, &format!("{context}: {share}"));
         check_stalls(&report, &log, bounds, &context);
     };
-    let check_all =
-        || backends().iter().for_each(|backend| statistical(|bounds| run(backend, bounds)));
+    let check_all = || {
+        for backend in backends() {
+            statistical(|bounds| run(backend, bounds));
+            if name != "fibers" {
+                statistical(|bounds| {
+                    check_whole_requests(&workspace, (&server.pid, port), backend, bounds)
+                });
+            }
+        }
+    };
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check_all));
     // Its workers would outlive a kill.
     server.send(Signal::SIGTERM);
     server.wait();
     outcome.unwrap();
+}
+
+/// A streamed body and an error page are parts of their requests, each of which takes 200 ms.
+fn check_whole_requests(
+    workspace: &Workspace,
+    (pid, port): (&str, u16),
+    backend: &str,
+    bounds: &mut Bounds,
+) {
+    let options = ["--backend", backend, "--pid", pid, "--duration", "2s"];
+    let report = std::thread::scope(|scope| {
+        let recording = scope.spawn(|| workspace.record(&options, &[]).0);
+        while !recording.is_finished() {
+            ["/export", "/broken"].iter().for_each(|path| drop(get(port, path).unwrap()));
+        }
+        recording.join().unwrap()
+    });
+    for endpoint in ["OrdersController#export", "OrdersController#broken"] {
+        let own = report.requests.iter().filter(|request| request.endpoint == endpoint);
+        let mut lengths: Vec<_> = own.map(|request| request.duration_s).collect();
+        lengths.sort_by(f64::total_cmp);
+        let median = lengths.get(lengths.len() / 2).copied().unwrap_or(0.0);
+        bounds.near(median, 0.21, 0.04, &format!("{endpoint} on {backend}: {lengths:?}"));
+    }
 }
 
 /// Every stall between the first and the last that we saw is there, with its length.
