@@ -32,7 +32,7 @@ fn check(name: &str, command: impl Fn(u16) -> Vec<String>) {
     };
     let run = |backend: &str, bounds: &mut Bounds| {
         let (context, stop) = (format!("{name} on {backend}"), AtomicBool::new(false));
-        let options = ["--backend", backend, "--pid", &server.pid, "--duration", "3s", "--values"];
+        let options = ["--backend", backend, "--pid", &server.pid, "--duration", "5s", "--values"];
         let report = std::thread::scope(|scope| {
             (0..CLIENTS).for_each(|_| drop(scope.spawn(|| load(&stop))));
             let report = scope.spawn(|| workspace.record(&options, &[]).0).join();
