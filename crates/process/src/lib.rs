@@ -8,6 +8,7 @@ mod call;
 mod children;
 mod command_line;
 mod core_dump;
+mod crowd;
 mod descriptors;
 mod files;
 mod headroom;
@@ -28,6 +29,7 @@ pub use bounded::{BoundedFile, Headers, allowance};
 pub use call::Call;
 pub use children::kernel_lists_children;
 pub use core_dump::{CoreDump, CoreError, DumpedThread};
+pub use crowd::{Backoff, Crowd};
 pub use descriptors::share_of_files_in_use;
 pub use files::{is_newer_than_mapping, open_regular, unnamed_file_on_disk};
 pub use headroom::Headroom;
@@ -38,7 +40,7 @@ pub use program_memory::ProgramMemory;
 pub use root::Root;
 pub use socket::Peer;
 pub use stackbraid_snapshot::Mapping;
-pub use thread::{Backoff, Schedule, Sleep, ThreadFiles, ThreadWatch};
+pub use thread::{Schedule, Sleep, ThreadFiles, ThreadWatch};
 pub use written::{Run, Written};
 
 /// The size of this machine's pages.

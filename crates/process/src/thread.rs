@@ -120,31 +120,3 @@ impl ProcFile {
         Some(str::from_utf8(&buffer[..length.ok()?]).ok()?.split_ascii_whitespace())
     }
 }
-
-/// Spaces out the polls of a thread that has long been idle, when it is one of many.
-#[derive(Debug, Default)]
-pub struct Backoff {
-    last: Schedule,
-    idle_polls: u32,
-    skipped: u32,
-}
-
-impl Backoff {
-    const CROWD: usize = 32;
-    const LONGEST_SKIP: u32 = 15;
-
-    /// Whether to poll in this round. It is one of `threads` threads.
-    pub fn is_due(&mut self, threads: usize) -> bool {
-        let due =
-            threads < Self::CROWD || self.skipped >= (self.idle_polls / 2).min(Self::LONGEST_SKIP);
-        self.skipped = if due { 0 } else { self.skipped + 1 };
-        due
-    }
-
-    /// Takes what a poll found, and says whether the thread has been active since the last.
-    pub fn note(&mut self, schedule: Schedule, awake: bool) -> bool {
-        let active = std::mem::replace(&mut self.last, schedule) != schedule || awake;
-        self.idle_polls = if active { 0 } else { self.idle_polls.saturating_add(1) };
-        active
-    }
-}

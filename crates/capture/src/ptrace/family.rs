@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use stackbraid_process::{
-    LiveMemory, Process, Schedule, ThreadFiles, kernel_lists_children, now_ns,
+    Crowd, LiveMemory, Process, Schedule, ThreadFiles, kernel_lists_children, now_ns,
 };
 use stackbraid_snapshot::{Address, CapturePlan, Memory, Pid, Snapshot, Tid};
 
@@ -45,6 +45,7 @@ pub struct Followed {
     /// It runs the program of the process that forked it.
     pub is_fork: bool,
     pub libraries: Libraries,
+    pub crowd: Crowd,
     /// When its program began, and when to tell next that it may have mapped code.
     mapping_ns: Range<u64>,
     pub threads: BTreeMap<Tid, Watched>,
@@ -120,6 +121,7 @@ impl Family {
             program,
             is_fork,
             libraries: Libraries::new(process),
+            crowd: Crowd::default(),
             mapping_ns: now_ns()..0,
             threads: BTreeMap::new(),
         };

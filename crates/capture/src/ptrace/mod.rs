@@ -153,6 +153,9 @@ impl Ptrace {
         let Some(followed) = self.family.processes.get_mut(&process.0) else { return };
         let timers = followed.threads.values_mut().filter_map(|thread| thread.timer.as_mut());
         timer::collect(timers, &mut followed.libraries);
+        let threads =
+            followed.threads.values_mut().map(|it| (&mut it.backoff, &it.tracee.watch as _));
+        followed.crowd.rouse(now_ns(), || process.cpu_ns(), threads);
         let (crowd, mut active, mut gone) = (followed.threads.len(), Vec::new(), Vec::new());
         let due = followed
             .threads

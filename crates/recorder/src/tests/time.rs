@@ -183,6 +183,25 @@ fn an_idle_process_is_not_read_until_it_runs_again() {
 }
 
 #[test]
+fn among_many_idle_threads_the_one_that_wakes_is_found_at_once() {
+    let mut stage = Stage::attach("ruby");
+    let pool = ROOT + 1..ROOT + 101;
+    for tid in pool.clone() {
+        stage.start_thread(ROOT, tid);
+        stage.machine().threads.get_mut(&tid).unwrap().is_asleep = true;
+    }
+    stage.pass(ROOT, Doing::Sleeping, "pool", 400 * MILLISECOND);
+    for tid in pool.step_by(5) {
+        stage.pass(tid, Doing::RunningUnsampled, "parse", MILLISECOND / 10);
+        stage.pass(tid, Doing::Sleeping, "query", 60 * MILLISECOND);
+        stage.pass(tid, Doing::RunningUnsampled, "render", MILLISECOND / 10);
+        stage.pass(tid, Doing::Sleeping, "pool", 100 * MILLISECOND);
+    }
+    let query_ms = stage.finish().wall_ms(|_, leaf| leaf == "[query]");
+    assert!(query_ms.abs_diff(20 * 60) < 80, "{query_ms}");
+}
+
+#[test]
 fn we_sleep_while_every_thread_does_and_miss_no_wait_that_follows() {
     let mut stage = Stage::attach("ruby");
     for _ in 0..50 {

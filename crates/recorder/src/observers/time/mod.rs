@@ -16,7 +16,7 @@ mod waiting;
 use std::collections::{BTreeMap, VecDeque};
 
 use stackbraid_capture::{SampledCpu, Sampler, Wait, next_check};
-use stackbraid_process::{Backoff, Schedule, ThreadFiles};
+use stackbraid_process::{Backoff, Crowd, Schedule, ThreadFiles};
 use stackbraid_profile::{Activity, Clock, Quality, Weights};
 use stackbraid_program::Awaited;
 use stackbraid_snapshot::{Address, Snapshot, Tid};
@@ -53,6 +53,9 @@ struct Thread {
 pub struct Time {
     clock: Clock,
     threads: BTreeMap<Tid, Thread>,
+    crowd: Crowd,
+    /// When the threads that polls pass over were known to stand still: at the poll before, and at this one.
+    still_ns: (u64, u64),
     waiters: Waiters,
     parked: ParkedThreads,
     pub fibers: Fibers,
@@ -74,6 +77,8 @@ impl Time {
         Self {
             clock,
             threads: BTreeMap::new(),
+            crowd: Crowd::default(),
+            still_ns: (0, 0),
             waiters: Waiters::new(subject),
             parked: ParkedThreads::default(),
             fibers: Fibers::default(),
@@ -260,6 +265,14 @@ impl Time {
         let (count, now_ns) = (self.threads.len(), cx.system.now_ns());
         // The process's clock may be a tick late, which is nothing beside so long a sleep.
         let is_idle = now_ns > subject.ran_ns + LONG_SLEEP_NS;
+        self.still_ns.0 = self.still_ns.1;
+        let threads = self
+            .threads
+            .values_mut()
+            .filter_map(|it| Some((&mut it.backoff, it.files.as_deref()?)));
+        if self.crowd.rouse(now_ns, || cx.system.cpu_ns(subject.process), threads) {
+            self.still_ns.1 = now_ns;
+        }
         for (&tid, thread) in &mut self.threads {
             let Some(files) = thread.files.as_deref() else { continue };
             if !thread.backoff.is_due(count) {
@@ -312,7 +325,9 @@ impl Time {
         let may_have_changed = round_ns < subject.ran_ns + REFRESH_FOR_NS;
         for (&tid, thread) in &mut threads {
             let Some((time_ns, schedule, found)) = thread.found.take() else { continue };
-            if let Some(ended_ns) = thread.timeline.slept_until(cx.idle_until_ns, schedule)
+            let stood_ns = thread.timeline.stood_still_until(self.still_ns.0);
+            if let Some(ended_ns) =
+                thread.timeline.slept_until(cx.idle_until_ns, schedule).or(stood_ns)
                 && let Some(Waiting { stack, found_ns, .. }) = &thread.waiting
             {
                 stack.seen(ended_ns.max(*found_ns), 0, &mut cx.out);

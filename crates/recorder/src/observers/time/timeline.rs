@@ -118,6 +118,16 @@ impl Timeline {
         schedule.runs.saturating_sub(self.last.runs)
     }
 
+    /// Stands in for the polls that passed it over, up to a time at which it had not run. Returns
+    /// that time, if there were any.
+    pub fn stood_still_until(&mut self, time_ns: u64) -> Option<u64> {
+        if time_ns <= self.polled_ns {
+            return None;
+        }
+        self.polled(time_ns, self.last, Some(self.last_wait.clone()?));
+        Some(time_ns)
+    }
+
     /// Stands in for the polls that were left out up to `idle_ns`, in a thread that has run since.
     /// It had not left a CPU by then, so its new totals say how much earlier its sleep can have
     /// ended. Returns when it got its CPU.
