@@ -57,6 +57,8 @@ pub struct Requests {
     latest: FxHashMap<(u32, Address), RequestKey>,
     /// Those that a later stack has ended in this round.
     just_ended: Vec<RequestKey>,
+    /// Each fork's parent, and the request that it was forked in if that is known.
+    forks: FxHashMap<u32, (u32, Option<RequestId>)>,
     last_key: RequestKey,
     now_ns: u64,
     next_write_ns: u64,
@@ -88,7 +90,7 @@ impl Requests {
             self.just_ended.extend((!entry.request.is_over).then_some(entry.request.key));
             entry.end();
         }
-        let seen = seen?;
+        let seen = seen.filter(|seen| !self.is_inherited(process, seen.id))?;
         self.last_key += 1;
         let request = Request {
             key: self.last_key,
@@ -109,6 +111,20 @@ impl Requests {
         self.entries.insert(self.last_key, entry);
         self.latest.insert((process, context), self.last_key);
         Some(self.last_key)
+    }
+
+    pub fn forked(&mut self, process: u32, parent: u32) {
+        self.forks.insert(process, (parent, None));
+    }
+
+    /// Whether it is the parent's request, whose frames a fork keeps.
+    fn is_inherited(&mut self, process: u32, id: RequestId) -> bool {
+        let Some((parent, inherited)) = self.forks.get_mut(&process) else { return false };
+        let parents = self.latest.get(&(*parent, id.context)).and_then(|key| self.entries.get(key));
+        if parents.is_some_and(|entry| entry.id == id && id.object.is_some()) {
+            *inherited = Some(id);
+        }
+        *inherited == Some(id)
     }
 
     /// The request of a wait, if that has just ended. A wait is read after the round's samples, some
@@ -147,6 +163,7 @@ impl Requests {
 
     /// Ends what a process was serving, since it has exited or called `exec`.
     pub fn end_process(&mut self, process: u32) {
+        self.forks.remove(&process);
         self.entries.values_mut().filter(|entry| entry.process == process).for_each(Entry::end);
     }
 
@@ -263,6 +280,16 @@ mod tests {
             assert_eq!(stacks.each_ref().map(|stack| all.just_ended(1, stack)), [Some(1), None]);
             all.tick(1, &mut Announced::default());
             assert_eq!(all.just_ended(1, &stacks[0]), None);
+        });
+    }
+
+    #[test]
+    fn a_fork_does_not_serve_the_request_that_it_was_forked_in() {
+        let stacks = [serving(id(1, 1), None)];
+        play(&stacks, |all| {
+            all.forked(5, 1);
+            assert_eq!(all.key(5, 6, &stacks[0]), None);
+            assert_eq!(all.key(5, 6, &serving(id(1, 2), None)), Some(2));
         });
     }
 

@@ -42,7 +42,7 @@ const HARDLY: u64 = 200;
 enum Verdict {
     Busy,
     Idle,
-    /// A thread that does nothing but sleep is idle if others are at work for half of the time.
+    /// It is idle only if others are at work for half of the time.
     Sleeper,
 }
 
@@ -65,20 +65,22 @@ impl Judge<'_> {
         let is_among = |starts: &[&str]| {
             method.is_some_and(|method| starts.iter().any(|start| method.name.starts_with(start)))
         };
+        let is_server = !profile.endpoints.is_empty();
+        let is_main = profile.threads[row.thread].tid == Some(profile.process_of(row).pid);
+        let own = profile.own_frame(row.stack).map(|id| profile.frame(id));
         if is_among(&WAITS_FOR_WORK) {
-            return Verdict::Idle;
+            let is_held_up = is_main && !is_server && own.is_some_and(|own| &*own.name != "<main>");
+            return if is_held_up { Verdict::Sleeper } else { Verdict::Idle };
         }
         let (cpu_ns, wall_ns) = self.times[row.thread];
         let hardly_runs = cpu_ns < wall_ns / HARDLY;
-        let is_server = !profile.endpoints.is_empty();
-        let Some(own) = profile.own_frame(row.stack).map(|id| profile.frame(id)) else {
+        let Some(own) = own else {
             // A program that is all gems, or a wait with no known stack, may well be at work.
             let is_command = profile.process_of(row).runtime.is_none();
             let is_idle =
                 is_server || hardly_runs || self.has_own_code && (method.is_some() || is_command);
             return if is_idle { Verdict::Idle } else { Verdict::Busy };
         };
-        let is_main = profile.threads[row.thread].tid == Some(profile.process_of(row).pid);
         let pauses = !is_main && is_among(&PAUSES);
         // `<main>`, `block in <top (required)>` and the like.
         let is_top_level =

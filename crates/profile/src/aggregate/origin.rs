@@ -116,6 +116,8 @@ pub fn is_own(frame: &Frame) -> bool {
 
 /// The end of a Ruby file's path, which is the same wherever the program or its gems are installed.
 pub fn short_file(path: &str) -> &str {
+    // RubyGems hides its `require` from warnings as `<internal:/its/path.rb>`.
+    let path = if path.starts_with("<internal:/") { path.trim_end_matches('>') } else { path };
     let starts = |directory: &str| {
         let found = path.rmatch_indices(directory).map(|(at, _)| at);
         found.into_iter().find(|&at| at == 0 || path[..at].ends_with('/'))
@@ -146,6 +148,7 @@ mod tests {
             ("/usr/lib/gems/puma-5.6.5/bin/puma", "bin/puma"),
             ("/usr/lib/ruby/3.1.0/net/http.rb", "net/http.rb"),
             ("/srv/releases/20260101/app/models/post.rb", "app/models/post.rb"),
+            ("<internal:/usr/lib/ruby/3.1.0/rubygems/require.rb>", "rubygems/require.rb"),
             ("/app/config/boot.rb", "config/boot.rb"),
             ("/home/me/myapp/job.rb", "job.rb"),
         ] {

@@ -62,6 +62,9 @@ impl Target {
             Origin::Forked(parent) => (parent, 0),
         };
         let key = cx.out.new_key();
+        if let Some(parent) = parent {
+            cx.out.requests.forked(key, parent.subject.key);
+        }
         let subject = Subject {
             process,
             key,

@@ -49,6 +49,9 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         let SeenRequest { id, duration_ns, spent, .. } = request;
         let mut title = name(request.endpoint).into_owned();
         title.extend(request.path.iter().map(|path| format!(" {}", printable(path))));
+        if request.start_ns == 0 {
+            title += " (began earlier)";
+        }
         if !request.is_over {
             title += " (unfinished)";
         }

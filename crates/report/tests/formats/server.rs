@@ -166,6 +166,24 @@ fn threads_that_only_sleep_are_shown_if_the_program_waits_for_them() {
 }
 
 #[test]
+fn a_method_that_waits_for_a_thread_is_shown_unless_that_thread_is_at_work() {
+    let export = &ruby("ExportTest#test_export", "test/export_test.rb", 4);
+    let (join, wait) =
+        (&Frame::new(Kind::Cfunc, "Thread#join"), &Frame::new(Kind::Cfunc, "Process.wait"));
+    for (other, is_idle) in [(BLOCKED, false), (RUNNING, true)] {
+        let mut script = Script::in_memory();
+        script.thread((1, "job"), 1, "main");
+        script.thread((1, "job"), 2, "other");
+        script.spend(1, 0..50, RUNNING, &[export]);
+        script.spend(1, 50..1000, BLOCKED, &[export, join]);
+        script.spend(2, 50..1000, other, &[wait]);
+        let profile = load(&script.finish(1000, "it exited"), Selection::default());
+        let joins = profile.rows.iter().find(|row| row.thread == 0 && row.activity == BLOCKED);
+        assert_eq!(joins.unwrap().is_idle, is_idle);
+    }
+}
+
+#[test]
 fn a_wait_is_idle_unless_the_applications_code_asked_for_it() {
     let [sleep, pop, read] =
         ["Kernel#sleep", "Thread::Queue#pop", "IO#read"].map(|name| Frame::new(Kind::Cfunc, name));

@@ -66,7 +66,12 @@ impl Rack {
                 let inner: Vec<_> = std::iter::from_fn(|| inner.next(lookup)).collect();
                 let has_env =
                     |it: &&Passage<'_>| it.role == Role::Rack && it.argument(lookup) == Ok(address);
-                let called: Vec<_> = [first].into_iter().chain(&inner).filter(has_env).collect();
+                let mut called: Vec<_> =
+                    [first].into_iter().chain(&inner).filter(has_env).collect();
+                // A server has its app in `@app`, as middleware does.
+                if called.is_empty() && first.role == Role::Server {
+                    called.push(first);
+                }
                 self.outside_controllers(&mut env, lookup, &called, &line)
             }
         };
