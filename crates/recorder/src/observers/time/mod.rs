@@ -39,6 +39,8 @@ const LISTING_REST: u64 = 200;
 const LIST_AT_LEAST_EVERY_NS: u64 = 1_000_000_000;
 /// Only a thread that runs can change a sleeper, and the process's clock may show that a poll late.
 const REFRESH_FOR_NS: u64 = 20_000_000;
+/// So many are listed before their first copies. That of an unlisted thread takes up to 256 KiB.
+const MANY_THREADS: usize = 32;
 const MAX_SLEEP_PCS: usize = 16;
 
 struct Thread {
@@ -265,6 +267,9 @@ impl Time {
         let (count, now_ns) = (self.threads.len(), cx.system.now_ns());
         // The process's clock may be a tick late, which is nothing beside so long a sleep.
         let is_idle = now_ns > subject.ran_ns + LONG_SLEEP_NS;
+        if self.listed_ns == 0 && count >= MANY_THREADS {
+            self.list(now_ns, subject, cx);
+        }
         self.still_ns.0 = self.still_ns.1;
         let threads = self
             .threads
