@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use stackbraid_capture::{Sampler, Watchpoints};
 use stackbraid_process::Process;
-use stackbraid_profile::{Activity, Labels, RequestKey, Sample, Sink, Stack, ThreadKey, Weights};
+use stackbraid_profile::{Activity, Labels, Sample, Sink, Stack, ThreadKey, Weights};
 use stackbraid_program::{Awaited, Loader, Program, activity};
 use stackbraid_runtime::Reading;
 use stackbraid_snapshot::{Snapshot, Tid};
@@ -76,13 +76,12 @@ impl Subject {
         activity: Activity,
         cx: &mut Context<'_>,
     ) -> ThreadStack {
-        self.attribute_to(None, tid, reading, activity, cx)
+        self.attribute_to(false, tid, reading, activity, cx)
     }
 
-    /// `request` is the one that it serves, if that is known already.
     fn attribute_to(
         &mut self,
-        request: Option<RequestKey>,
+        is_overtaken: bool,
         tid: Option<Tid>,
         reading: &Reading,
         activity: Activity,
@@ -90,7 +89,10 @@ impl Subject {
     ) -> ThreadStack {
         self.files.note(&self.stack);
         let thread = self.names.key(tid, reading.thread.as_ref(), &*cx.system, &mut cx.out);
-        let request = request.or_else(|| cx.out.requests.key(self.key, thread, &reading.serving));
+        let request = match is_overtaken {
+            true => cx.out.requests.earlier_key(self.key, &reading.serving),
+            false => cx.out.requests.key(self.key, thread, &reading.serving),
+        };
         ThreadStack {
             thread,
             ractor: reading.thread.as_ref().and_then(|thread| thread.ractor),
@@ -100,16 +102,18 @@ impl Subject {
         }
     }
 
-    /// The same for a thread that is asleep or parked.
+    /// The same for a thread that is asleep or parked. A wait is read after the round's samples, so
+    /// it may be overtaken by one that was taken after its copy.
     pub fn attribute_wait(
         &mut self,
         tid: Option<Tid>,
         reading: &Reading,
         awaited: &Awaited,
+        is_overtaken: bool,
         cx: &mut Context<'_>,
     ) -> ThreadStack {
-        let ended = cx.out.requests.just_ended(self.key, &reading.serving);
-        let mut stack = self.attribute_to(ended, tid, reading, activity::asleep(reading), cx);
+        let mut stack =
+            self.attribute_to(is_overtaken, tid, reading, activity::asleep(reading), cx);
         stack.labels.descriptor =
             cx.descriptors.key(awaited.files(&self.program, reading), &mut cx.out);
         stack

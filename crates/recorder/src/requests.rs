@@ -15,6 +15,8 @@ const WRITE_EVERY_NS: u64 = SECOND / 4;
 const KEPT_AFTER_END_NS: u64 = 3 * SECOND;
 /// The end of a fiber is not seen, and one that is suspended has no samples.
 const KEPT_IN_SILENCE_NS: u64 = 60 * SECOND;
+/// No more requests than this begin between a wait's copy and its reading.
+const RECENT: usize = 256;
 
 struct Entry {
     request: Request,
@@ -55,8 +57,6 @@ pub struct Requests {
     entries: BTreeMap<RequestKey, Entry>,
     /// What each context of each process was last seen serving.
     latest: FxHashMap<(u32, Address), RequestKey>,
-    /// Those that a later stack has ended in this round.
-    just_ended: Vec<RequestKey>,
     /// Each fork's parent, and the request that it was forked in if that is known.
     forks: FxHashMap<u32, (u32, Option<RequestId>)>,
     last_key: RequestKey,
@@ -87,7 +87,6 @@ impl Requests {
                 entry.heard_of_ns = self.now_ns;
                 return Some(entry.request.key);
             }
-            self.just_ended.extend((!entry.request.is_over).then_some(entry.request.key));
             entry.end();
         }
         let seen = seen.filter(|seen| !self.is_inherited(process, seen.id))?;
@@ -127,13 +126,11 @@ impl Requests {
         *inherited == Some(id)
     }
 
-    /// The request of a wait, if that has just ended. A wait is read after the round's samples, some
-    /// of which may be later than its copy.
-    pub fn just_ended(&self, process: u32, serving: &Serving) -> Option<RequestKey> {
+    /// The same for a stack that is older than its thread's last, and so begins and ends nothing.
+    pub fn earlier_key(&self, process: u32, serving: &Serving) -> Option<RequestKey> {
         let id = serving.request()?.id;
-        let is_it =
-            |entry: &Entry| entry.process == process && entry.id == id && id.object.is_some();
-        self.just_ended.iter().copied().rfind(|key| self.entries.get(key).is_some_and(is_it))
+        let mut recent = self.entries.values().rev().take(RECENT);
+        recent.find(|entry| entry.process == process && entry.id.is(id)).map(|it| it.request.key)
     }
 
     /// Takes the endpoint of a recent request, which none of its stacks has shown.
@@ -170,7 +167,6 @@ impl Requests {
     /// Is due in each round.
     pub fn tick(&mut self, now_ns: u64, sink: &mut (impl Sink + ?Sized)) {
         self.now_ns = now_ns;
-        self.just_ended.clear();
         if now_ns >= self.next_write_ns {
             self.next_write_ns = now_ns + WRITE_EVERY_NS;
             self.flush(sink);
@@ -277,9 +273,9 @@ mod tests {
     fn a_wait_that_is_read_after_the_next_request_still_finds_its_own() {
         let stacks = [serving(id(1, 1), None), serving(id(1, 2), None)];
         play(&stacks, |all| {
-            assert_eq!(stacks.each_ref().map(|stack| all.just_ended(1, stack)), [Some(1), None]);
-            all.tick(1, &mut Announced::default());
-            assert_eq!(all.just_ended(1, &stacks[0]), None);
+            assert_eq!(all.earlier_key(1, &stacks[0]), Some(1));
+            assert_eq!(all.earlier_key(1, &Serving::Nothing(Address(1))), None);
+            assert_eq!(all.key(1, 2, &stacks[1]), Some(2));
         });
     }
 

@@ -306,7 +306,7 @@ impl Target {
         self.subject.add_kernel_frames(snapshot, true, cx);
         let stack = self.subject.attribute(Some(tid), &reading, activity::asleep(&reading), cx);
         stack.seen(time_ns, 0, &mut cx.out);
-        self.time.fell_asleep(tid, &stack);
+        self.time.fell_asleep(tid, time_ns, &stack);
         self.state.is_urgent(&reading, time_ns)
     }
 

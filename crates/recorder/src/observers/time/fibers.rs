@@ -177,5 +177,5 @@ fn attribute(
         gvl: Some(Gvl::Released),
     };
     let reading = Reading { thread: Some(thread), gc: None, ..reading };
-    subject.attribute_wait(None, &reading, &Awaited::default(), cx)
+    subject.attribute_wait(None, &reading, &Awaited::default(), false, cx)
 }

@@ -48,6 +48,8 @@ struct Thread {
     files: Option<Box<dyn ThreadFiles>>,
     backoff: Backoff,
     timeline: Timeline,
+    /// When the sampler last took its stack.
+    sampled_ns: u64,
     found: Option<(u64, Schedule, Found)>,
     waiting: Option<Waiting>,
 }
@@ -122,7 +124,10 @@ impl Time {
             Timeline::new(time_ns, totals)
         };
         let backoff = Backoff::default();
-        self.threads.insert(tid, Thread { files, backoff, timeline, found: None, waiting: None });
+        self.threads.insert(
+            tid,
+            Thread { files, backoff, timeline, sampled_ns: 0, found: None, waiting: None },
+        );
         (self.next_listing_ns, self.changed_ns) = (0, now_ns);
     }
 
@@ -216,7 +221,7 @@ impl Time {
             self.gvl.ran(stack.ractor, cpu_ns);
         }
         if let Some(thread) = self.threads.get_mut(&tid) {
-            thread.backoff = Backoff::default();
+            (thread.backoff, thread.sampled_ns) = (Backoff::default(), time_ns);
             let kind = Kind::Sample { is_at_switch: self.sleep_pcs.contains(&pc) };
             match cpu {
                 SampledCpu::Estimated(_) => thread.timeline.sampled(time_ns, kind, stack, cpu_ns),
@@ -237,13 +242,15 @@ impl Time {
         stack: ThreadStack,
     ) {
         if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.sampled_ns = time_ns;
             thread.timeline.sampled(time_ns, Kind::Wait(wait), stack, wall_ns);
         }
     }
 
     /// Takes a sample of a sleep, which stands in for one that was too short to be copied.
-    pub fn fell_asleep(&mut self, tid: Tid, stack: &ThreadStack) {
+    pub fn fell_asleep(&mut self, tid: Tid, time_ns: u64, stack: &ThreadStack) {
         if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.sampled_ns = time_ns;
             thread.timeline.stand_in(stack);
         }
     }
@@ -358,9 +365,16 @@ impl Time {
                         sampler,
                         switches_ns: 0..0,
                     });
-                    let before = thread.waiting.take();
+                    let (before, is_overtaken) =
+                        (thread.waiting.take(), thread.sampled_ns > time_ns);
                     thread.waiting = look.and_then(|look| {
-                        self.read(&look, (off, snapshot, awaited), round_ns, subject, cx)
+                        self.read(
+                            &look,
+                            (off, snapshot, awaited),
+                            (round_ns, is_overtaken),
+                            subject,
+                            cx,
+                        )
                     });
                     if let Some((now, before)) = thread.waiting.as_mut().zip(before) {
                         now.follows(&before);
@@ -416,7 +430,7 @@ impl Time {
         &mut self,
         look: &Look<'_>,
         (off, mut snapshot, awaited): (Off, Snapshot, Awaited),
-        round_ns: u64,
+        (round_ns, is_overtaken): (u64, bool),
         subject: &mut Subject,
         cx: &mut Context<'_>,
     ) -> Option<Waiting> {
@@ -445,7 +459,7 @@ impl Time {
             self.sleep_pcs.truncate(MAX_SLEEP_PCS);
         }
         subject.add_kernel_frames(&snapshot, true, cx);
-        let stack = subject.attribute_wait(Some(look.tid), &reading, &awaited, cx);
+        let stack = subject.attribute_wait(Some(look.tid), &reading, &awaited, is_overtaken, cx);
         Some(Waiting::new(off, round_ns, reading, stack))
     }
 }

@@ -86,7 +86,7 @@ impl Multiplexed {
         self.parked = kept.or_else(|| {
             let reading = subject.program.read_parked(&thread, &mut subject.stack)?;
             let awaited = Awaited::parked(&subject.program, &thread);
-            let stack = subject.attribute_wait(None, &reading, &awaited, cx);
+            let stack = subject.attribute_wait(None, &reading, &awaited, false, cx);
             Some((thread.carrier, reading, stack))
         });
         if let Some((_, reading, stack)) = &mut self.parked {
