@@ -23,7 +23,9 @@ pub fn check_list(process: Process<'_>) -> Checked {
             Pthread::InNativeThread(offset) => process.pointer(main + thread::NATIVE)? + offset,
         };
         process.pointer(process.pointer(pthread)?)?;
-        Some(process.u32(pthread + thread::TID)? <= LARGEST_TID)
+        // The low half of a pointer may look like an id.
+        let is_pointer = process.pointer(process.pointer(pthread + thread::TID)?).is_some();
+        Some(process.u32(pthread + thread::TID)? <= LARGEST_TID && !is_pointer)
     })
 }
 
