@@ -85,6 +85,10 @@ impl Facts for Frames<'_> {
         Some(if is_its_function { Evidence::ThisCall } else { Evidence::SomeCall })
     }
 
+    fn is_gap(&self, machine: usize) -> bool {
+        matches!(self.machine[machine].place, Place::Gap(_))
+    }
+
     fn is_invoker(&self, machine: usize, control: usize) -> bool {
         let frame = &self.machine[machine];
         self.named[control]

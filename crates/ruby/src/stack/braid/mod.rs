@@ -57,6 +57,8 @@ pub enum Control {
 /// What the braid asks about machine code and bytecode. Frames are given by their indices.
 pub trait Facts {
     fn evidence(&self, machine: usize, control: usize) -> Option<Evidence>;
+    /// Whether it stands for machine frames that could not be unwound.
+    fn is_gap(&self, machine: usize) -> bool;
     /// Whether the machine frame only passes a C method its arguments.
     fn is_invoker(&self, machine: usize, control: usize) -> bool;
     /// Whether a [`Part::CallsC`] was reached from bytecode, and not through `rb_funcall`.
@@ -286,6 +288,7 @@ impl<F: Facts> Braid<'_, F> {
             pairing::best(&callers, controls.clone(), |m, c| facts.evidence(m, c))
         {
             let is_calling = evidence != Evidence::Nearby;
+            next = self.called_in_gap(next..index, caller);
             self.machine_up_to(caller + 1);
             if is_calling && caller + 1 < machine.end && facts.is_invoker(caller + 1, index) {
                 self.plumbing = caller + 1..caller + 2;
@@ -295,6 +298,9 @@ impl<F: Facts> Braid<'_, F> {
             self.strands.push(Strand::C { index, is_calling });
             next = index + 1;
         }
+        if !is_last {
+            next = self.called_in_gap(next..controls.end, machine.end);
+        }
         self.machine_up_to(machine.end);
         // JIT code pushes a method's frame before it prepares the arguments, which is the caller's work.
         let is_being_prepared = controls.len() == 1 && parts.get(machine.start) == Some(&Part::Jit);
@@ -303,6 +309,20 @@ impl<F: Facts> Braid<'_, F> {
         } else if next < controls.end && !is_being_prepared {
             // At the leaf they would take the time of whatever is really running.
             self.degrade(Quality::Transitional);
+        }
+    }
+
+    /// If a gap comes before `machine_end`, it hides the callers of these methods, so the machine
+    /// frames after it are their callees. Returns the first control frame that has no place yet.
+    fn called_in_gap(&mut self, controls: Range<usize>, machine_end: usize) -> usize {
+        let is_gap = |&index: &usize| self.stacks.facts.is_gap(index);
+        match (self.next_machine..machine_end).find(is_gap) {
+            Some(gap) if !controls.is_empty() => {
+                self.machine_up_to(gap + 1);
+                self.without_caller(controls.clone());
+                controls.end
+            }
+            _ => controls.start,
         }
     }
 

@@ -1,8 +1,8 @@
 use super::*;
 
 /// Stacks written as words, root first. `X` is a tagged `vm_exec` and `x` one without a tag, `E`
-/// the interpreter, `J` JIT code, and `>m` the caller of the C method `m`. Among the control
-/// frames, `*` marks an entry, and a name in lower case is a C method.
+/// the interpreter, `J` JIT code, `~` a gap, and `>m` the caller of the C method `m`. Among the
+/// control frames, `*` marks an entry, and a name in lower case is a C method.
 struct Written<'a> {
     machine: Vec<&'a str>,
     controls: Vec<&'a str>,
@@ -12,6 +12,10 @@ impl Facts for Written<'_> {
     fn evidence(&self, machine: usize, control: usize) -> Option<Evidence> {
         let called = self.machine[machine].strip_prefix('>')?;
         Some(if called == self.controls[control] { Evidence::ThisCall } else { Evidence::SomeCall })
+    }
+
+    fn is_gap(&self, machine: usize) -> bool {
+        self.machine[machine] == "~"
     }
 
     fn is_invoker(&self, _: usize, _: usize) -> bool {
@@ -109,6 +113,12 @@ fn a_method_whose_caller_is_gone_does_not_take_the_next_ones() {
         braided("X E >one f >two g", "A* one raise two").0,
         "X E A* >one one f >two raise two g"
     );
+}
+
+#[test]
+fn a_method_whose_caller_lies_in_a_gap_comes_before_its_callees() {
+    assert_eq!(braided("X E ~ f X E", "A* one B*").0, "X E A* ~ one f X E B*");
+    assert_eq!(braided("X E ~ f >two g", "A* one two").0, "X E A* ~ one f >two two g");
 }
 
 #[test]
