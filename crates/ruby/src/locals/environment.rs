@@ -12,7 +12,7 @@ use stackbraid_snapshot::{Address, Fields, Frozen, WORD};
 
 use crate::layout::iseq::HAS_BLOCK;
 use crate::object::{Heap, Words, imemo};
-use crate::stack::control::{ControlFrame, LOCAL_FLAG};
+use crate::stack::control::{ControlFrame, LOCAL_FLAG, PARENT_TAG};
 
 /// It is a copy that lacks most variables, made for another Ractor.
 const ISOLATED_FLAG: u64 = 0x10;
@@ -68,7 +68,9 @@ pub fn variables(heap: Heap<'_>, frozen: &Frozen, frame: &ControlFrame) -> Optio
             variables.push(Variable { name, content, is_outer: level > 0 });
         }
         match body.pointer_at(layout.iseq_parent)?.non_null() {
-            Some(parent) if flags & LOCAL_FLAG == 0 => (iseq, ep) = (parent, Address(link & !3)),
+            Some(parent) if flags & LOCAL_FLAG == 0 => {
+                (iseq, ep) = (parent, Address(link & !PARENT_TAG))
+            }
             _ => break,
         }
     }

@@ -212,19 +212,19 @@ impl<'a> Lookup<'a> {
         })
     }
 
-    /// Whether an object is a class or a module.
-    pub fn is_class(&mut self, object: Address) -> Result<bool, NamingError> {
+    /// An object's `klass`, or the object itself if it is a class or a module.
+    pub fn class_or_own(&mut self, object: Address) -> Result<Address, NamingError> {
         let unreadable = NamingError::Unreadable(object);
         let slot = self.proven(|_, heap| heap.objects.slot(object).ok_or(unreadable))?;
-        Ok(matches!(slot.ruby_type(), types::CLASS | types::MODULE))
+        let is_class = matches!(slot.ruby_type(), types::CLASS | types::MODULE);
+        Ok(if is_class { object } else { Address(slot.word(CLASS)) })
     }
 
     /// The path of an object's class, or its own if it is a class.
     pub fn class_path_of(&mut self, object: Address) -> Result<Option<String>, NamingError> {
         let unreadable = NamingError::Unreadable(object);
-        let slot = self.proven(|_, heap| heap.objects.slot(object).ok_or(unreadable))?;
-        let is_class = matches!(slot.ruby_type(), types::CLASS | types::MODULE);
-        let mut class = self.class(if is_class { object } else { Address(slot.word(CLASS)) })?;
+        let class = self.class_or_own(object)?;
+        let mut class = self.class(class)?;
         if let Class::Singleton(_) = *class {
             let real = self.proven(|_, heap| heap.objects.class_of(object).or(Err(unreadable)))?;
             class = self.class(real)?;

@@ -149,7 +149,7 @@ impl Requests {
 fn job(lookup: &mut Lookup<'_>, context: Address, at: &Passage<'_>) -> Found {
     let job = at.receiver(lookup);
     // The class method makes a job, and calls the instance method.
-    if lookup.is_class(job)? {
+    if lookup.class_or_own(job)? == job {
         return Ok(None);
     }
     let endpoint = lookup.class_path_of(job)?.map(Endpoint::certain);

@@ -315,15 +315,15 @@ impl<F: Facts> Braid<'_, F> {
     /// If a gap comes before `machine_end`, it hides the callers of these methods, so the machine
     /// frames after it are their callees. Returns the first control frame that has no place yet.
     fn called_in_gap(&mut self, controls: Range<usize>, machine_end: usize) -> usize {
-        let is_gap = |&index: &usize| self.stacks.facts.is_gap(index);
-        match (self.next_machine..machine_end).find(is_gap) {
-            Some(gap) if !controls.is_empty() => {
-                self.machine_up_to(gap + 1);
-                self.without_caller(controls.clone());
-                controls.end
-            }
-            _ => controls.start,
+        let facts = self.stacks.facts;
+        if !controls.is_empty()
+            && let Some(gap) = (self.next_machine..machine_end).find(|&index| facts.is_gap(index))
+        {
+            self.machine_up_to(gap + 1);
+            self.without_caller(controls.clone());
+            return controls.end;
         }
+        controls.start
     }
 
     /// After a `longjmp`, C methods whose machine frames are gone stay on the VM's stack while an
